@@ -1,1 +1,7 @@
-//! graph
+//! Dependencies between numbered nodes, and running them in order. Nothing here knows of Terraform.
+
+mod dag;
+mod schedule;
+
+pub use dag::{Cycle, Dag};
+pub use schedule::schedule;

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::{Diagnostic, Result};
+
 /// Names content.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Digest(pub(super) [u8; 32]);
@@ -50,6 +52,10 @@ impl fmt::Display for Key {
 pub struct HashKey(pub(super) [u8; 32]);
 
 impl HashKey {
+    pub fn random() -> HashKey {
+        HashKey(random())
+    }
+
     pub fn digest(&self, value: &(impl Serialize + ?Sized)) -> Digest {
         Digest(blake3::keyed_hash(&self.0, &encode(value)).into())
     }
@@ -58,6 +64,40 @@ impl HashKey {
     pub fn key(&self, action: &str, inputs: &(impl Serialize + ?Sized)) -> Key {
         Key(self.digest(&(action, inputs)))
     }
+}
+
+/// The secret that those who share a cache hold. Each use has its own key, derived from it.
+pub(super) struct CacheKey([u8; 32]);
+
+impl CacheKey {
+    pub fn from_env() -> Result<Option<CacheKey>> {
+        let text = std::env::var_os("TFGRAPH_CACHE_KEY").unwrap_or_default();
+        // CI systems give an empty variable to jobs that may not see a secret.
+        Some(text.to_string_lossy().trim()).filter(|text| !text.is_empty()).map(CacheKey::parse).transpose()
+    }
+
+    pub fn parse(text: &str) -> Result<CacheKey> {
+        let mut key = [0; 32];
+        hex::decode_to_slice(text, &mut key).map_err(|_| {
+            Diagnostic::new("TFGRAPH_CACHE_KEY is not 64 hex digits").hint("`tfgraph cache keygen` prints a new key")
+        })?;
+        Ok(CacheKey(key))
+    }
+
+    pub fn derive(&self, purpose: &'static str) -> [u8; 32] {
+        blake3::derive_key(purpose, &self.0)
+    }
+}
+
+/// A new value for `TFGRAPH_CACHE_KEY`.
+pub fn generate_key() -> String {
+    hex::encode(random::<32>())
+}
+
+pub(super) fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the system gives random bytes");
+    bytes
 }
 
 fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {

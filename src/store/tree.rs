@@ -10,7 +10,7 @@ use crate::base::ProjectPath;
 
 /// What a path is once symlinks are followed. A dangling link is `Absent`; a link loop, a socket or a device is
 /// `Other`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Kind {
     Absent,
     File,

@@ -1,0 +1,147 @@
+//! A graph of needs. It may hold cycles, and finds them. Nothing here recurses.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap, HashMap, VecDeque};
+
+use petgraph::Direction::{self, Incoming, Outgoing};
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::{DiGraph, NodeIndex};
+
+/// An edge leads from a node to one that it needs.
+#[derive(Clone)]
+pub struct Dag {
+    graph: DiGraph<(), ()>,
+    /// Nodes that can reach each other have the same number here.
+    component: Vec<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cycle {
+    /// All nodes that lie on a cycle with each other, sorted.
+    pub members: Vec<usize>,
+    /// A shortest way round from the first member: each needs the next, and the last needs the first.
+    pub path: Vec<usize>,
+}
+
+impl Dag {
+    pub fn new(needs: &[Vec<usize>]) -> Dag {
+        let mut graph = DiGraph::new();
+        let nodes: Vec<NodeIndex> = needs.iter().map(|_| graph.add_node(())).collect();
+        for (node, needs) in needs.iter().enumerate() {
+            // Neighbours come back in the reverse order of their addition.
+            for need in BTreeSet::from_iter(needs).into_iter().rev() {
+                graph.add_edge(nodes[node], nodes[*need], ());
+            }
+        }
+        let mut component = vec![0; needs.len()];
+        for (number, members) in kosaraju_scc(&graph).iter().enumerate() {
+            members.iter().for_each(|member| component[member.index()] = number);
+        }
+        Dag { graph, component }
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.component.len()
+    }
+
+    fn neighbours(&self, node: usize, direction: Direction) -> impl Iterator<Item = usize> {
+        self.graph.neighbors_directed(NodeIndex::new(node), direction).map(NodeIndex::index)
+    }
+
+    /// The node's needs, without those on a cycle with it.
+    pub(super) fn before(&self, node: usize) -> impl Iterator<Item = usize> {
+        self.neighbours(node, Outgoing).filter(move |other| self.component[*other] != self.component[node])
+    }
+
+    /// The nodes that need it, without those on a cycle with it.
+    pub(super) fn after(&self, node: usize) -> impl Iterator<Item = usize> {
+        self.neighbours(node, Incoming).filter(move |other| self.component[*other] != self.component[node])
+    }
+
+    pub fn cycles(&self) -> Vec<Cycle> {
+        let mut components = vec![Vec::new(); self.size()];
+        self.component.iter().enumerate().for_each(|(node, number)| components[*number].push(node));
+        components.sort_unstable();
+        let cycle = |members: Vec<usize>| Some(Cycle { path: self.way_round(*members.first()?)?, members });
+        components.into_iter().filter_map(cycle).collect()
+    }
+
+    fn way_round(&self, start: usize) -> Option<Vec<usize>> {
+        let (mut queue, mut came_from) = (VecDeque::from([start]), HashMap::new());
+        while let Some(node) = queue.pop_front() {
+            for need in self.neighbours(node, Outgoing).filter(|need| self.component[*need] == self.component[start]) {
+                if need == start {
+                    let mut path: Vec<_> = std::iter::successors(Some(node), |at| came_from.get(at).copied()).collect();
+                    path.reverse();
+                    return Some(path);
+                }
+                came_from.entry(need).or_insert_with(|| {
+                    queue.push_back(need);
+                    node
+                });
+            }
+        }
+        None
+    }
+
+    pub fn with_dependencies(&self, nodes: &BTreeSet<usize>) -> BTreeSet<usize> {
+        self.reach(nodes, Outgoing)
+    }
+
+    pub fn with_dependents(&self, nodes: &BTreeSet<usize>) -> BTreeSet<usize> {
+        self.reach(nodes, Incoming)
+    }
+
+    fn reach(&self, nodes: &BTreeSet<usize>, direction: Direction) -> BTreeSet<usize> {
+        let (mut reached, mut todo) = (nodes.clone(), Vec::from_iter(nodes.iter().copied()));
+        while let Some(node) = todo.pop() {
+            todo.extend(self.neighbours(node, direction).filter(|next| reached.insert(*next)));
+        }
+        reached
+    }
+
+    pub fn reversed(&self) -> Dag {
+        let mut reversed = self.clone();
+        reversed.graph.reverse();
+        reversed
+    }
+
+    /// Dependencies first, and otherwise by number. Edges inside a cycle are ignored.
+    pub fn order(&self) -> Vec<usize> {
+        let mut waits: Vec<usize> = (0..self.size()).map(|node| self.before(node).count()).collect();
+        let mut ready: BinaryHeap<_> = (0..self.size()).filter(|node| waits[*node] == 0).map(Reverse).collect();
+        let mut order = Vec::with_capacity(self.size());
+        while let Some(Reverse(node)) = ready.pop() {
+            order.push(node);
+            for next in self.after(node) {
+                waits[next] -= 1;
+                if waits[next] == 0 {
+                    ready.push(Reverse(next));
+                }
+            }
+        }
+        order
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cycles_come_with_their_shortest_path_and_leave_the_rest_in_order() {
+        let dag = Dag::new(&[vec![1], vec![2, 3], vec![3], vec![1, 5], vec![4], vec![]]);
+        let cycle = |members: &[usize], path: &[usize]| Cycle { members: members.into(), path: path.into() };
+        assert_eq!(dag.cycles(), [cycle(&[1, 2, 3], &[1, 3]), cycle(&[4], &[4])]);
+        assert_eq!(dag.order(), [1, 0, 2, 4, 5, 3]);
+        assert_eq!(dag.with_dependents(&[2].into()), [0, 1, 2, 3].into());
+        assert_eq!(dag.with_dependencies(&[2].into()), [1, 2, 3, 5].into());
+    }
+
+    #[test]
+    fn a_long_chain_does_not_overflow_the_stack() {
+        let dag = Dag::new(&(0..50_000).map(|node| Vec::from_iter((node + 1..50_000).take(1))).collect::<Vec<_>>());
+        assert_eq!(dag.cycles(), []);
+        assert_eq!((dag.order()[0], dag.reversed().order()[0]), (49_999, 0));
+    }
+}

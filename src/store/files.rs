@@ -1,0 +1,171 @@
+//! One consistent picture of the project's files: the disk, perhaps with an overlay.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::disk::{Disk, not_a_file};
+use super::overlay::Layer;
+use super::view::View;
+use super::{Digest, Entry, Kind, Map, Overlay, Tree};
+use crate::base::ProjectPath;
+
+/// How many links one path may go through, as on Linux.
+const MOST_LINKS: u32 = 40;
+
+/// What is at a path once symlinks are followed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Probe {
+    Absent,
+    File { digest: Digest, executable: bool },
+    Dir,
+    Unreadable,
+}
+
+/// Every answer is memoised. To see a later change, take a [`fresh`](Files::fresh) view.
+pub struct Files {
+    view: Arc<View>,
+    layer: Option<Layer>,
+    resolved: Map<ProjectPath, ProjectPath>,
+}
+
+impl Files {
+    /// `cache` is where digests and listings are kept between runs.
+    pub fn open(root: &Path, cache: Option<PathBuf>) -> Files {
+        let disk = Disk::open(root, cache);
+        let expected = disk.size() * 3 / 2;
+        Files::on(View::new(Arc::new(disk), expected))
+    }
+
+    fn on(view: View) -> Files {
+        Files { view: Arc::new(view), layer: None, resolved: Map::default() }
+    }
+
+    /// Writes the stat cache, if it learned anything.
+    pub fn save(&self) {
+        self.view.disk.save();
+    }
+
+    /// An empty view of the disk, on the same stat cache.
+    pub fn fresh(&self) -> Files {
+        Files::on(View::new(self.view.disk.clone(), 0))
+    }
+
+    /// A view that asks again about these paths, what lies above and below them, what lies outside the project, and
+    /// whatever is reached through a symlink.
+    pub fn without(&self, changed: &[ProjectPath]) -> Files {
+        Files::on(self.view.without(changed))
+    }
+
+    /// Directories appear and vanish as the changes imply.
+    pub fn overlaid(&self, changes: BTreeMap<ProjectPath, Overlay>) -> Files {
+        Files { view: self.view.clone(), layer: Some(Layer::new(changes)), resolved: Map::default() }
+    }
+
+    pub fn probe(&self, path: &ProjectPath) -> Probe {
+        let Some(layer) = &self.layer else { return self.view.probe(path) };
+        let real = self.resolve(path);
+        match (layer.change(&real), layer.kind(&self.view, &real)) {
+            (Some(Overlay::File { bytes, executable }), _) => {
+                Probe::File { digest: Digest::of(bytes), executable: *executable }
+            }
+            (_, Kind::File) => self.view.probe(&real),
+            (_, Kind::Absent) => Probe::Absent,
+            (_, Kind::Dir) => Probe::Dir,
+            (_, Kind::Other) => Probe::Unreadable,
+        }
+    }
+
+    /// Whether the path is still as this view first saw it. Unlike a digest, this notices an edit that was undone.
+    pub fn untouched(&self, path: &ProjectPath) -> bool {
+        let (first, now) = (self.view.stat(path), self.view.disk.stat(path));
+        first == now || (first.kind, now.kind) == (Kind::Dir, Kind::Dir)
+    }
+
+    /// The bytes, with their own digest.
+    pub(super) fn content(&self, path: &ProjectPath) -> io::Result<(Arc<[u8]>, Digest)> {
+        let Some(layer) = &self.layer else { return self.view.read(path) };
+        let real = self.resolve(path);
+        match (layer.change(&real), layer.kind(&self.view, &real)) {
+            (Some(Overlay::File { bytes, .. }), _) => Ok((bytes.as_slice().into(), Digest::of(bytes))),
+            (_, Kind::File) => self.view.read(&real),
+            (_, kind) => Err(not_a_file(kind)),
+        }
+    }
+
+    fn link(&self, path: &ProjectPath) -> Option<String> {
+        match &self.layer {
+            Some(layer) => layer.link(&self.view, path),
+            None => self.view.link(path),
+        }
+    }
+
+    /// Follows `path` name by name from `dir`, which has no links in it.
+    fn walk(&self, dir: ProjectPath, path: &str, links: &mut u32) -> ProjectPath {
+        let start = if path.starts_with('/') { ProjectPath::new("/") } else { dir };
+        path.split('/').fold(start, |dir, name| {
+            let next = dir.join(name);
+            if next.is_outside() && next.absolute(self.root()) == self.root() {
+                return ProjectPath::root();
+            }
+            match self.link(&next) {
+                Some(target) if *links < MOST_LINKS => {
+                    *links += 1;
+                    self.walk(dir, &target, links)
+                }
+                _ => next,
+            }
+        })
+    }
+}
+
+impl Tree for Files {
+    fn root(&self) -> &Path {
+        &self.view.disk.root
+    }
+
+    fn kind(&self, path: &ProjectPath) -> Kind {
+        match &self.layer {
+            Some(layer) => layer.kind(&self.view, &self.resolve(path)),
+            None => self.view.stat(path).kind,
+        }
+    }
+
+    fn read(&self, path: &ProjectPath) -> io::Result<Arc<[u8]>> {
+        Ok(self.content(path)?.0)
+    }
+
+    fn list(&self, dir: &ProjectPath) -> Arc<[Entry]> {
+        let Some(layer) = &self.layer else { return self.view.list(dir) };
+        let real = self.resolve(dir);
+        let (touched, with_disk) = layer.touched(&real);
+        let on_disk = if with_disk { self.view.list(&real) } else { Arc::default() };
+        let mut entries: BTreeMap<_, _> = on_disk.iter().map(|entry| (&entry.name, entry.clone())).collect();
+        for name in touched.chain(on_disk.iter().filter(|entry| entry.symlink).map(|entry| &entry.name)) {
+            let path = real.join(name);
+            match (self.kind(&path), self.link(&path).is_some()) {
+                (Kind::Absent, false) => entries.remove(name),
+                (kind, symlink) => entries.insert(name, Entry { name: name.clone(), kind, symlink }),
+            };
+        }
+        entries.into_values().collect()
+    }
+
+    fn resolve(&self, path: &ProjectPath) -> ProjectPath {
+        if let Some(known) = self.resolved.get(path) {
+            return known.clone();
+        }
+        let mut real = self.walk(ProjectPath::root(), path.as_str(), &mut 0);
+        if real.is_absolute() && !path.is_absolute() {
+            real = ProjectPath::new(&real.relative_to(&ProjectPath::root(), self.root()));
+        }
+        self.resolved.entry(path.clone()).or_insert(real).clone()
+    }
+
+    fn getenv(&self, name: &str) -> Option<String> {
+        Some(std::env::var_os(name)?.to_string_lossy().into_owned())
+    }
+}

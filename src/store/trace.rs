@@ -1,0 +1,165 @@
+//! What a computation read, and whether it would read the same again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{Digest, Entry, Files, HashKey, Kind, Probe, Tree};
+use crate::base::ProjectPath;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum Answer {
+    Kind(Kind),
+    Probe(Probe),
+    Read(Digest),
+    List(Digest),
+    /// `None` if the path resolves to itself.
+    Resolve(Option<ProjectPath>),
+}
+
+impl Answer {
+    fn holds(&self, path: &ProjectPath, files: &Files) -> bool {
+        match self {
+            Answer::Kind(kind) => files.kind(path) == *kind,
+            Answer::Probe(probe) => files.probe(path) == *probe,
+            Answer::Read(read) => matches!(files.probe(path), Probe::File { digest, .. } if digest == *read),
+            Answer::List(digest) => Digest::of_value(&*files.list(path)) == *digest,
+            Answer::Resolve(real) => files.resolve(path) == *real.as_ref().unwrap_or(path),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trace {
+    paths: Vec<(ProjectPath, Vec<Answer>)>,
+    variables: Vec<(String, Digest)>,
+}
+
+impl Trace {
+    pub fn holds(&self, files: &Files, hash: &HashKey) -> bool {
+        self.variables.iter().all(|(name, digest)| hash.digest(&files.getenv(name)) == *digest)
+            && self.paths.iter().all(|(path, answers)| answers.iter().all(|answer| answer.holds(path, files)))
+    }
+
+    /// All that was probed, read or resolved, with what it resolved to.
+    pub fn paths(&self) -> impl Iterator<Item = &ProjectPath> {
+        self.paths.iter().flat_map(|(path, answers)| {
+            let real = answers.iter().find_map(|answer| match answer {
+                Answer::Resolve(real) => real.as_ref(),
+                _ => None,
+            });
+            answers.iter().any(|answer| !matches!(answer, Answer::List(_))).then_some(path).into_iter().chain(real)
+        })
+    }
+
+    pub fn listed(&self) -> impl Iterator<Item = &ProjectPath> {
+        let is_list = |answer: &Answer| matches!(answer, Answer::List(_));
+        self.paths.iter().filter(move |(_, answers)| answers.iter().any(is_list)).map(|(path, _)| path)
+    }
+
+    /// The environment variables that were read.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.variables.iter().map(|(name, _)| name.as_str())
+    }
+}
+
+/// A [`Tree`] that records each answer. Two answers that contradict each other make a trace that never holds.
+pub struct Tracker<'a> {
+    files: &'a Files,
+    hash: HashKey,
+    paths: Mutex<BTreeMap<ProjectPath, Vec<Answer>>>,
+    variables: Mutex<BTreeSet<(String, Digest)>>,
+}
+
+impl<'a> Tracker<'a> {
+    pub fn new(files: &'a Files, hash: &HashKey) -> Tracker<'a> {
+        Tracker { files, hash: hash.clone(), paths: Mutex::default(), variables: Mutex::default() }
+    }
+
+    /// For reads that are not to be recorded.
+    pub fn files(&self) -> &'a Files {
+        self.files
+    }
+
+    pub fn probe(&self, path: &ProjectPath) -> Probe {
+        let probe = self.files.probe(path);
+        self.record(path, Answer::Probe(probe.clone()));
+        probe
+    }
+
+    /// Counts another computation's reads as this one's.
+    pub fn absorb(&self, trace: &Trace) {
+        for (path, answers) in &trace.paths {
+            answers.iter().for_each(|answer| self.record(path, answer.clone()));
+        }
+        self.variables.lock().extend(trace.variables.iter().cloned());
+    }
+
+    pub fn trace(&self) -> Trace {
+        let paths = self.paths.lock().iter().map(|(path, answers)| (path.clone(), essential(answers))).collect();
+        Trace { paths, variables: self.variables.lock().iter().cloned().collect() }
+    }
+
+    fn record(&self, path: &ProjectPath, answer: Answer) {
+        let mut paths = self.paths.lock();
+        let answers = paths.entry(path.clone()).or_default();
+        if let Err(at) = answers.binary_search(&answer) {
+            answers.insert(at, answer);
+        }
+    }
+}
+
+/// Drops the answers that another one implies.
+fn essential(answers: &[Answer]) -> Vec<Answer> {
+    let implies = |strong: &Answer, weak: &Answer| match (strong, weak) {
+        (Answer::Probe(Probe::File { digest, .. }), Answer::Read(read)) => digest == read,
+        (Answer::Probe(Probe::File { .. }) | Answer::Read(_), Answer::Kind(Kind::File)) => true,
+        _ => false,
+    };
+    answers.iter().filter(|weak| !answers.iter().any(|strong| implies(strong, weak))).cloned().collect()
+}
+
+impl Tree for Tracker<'_> {
+    fn root(&self) -> &Path {
+        self.files.root()
+    }
+
+    fn kind(&self, path: &ProjectPath) -> Kind {
+        let kind = self.files.kind(path);
+        self.record(path, Answer::Kind(kind));
+        kind
+    }
+
+    fn read(&self, path: &ProjectPath) -> io::Result<Arc<[u8]>> {
+        let (bytes, digest) = self.files.content(path).inspect_err(|error| {
+            // A read that failed for a passing reason must not be remembered against a sound file.
+            if matches!(self.probe(path), Probe::File { .. }) && error.kind() != io::ErrorKind::FileTooLarge {
+                self.record(path, Answer::Probe(Probe::Unreadable));
+            }
+        })?;
+        self.record(path, Answer::Read(digest));
+        Ok(bytes)
+    }
+
+    fn list(&self, dir: &ProjectPath) -> Arc<[Entry]> {
+        let entries = self.files.list(dir);
+        self.record(dir, Answer::List(Digest::of_value(&*entries)));
+        entries
+    }
+
+    fn resolve(&self, path: &ProjectPath) -> ProjectPath {
+        let real = self.files.resolve(path);
+        self.record(path, Answer::Resolve(Some(real.clone()).filter(|real| real != path)));
+        real
+    }
+
+    fn getenv(&self, name: &str) -> Option<String> {
+        let value = self.files.getenv(name);
+        self.variables.lock().insert((name.to_owned(), self.hash.digest(&value)));
+        value
+    }
+}

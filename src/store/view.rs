@@ -1,0 +1,114 @@
+//! The disk's answers, each asked once. It knows nothing of overlays.
+
+use std::collections::HashSet;
+use std::io;
+use std::sync::Arc;
+
+use super::disk::{Disk, Stat, not_a_file};
+use super::{Digest, Entry, Kind, Map, Probe};
+use crate::base::ProjectPath;
+
+#[derive(Clone)]
+struct Node {
+    stat: Stat,
+    probe: Option<Probe>,
+    bytes: Option<(Arc<[u8]>, Digest)>,
+    entries: Option<Arc<[Entry]>>,
+}
+
+pub(super) struct View {
+    pub disk: Arc<Disk>,
+    nodes: Map<ProjectPath, Node>,
+}
+
+impl View {
+    pub fn new(disk: Arc<Disk>, capacity: usize) -> View {
+        View { disk, nodes: Map::with_capacity_and_hasher(capacity, Default::default()) }
+    }
+
+    /// A copy without the answers that a change of these paths could alter.
+    pub fn without(&self, changed: &[ProjectPath]) -> View {
+        let above: HashSet<&str> = changed.iter().flat_map(lineage).collect();
+        let changed: HashSet<&str> = changed.iter().map(ProjectPath::as_str).collect();
+        let nodes: Vec<_> = self.nodes.iter().map(|node| (node.key().clone(), node.value().clone())).collect();
+        let kept = View::new(self.disk.clone(), nodes.len());
+        for (path, node) in nodes {
+            let stale = path.is_outside()
+                || above.contains(path.as_str())
+                || node.entries.iter().any(|entries| entries.iter().any(|entry| entry.symlink))
+                || lineage(&path).any(|step| changed.contains(step) || self.stat(&ProjectPath::new(step)).symlink);
+            if !stale {
+                kept.nodes.insert(path, node);
+            }
+        }
+        kept
+    }
+
+    pub fn stat(&self, path: &ProjectPath) -> Stat {
+        let known = self.nodes.get(path).map(|node| node.stat);
+        known.unwrap_or_else(|| self.node(path, self.disk.stat(path)).stat)
+    }
+
+    fn node(&self, path: &ProjectPath, stat: Stat) -> impl std::ops::DerefMut<Target = Node> {
+        self.nodes.entry(path.clone()).or_insert(Node { stat, probe: None, bytes: None, entries: None })
+    }
+
+    /// The answer so far, and the stat to find it with. No lock is held while the disk is asked.
+    fn peek<T>(&self, path: &ProjectPath, answer: impl FnOnce(&Node) -> Option<T>) -> (Stat, Option<T>) {
+        let known = self.nodes.get(path).map(|node| (node.stat, answer(&node)));
+        known.unwrap_or_else(|| (self.disk.stat(path), None))
+    }
+
+    pub fn probe(&self, path: &ProjectPath) -> Probe {
+        let (stat, known) = self.peek(path, |node| node.probe.clone());
+        known.unwrap_or_else(|| {
+            let probe = match stat.kind {
+                Kind::File => self.disk.digest(path, stat.stamp).map_or(Probe::Unreadable, |digest| file(digest, stat)),
+                Kind::Absent => Probe::Absent,
+                Kind::Dir => Probe::Dir,
+                Kind::Other => Probe::Unreadable,
+            };
+            self.node(path, stat).probe.get_or_insert(probe).clone()
+        })
+    }
+
+    pub fn read(&self, path: &ProjectPath) -> io::Result<(Arc<[u8]>, Digest)> {
+        let (stat, known) = self.peek(path, |node| node.bytes.clone());
+        if let Some(known) = known {
+            return Ok(known);
+        }
+        let read = if stat.kind == Kind::File { self.disk.read(path) } else { Err(not_a_file(stat.kind)) };
+        let mut node = self.node(path, stat);
+        let (bytes, digest) = node.bytes.get_or_insert(read?).clone();
+        node.probe.get_or_insert(file(digest, stat));
+        Ok((bytes, digest))
+    }
+
+    pub fn list(&self, dir: &ProjectPath) -> Arc<[Entry]> {
+        let (stat, known) = self.peek(dir, |node| node.entries.clone());
+        known.unwrap_or_else(|| {
+            let listed = (stat.kind == Kind::Dir).then(|| self.disk.list(dir, stat.stamp).ok());
+            let mut entries = listed.flatten().unwrap_or_default();
+            if entries.iter().any(|entry| entry.symlink) {
+                for link in Arc::make_mut(&mut entries).iter_mut().filter(|entry| entry.symlink) {
+                    link.kind = self.stat(&dir.join(&link.name)).kind;
+                }
+            }
+            self.node(dir, stat).entries.get_or_insert(entries).clone()
+        })
+    }
+
+    pub fn link(&self, path: &ProjectPath) -> Option<String> {
+        let target = self.stat(path).symlink.then(|| std::fs::read_link(path.absolute(&self.disk.root)))?;
+        Some(target.ok()?.to_string_lossy().into_owned())
+    }
+}
+
+fn file(digest: Digest, stat: Stat) -> Probe {
+    Probe::File { digest, executable: stat.stamp.is_executable() }
+}
+
+/// A path inside the project, then each directory above it up to the root.
+pub(super) fn lineage(path: &ProjectPath) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path.as_str()), |path| Some(path.rsplit_once('/')?.0)).chain(["."])
+}
