@@ -1,1 +1,18 @@
-//! lang
+//! HCL as the engines read it: syntax, values, evaluation, functions, modules and variables. It knows nothing of
+//! Buildfiles or units, and starts no engine.
+
+mod config;
+mod eval;
+mod functions;
+pub mod limits;
+mod syntax;
+mod value;
+
+pub use config::{
+    Assignment, Binding, Call, Flavor, Given, Module, Output, Requirement, Variable, bind_variables, is_config_file,
+    is_local_source, is_override_file, parse_variable_flag, read_variable_file,
+};
+pub use eval::{Notice, Scope};
+pub use functions::{call_function, function_names};
+pub use syntax::{Attribute, Block, Body, Expr, File, Parser};
+pub use value::{Field, Number, Type, Value, escape_hcl};

@@ -1,0 +1,24 @@
+//! How much input and work the language layer accepts. Past a limit it refuses, or gives an unknown.
+
+/// Bytes of a file that is parsed, or read into a string.
+pub const FILE_BYTES: usize = 32 << 20;
+/// Levels of a JSON or YAML document, and of a value. The native parser stops at 64 by itself.
+pub const NESTING: usize = 100;
+/// Repeated object keys in one file; each costs a parse.
+pub const REPEATED_KEYS: usize = 200;
+/// Sub-expressions visited for one expression.
+pub const STEPS: u32 = 5_000_000;
+/// Sub-expressions under way at once, through references and templates.
+pub const EVALUATION_DEPTH: u32 = 300;
+/// Elements of one value at any depth, with a string counting one for each 16 bytes.
+pub const VALUE_SIZE: usize = 4_000_000;
+/// Instances of one `count`, `for_each` or `dynamic`. More are treated as one instance with an unknown key.
+pub const EXPANSION: usize = 10_000;
+/// Module instances of one root module.
+pub const MODULE_INSTANCES: usize = 50_000;
+/// Levels of module calls.
+pub const MODULE_DEPTH: usize = 40;
+/// The largest power of ten in a number, up or down.
+pub const EXPONENT: u32 = 4_000;
+/// Alternative spellings kept for an unknown string.
+pub const SHAPES: usize = 64;

@@ -1,0 +1,482 @@
+//! Values as the engines have them, with unknown and sensitive parts. Nothing here knows of syntax.
+
+mod convert;
+mod number;
+mod text;
+mod types;
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::{BitOr, BitOrAssign};
+use std::sync::Arc;
+
+use unicode_normalization::{UnicodeNormalization, is_nfc};
+
+pub use number::Number;
+pub use text::escape_hcl;
+pub(crate) use text::{go_json_string, go_quote};
+pub(crate) use types::unify;
+pub use types::{Field, Type};
+
+use super::limits;
+
+/// Stands for the unknown part in the shape of a string. No path holds it.
+pub(crate) const HOLE: &str = "\0";
+
+/// What a value has picked up from those that it was made of.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Marks(u8);
+
+impl Marks {
+    pub const SENSITIVE: Marks = Marks(1);
+    /// Built on `path.*`.
+    pub const PATH: Marks = Marks(2);
+    /// Depends on what another unit has yet to apply. It means something only on an unknown.
+    pub const PENDING: Marks = Marks(4);
+
+    pub fn has(self, mark: Marks) -> bool {
+        self.0 & mark.0 != 0
+    }
+
+    pub fn without(self, mark: Marks) -> Marks {
+        Marks(self.0 & !mark.0)
+    }
+
+    pub fn within<'v>(values: impl IntoIterator<Item = &'v Value>) -> Marks {
+        values.into_iter().fold(Marks::default(), |marks, value| marks | value.all_marks())
+    }
+}
+
+impl BitOr for Marks {
+    type Output = Marks;
+
+    fn bitor(self, other: Marks) -> Marks {
+        Marks(self.0 | other.0)
+    }
+}
+
+impl BitOrAssign for Marks {
+    fn bitor_assign(&mut self, other: Marks) {
+        self.0 |= other.0;
+    }
+}
+
+#[derive(Clone)]
+pub struct Value {
+    pub(crate) data: Data,
+    pub(crate) marks: Marks,
+}
+
+#[derive(Clone)]
+pub(crate) enum Data {
+    Null(Type),
+    Unknown(Arc<Unknown>),
+    Bool(bool),
+    Number(Number),
+    String(Arc<str>),
+    Sequence(Arc<Collection<Vec<Value>>>),
+    Mapping(Arc<Collection<BTreeMap<String, Value>>>),
+}
+
+pub(crate) struct Unknown {
+    pub of: Type,
+    /// If it is a string, it is one of these, with any text at each `HOLE`. Empty if nothing is known.
+    pub shapes: Vec<String>,
+}
+
+pub(crate) struct Collection<T> {
+    pub members: T,
+    /// `None` for a tuple or an object.
+    pub element: Option<Type>,
+    pub is_set: bool,
+    summary: Summary,
+}
+
+/// Kept with each collection, so that no question about a value walks it.
+#[derive(Clone, Copy, Default)]
+struct Summary {
+    marks: Marks,
+    unknown: bool,
+    depth: usize,
+    size: usize,
+}
+
+impl Summary {
+    fn of<'v>(members: impl IntoIterator<Item = &'v Value>) -> Summary {
+        let empty = Summary { size: 1, depth: 1, ..Summary::default() };
+        members.into_iter().map(Value::summary).fold(empty, |all, one| Summary {
+            marks: all.marks | one.marks,
+            unknown: all.unknown || one.unknown,
+            depth: all.depth.max(one.depth + 1),
+            size: all.size.saturating_add(one.size),
+        })
+    }
+}
+
+impl From<Data> for Value {
+    fn from(data: Data) -> Value {
+        Value { data, marks: Marks::default() }
+    }
+}
+
+impl From<Number> for Value {
+    fn from(number: Number) -> Value {
+        Data::Number(number).into()
+    }
+}
+
+impl From<Option<Number>> for Value {
+    fn from(number: Option<Number>) -> Value {
+        number.map_or_else(|| Value::unknown_of(Type::Number), Value::from)
+    }
+}
+
+impl Value {
+    pub fn null() -> Value {
+        Data::Null(Type::Any).into()
+    }
+
+    pub fn unknown() -> Value {
+        Value::unknown_of(Type::Unknown)
+    }
+
+    pub fn bool(value: bool) -> Value {
+        Data::Bool(value).into()
+    }
+
+    pub fn integer(value: i64) -> Value {
+        Number::whole(value).into()
+    }
+
+    /// The text is put in normal form C, as the engines do with every string.
+    pub fn string(text: impl Into<Arc<str>>) -> Value {
+        let text = text.into();
+        Data::String(if text.is_ascii() || is_nfc(&text) { text } else { text.nfc().collect::<String>().into() }).into()
+    }
+
+    pub fn tuple(items: Vec<Value>) -> Value {
+        Value::sequence(items, None, false)
+    }
+
+    pub fn object(fields: BTreeMap<String, Value>) -> Value {
+        Value::mapping(fields, None)
+    }
+
+    pub(crate) fn null_of(of: Type) -> Value {
+        Data::Null(of).into()
+    }
+
+    pub(crate) fn type_of_null(&self) -> Option<&Type> {
+        if let Data::Null(of) = &self.data { Some(of) } else { None }
+    }
+
+    /// Whether it is an unknown of which not even a part of the text is known.
+    pub(crate) fn is_shapeless(&self) -> bool {
+        matches!(&self.data, Data::Unknown(unknown) if unknown.shapes.is_empty())
+    }
+
+    pub(crate) fn unknown_of(of: Type) -> Value {
+        Value::shaped(of, Vec::new())
+    }
+
+    pub(crate) fn shaped(of: Type, mut shapes: Vec<String>) -> Value {
+        shapes.sort_unstable();
+        shapes.dedup();
+        if shapes.len() > limits::SHAPES {
+            shapes = vec![text::common_shape(&shapes)];
+        }
+        if shapes == [HOLE] {
+            shapes.clear();
+        }
+        Data::Unknown(Arc::new(Unknown { of, shapes })).into()
+    }
+
+    /// An unknown that is one of `choices`.
+    pub(crate) fn one_of<'v>(of: Type, choices: impl IntoIterator<Item = &'v Value>) -> Value {
+        let (mut shapes, mut marks) = (Vec::new(), Marks::default());
+        for choice in choices.into_iter().filter(|choice| !choice.is_null()) {
+            shapes.extend(choice.shapes());
+            marks |= choice.all_marks();
+        }
+        Value::shaped(of, shapes).marked(marks)
+    }
+
+    pub(crate) fn list(element: Type, items: Vec<Value>) -> Value {
+        Value::sequence(items, Some(element), false)
+    }
+
+    pub(crate) fn strings<S: Into<Arc<str>>>(texts: impl IntoIterator<Item = S>) -> Value {
+        Value::list(Type::String, texts.into_iter().map(Value::string).collect())
+    }
+
+    /// A set with an unknown member has no known length or order, so it is unknown as a whole.
+    pub(crate) fn set(element: Type, items: Vec<Value>) -> Value {
+        let summary = Summary::of(&items);
+        if summary.unknown {
+            return Value::unknown_of(Type::Set(element.into())).marked(summary.marks);
+        }
+        let mut keyed: Vec<_> = items.iter().map(|item| (item.set_rank(), item.unmarked())).collect();
+        keyed.sort_by(|(rank_a, a), (rank_b, b)| match (&a.data, &b.data) {
+            (Data::String(a), Data::String(b)) => a.cmp(b),
+            (Data::Number(a), Data::Number(b)) => a.compare(b),
+            (Data::Null(_), Data::Null(_)) => Ordering::Equal,
+            (Data::Null(_), _) => Ordering::Greater,
+            (_, Data::Null(_)) => Ordering::Less,
+            _ => rank_a.cmp(rank_b),
+        });
+        keyed.dedup_by(|(_, a), (_, b)| a.same(b));
+        Value::sequence(keyed.into_iter().map(|(_, item)| item).collect(), Some(element), true).marked(summary.marks)
+    }
+
+    pub(crate) fn sequence(members: Vec<Value>, element: Option<Type>, is_set: bool) -> Value {
+        Data::Sequence(Arc::new(Collection { summary: Summary::of(&members), members, element, is_set })).into()
+    }
+
+    pub(crate) fn mapping(members: BTreeMap<String, Value>, element: Option<Type>) -> Value {
+        let summary = Summary::of(members.values());
+        Data::Mapping(Arc::new(Collection { summary, members, element, is_set: false })).into()
+    }
+
+    fn summary(&self) -> Summary {
+        let leaf = Summary { size: 1, ..Summary::default() };
+        let inner = match &self.data {
+            Data::Sequence(sequence) => sequence.summary,
+            Data::Mapping(mapping) => mapping.summary,
+            Data::String(text) => Summary { size: 1 + text.len() / 16, ..leaf },
+            Data::Unknown(unknown) => {
+                Summary { unknown: true, size: 1 + unknown.shapes.iter().map(String::len).sum::<usize>() / 16, ..leaf }
+            }
+            _ => leaf,
+        };
+        Summary { marks: inner.marks | self.marks, ..inner }
+    }
+
+    pub(crate) fn is_within_limits(&self) -> bool {
+        let summary = self.summary();
+        summary.size <= limits::VALUE_SIZE && summary.depth <= limits::NESTING
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.data, Data::Null(_))
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        matches!(self.data, Data::Unknown(_))
+    }
+
+    pub fn is_wholly_known(&self) -> bool {
+        !self.summary().unknown
+    }
+
+    pub fn is_set(&self) -> bool {
+        matches!(&self.data, Data::Sequence(sequence) if sequence.is_set)
+    }
+
+    pub fn sensitive(self) -> Value {
+        self.marked(Marks::SENSITIVE)
+    }
+
+    /// Whether any part is.
+    pub fn is_sensitive(&self) -> bool {
+        self.all_marks().has(Marks::SENSITIVE)
+    }
+
+    /// The text of each sensitive string or number.
+    pub fn secrets(&self) -> Vec<String> {
+        let mut secrets = Vec::new();
+        if self.is_sensitive() {
+            self.each_leaf(&mut |leaf, marks| {
+                if marks.has(Marks::SENSITIVE) && leaf.as_bool().is_none() {
+                    secrets.extend(leaf.to_text());
+                }
+            });
+        }
+        secrets
+    }
+
+    pub(crate) fn marked(mut self, marks: Marks) -> Value {
+        self.marks |= marks;
+        self
+    }
+
+    pub(crate) fn all_marks(&self) -> Marks {
+        self.summary().marks
+    }
+
+    pub(crate) fn unmarked(&self) -> Value {
+        match self.all_marks() == Marks::default() {
+            true => self.clone(),
+            false => self.map_members(Value::unmarked).data.into(),
+        }
+    }
+
+    /// The same kind of collection with other members; anything else as it is.
+    pub(crate) fn map_members(&self, change: impl Fn(&Value) -> Value) -> Value {
+        match &self.data {
+            Data::Sequence(old) => {
+                Value::sequence(old.members.iter().map(change).collect(), old.element.clone(), old.is_set)
+            }
+            Data::Mapping(old) => {
+                let members = old.members.iter().map(|(key, member)| (key.clone(), change(member)));
+                Value::mapping(members.collect(), old.element.clone())
+            }
+            _ => self.clone(),
+        }
+        .marked(self.marks)
+    }
+
+    /// Visits what is no collection, with its own marks and those of the collections around it.
+    pub(crate) fn each_leaf(&self, visit: &mut dyn FnMut(&Value, Marks)) {
+        fn walk(value: &Value, outer: Marks, visit: &mut dyn FnMut(&Value, Marks)) {
+            let marks = outer | value.marks;
+            match &value.data {
+                Data::Sequence(sequence) => sequence.members.iter().for_each(|member| walk(member, marks, visit)),
+                Data::Mapping(mapping) => mapping.members.values().for_each(|member| walk(member, marks, visit)),
+                _ => visit(value, marks),
+            }
+        }
+        walk(self, Marks::default(), visit);
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        if let Data::String(text) = &self.data { Some(text) } else { None }
+    }
+
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Data::Bool(value) = self.data { Some(value) } else { None }
+    }
+
+    pub fn as_number(&self) -> Option<&Number> {
+        if let Data::Number(number) = &self.data { Some(number) } else { None }
+    }
+
+    /// A string, number or bool as the text that it converts to.
+    pub fn to_text(&self) -> Option<String> {
+        match &self.data {
+            Data::String(text) => Some(text.to_string()),
+            Data::Number(number) => Some(number.to_string()),
+            Data::Bool(value) => Some(value.to_string()),
+            _ => None,
+        }
+    }
+
+    /// All that this could be as a string; never empty.
+    pub(crate) fn shapes(&self) -> Vec<String> {
+        match &self.data {
+            Data::Unknown(unknown) if !unknown.shapes.is_empty() => unknown.shapes.clone(),
+            _ => vec![self.to_text().unwrap_or_else(|| HOLE.into())],
+        }
+    }
+
+    /// Without the marks of the collection itself.
+    pub(crate) fn as_slice(&self) -> Option<&[Value]> {
+        if let Data::Sequence(sequence) = &self.data { Some(&sequence.members) } else { None }
+    }
+
+    /// Without the marks of the collection itself.
+    pub(crate) fn as_map(&self) -> Option<&BTreeMap<String, Value>> {
+        if let Data::Mapping(mapping) = &self.data { Some(&mapping.members) } else { None }
+    }
+
+    /// The element type of a list, set or map.
+    pub(crate) fn element(&self) -> Option<&Type> {
+        match &self.data {
+            Data::Sequence(sequence) => sequence.element.as_ref(),
+            Data::Mapping(mapping) => mapping.element.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The members of a list, set or tuple; sensitive if it is.
+    pub fn items(&self) -> Option<Vec<Value>> {
+        Some(self.as_slice()?.iter().map(|item| item.clone().marked(self.marks)).collect())
+    }
+
+    /// The members of a map or object; sensitive if it is.
+    pub fn fields(&self) -> Option<BTreeMap<String, Value>> {
+        Some(self.as_map()?.iter().map(|(key, field)| (key.clone(), field.clone().marked(self.marks))).collect())
+    }
+
+    /// One member of a map or object; sensitive if it is.
+    pub fn field(&self, name: &str) -> Option<Value> {
+        Some(self.as_map()?.get(name)?.clone().marked(self.marks))
+    }
+
+    /// Keys and members as `for` sees them, without the marks of the collection itself.
+    pub(crate) fn entries(&self) -> Option<Vec<(Value, Value)>> {
+        match &self.data {
+            Data::Sequence(set) if set.is_set => Some(set.members.iter().map(|m| (m.clone(), m.clone())).collect()),
+            Data::Sequence(list) => Some((0..).map(Value::integer).zip(list.members.iter().cloned()).collect()),
+            Data::Mapping(map) => Some(map.members.iter().map(|(k, m)| (Value::string(&**k), m.clone())).collect()),
+            _ => None,
+        }
+    }
+
+    pub fn type_name(&self) -> &'static str {
+        match &self.data {
+            Data::Null(_) => "null",
+            Data::Unknown(_) => "unknown",
+            Data::Bool(_) => "bool",
+            Data::Number(_) => "number",
+            Data::String(_) => "string",
+            Data::Sequence(sequence) if sequence.is_set => "set",
+            Data::Sequence(sequence) if sequence.element.is_some() => "list",
+            Data::Sequence(_) => "tuple",
+            Data::Mapping(mapping) if mapping.element.is_some() => "map",
+            Data::Mapping(_) => "object",
+        }
+    }
+
+    /// Whether the content is the same. Marks and element types do not count, and all unknowns are alike.
+    pub(crate) fn same(&self, other: &Value) -> bool {
+        self.alike(other, &Value::same)
+    }
+
+    fn alike(&self, other: &Value, members: &dyn Fn(&Value, &Value) -> bool) -> bool {
+        self.type_name() == other.type_name()
+            && match (&self.data, &other.data) {
+                (Data::Bool(a), Data::Bool(b)) => a == b,
+                (Data::Number(a), Data::Number(b)) => a == b,
+                (Data::String(a), Data::String(b)) => a == b,
+                (Data::Sequence(a), Data::Sequence(b)) => {
+                    a.members.len() == b.members.len() && a.members.iter().zip(&b.members).all(|(a, b)| members(a, b))
+                }
+                (Data::Mapping(a), Data::Mapping(b)) => {
+                    a.members.keys().eq(b.members.keys())
+                        && a.members.values().zip(b.members.values()).all(|(a, b)| members(a, b))
+                }
+                _ => true,
+            }
+    }
+
+    /// The language's `==`; `None` where it is not known.
+    pub(crate) fn equals(&self, other: &Value) -> Option<bool> {
+        if self.is_unknown() || other.is_unknown() {
+            return None;
+        }
+        if self.is_null() || other.is_null() {
+            return Some(self.is_null() && other.is_null());
+        }
+        if !self.is_wholly_known() || !other.is_wholly_known() {
+            return None;
+        }
+        if !self.same(other) {
+            return Some(false);
+        }
+        let (a, b) = (self.type_of(), other.type_of());
+        (!a.is_open() && !b.is_open()).then(|| a == b)
+    }
+}
+
+impl PartialEq for Value {
+    fn eq(&self, other: &Value) -> bool {
+        self.marks.has(Marks::SENSITIVE) == other.marks.has(Marks::SENSITIVE) && self.alike(other, &Value::eq)
+    }
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.to_display())
+    }
+}
