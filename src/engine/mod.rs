@@ -1,1 +1,24 @@
-//! engine
+//! The only code that starts an engine or any other program. It does not decide what to run, or when.
+
+mod cancel;
+mod command;
+mod failure;
+mod find;
+mod git;
+mod init;
+mod installer;
+mod lock_file;
+mod modules;
+mod output;
+mod packages;
+mod process;
+mod site;
+
+pub use cancel::Cancel;
+pub use command::{Ran, is_installed, run_command};
+pub use failure::Failure;
+pub use find::{Engine, Engines};
+pub use installer::{InitSpec, Installer, Resolved};
+pub use lock_file::lock_file_flavor;
+pub use modules::ModuleCall;
+pub use site::{Planned, Site};

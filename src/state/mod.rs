@@ -1,1 +1,17 @@
-//! state
+//! Where a backend keeps a state, and what is in it. Nothing here writes state or starts an engine.
+
+mod address;
+mod backend;
+mod document;
+mod instances;
+mod reader;
+mod request;
+
+pub use address::{Address, Located};
+pub use backend::Backend;
+pub use document::{Output, State, Status};
+pub use instances::Instance;
+pub use reader::Reader;
+
+/// Looks a variable up in a unit's environment.
+type Env<'a> = &'a dyn Fn(&str) -> Option<String>;

@@ -1,17 +1,25 @@
 //! Results by key: on this machine, and in a shared store if there is one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Key;
-use super::local::Local;
+use super::digest::CacheKey;
+use super::local::{Local, Note};
 use super::persist::{pack, unpack};
-use crate::base::Result;
+use super::remote::Remote;
+use super::shared::Shared;
+use super::{Digest, Key};
+use crate::base::{Diagnostic, Result};
+
+/// A local entry's note is one of these, or the identity of the shared store that is known to have it too.
+const UNSENT: Note = [0; 32];
+const PRIVATE: Note = [0xff; 32];
 
 /// What a build may do with the shared cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,47 +56,128 @@ pub struct Stats {
 }
 
 pub struct Cache {
-    local: Local,
+    local: Arc<Local>,
+    shared: Option<Arc<Shared>>,
+    uploads: bool,
     warnings: Mutex<BTreeSet<String>>,
 }
 
 impl Cache {
-    pub fn open(dir: PathBuf, cap_bytes: u64, _shared: Option<SharedConfig>) -> Result<Cache> {
-        Ok(Cache { local: Local::new(dir, cap_bytes), warnings: Mutex::default() })
+    /// The key and the shared store's credentials come from the environment. Nothing is asked of that store yet.
+    pub fn open(dir: PathBuf, cap_bytes: u64, shared: Option<SharedConfig>) -> Result<Cache> {
+        let env = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        Cache::open_with(dir, cap_bytes, shared, env.collect())
+    }
+
+    pub fn open_with(
+        dir: PathBuf,
+        cap_bytes: u64,
+        shared: Option<SharedConfig>,
+        env: BTreeMap<String, String>,
+    ) -> Result<Cache> {
+        let local = Arc::new(Local::new(dir, cap_bytes));
+        let mut cache = Cache { local, shared: None, uploads: false, warnings: Mutex::default() };
+        if let Some(config) = shared.filter(|config| config.mode != CacheMode::Off) {
+            let key = CacheKey::parse(env.get(CacheKey::VARIABLE).map_or("", String::as_str))?;
+            let remote = Remote::new(&config.url, env)?;
+            match key {
+                Some(key) => cache.shared = Some(Arc::new(Shared::new(remote, &key))),
+                None => cache.warn(format!(
+                    "the shared cache {} is not used: {} is not set",
+                    remote.name(),
+                    CacheKey::VARIABLE
+                )),
+            }
+            cache.uploads = config.mode == CacheMode::Write;
+        }
+        Ok(cache)
     }
 
     pub fn is_shared(&self) -> bool {
-        false
+        self.shared.is_some()
     }
 
+    /// Looks here, then in the shared store.
     pub fn get<T: DeserializeOwned>(&self, key: &Key, version: u32) -> Option<T> {
-        self.get_local(key, version)
+        self.get_if(key, version, |_| true)
+    }
+
+    /// Like [`get`](Cache::get), but passes over a value that is not `usable`: another machine may have a newer one.
+    pub fn get_if<T: DeserializeOwned>(&self, key: &Key, version: u32, usable: impl Fn(&T) -> bool) -> Option<T> {
+        let usable = |bytes: &[u8]| decode(version, bytes).filter(&usable);
+        if let Some((note, bytes)) = self.local.get(key)
+            && let Some(value) = usable(&bytes)
+        {
+            if note != PRIVATE && self.shared.as_ref().is_some_and(|shared| shared.identity().0 != note) {
+                self.upload(key, version, &bytes, false);
+            }
+            return Some(value);
+        }
+        let shared = self.shared.as_ref()?;
+        let bytes = shared.get(key, version)?;
+        usable(&bytes).inspect(|_| self.keep(key, shared.identity().0, &bytes))
     }
 
     pub fn get_local<T: DeserializeOwned>(&self, key: &Key, version: u32) -> Option<T> {
-        postcard::from_bytes(unpack(version, &self.local.get(key)?)?).ok()
+        decode(version, &self.local.get(key)?.1)
     }
 
     pub fn put<T: Serialize>(&self, key: &Key, version: u32, value: &T) {
-        self.put_local(key, version, value);
-    }
-
-    pub fn put_local<T: Serialize>(&self, key: &Key, version: u32, value: &T) {
-        if let Err(error) = pack(version, value).and_then(|bytes| self.local.put(key, &bytes)) {
-            self.warnings.lock().insert(format!("cannot write to the cache: {}", error.kind()));
+        if let Some(bytes) = self.encode(version, value) {
+            self.keep(key, UNSENT, &bytes);
+            self.upload(key, version, &bytes, true);
         }
     }
 
+    /// The entry never leaves this machine.
+    pub fn put_local<T: Serialize>(&self, key: &Key, version: u32, value: &T) {
+        if let Some(bytes) = self.encode(version, value) {
+            self.keep(key, PRIVATE, &bytes);
+        }
+    }
+
+    fn encode<T: Serialize>(&self, version: u32, value: &T) -> Option<Vec<u8>> {
+        pack(version, value).inspect_err(|error| self.warn(format!("cannot write to the cache: {error}"))).ok()
+    }
+
+    fn keep(&self, key: &Key, note: Note, bytes: &[u8]) {
+        if let Err(error) = self.local.put(key, note, bytes) {
+            self.warn(format!("cannot write to the cache: {}", error.kind()));
+        }
+    }
+
+    fn upload(&self, key: &Key, version: u32, bytes: &[u8], replace: bool) {
+        let Some(shared) = self.shared.as_ref().filter(|_| self.uploads) else { return };
+        let (local, own, content, note) = (self.local.clone(), *key, Digest::of(bytes), shared.identity().0);
+        shared.put(key, version, bytes, replace, move || drop(local.annotate(&own, content, note)));
+    }
+
+    fn warn(&self, warning: String) {
+        self.warnings.lock().insert(warning);
+    }
+
+    /// Waits for the uploads, keeps the local store under its cap, and gives the warnings since the last call.
     pub fn finish(&self) -> Vec<String> {
+        let shared = self.shared.as_ref().map(|shared| shared.finish()).unwrap_or_default();
         self.local.trim();
-        std::mem::take(&mut *self.warnings.lock()).into_iter().collect()
+        std::mem::take(&mut *self.warnings.lock()).into_iter().chain(shared).collect()
     }
 
     pub fn stats(&self) -> Result<Stats> {
-        Ok(Stats { local: self.local.usage(), shared: None })
+        Ok(Stats { local: self.local.usage(), shared: self.shared.as_ref().map(|shared| shared.usage()).transpose()? })
     }
 
-    pub fn prune(&self, older_than: Duration, _shared: bool) -> Result<Usage> {
-        Ok(self.local.prune(older_than))
+    /// Prunes the shared store or else the local one, and says what was removed.
+    pub fn prune(&self, older_than: Duration, shared: bool) -> Result<Usage> {
+        match &self.shared {
+            _ if !shared => Ok(self.local.prune(older_than)),
+            Some(shared) if self.uploads => shared.prune(older_than),
+            _ => Err(Diagnostic::new("there is no shared cache that may be written")
+                .hint("set its URL and TFGRAPH_CACHE_KEY, and leave --cache-mode at `write`")),
+        }
     }
+}
+
+fn decode<T: DeserializeOwned>(version: u32, bytes: &[u8]) -> Option<T> {
+    postcard::from_bytes(unpack(version, bytes)?).ok()
 }

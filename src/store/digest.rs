@@ -70,18 +70,19 @@ impl HashKey {
 pub(super) struct CacheKey([u8; 32]);
 
 impl CacheKey {
-    pub fn from_env() -> Result<Option<CacheKey>> {
-        let text = std::env::var_os("TFGRAPH_CACHE_KEY").unwrap_or_default();
-        // CI systems give an empty variable to jobs that may not see a secret.
-        Some(text.to_string_lossy().trim()).filter(|text| !text.is_empty()).map(CacheKey::parse).transpose()
-    }
+    pub const VARIABLE: &str = "TFGRAPH_CACHE_KEY";
 
-    pub fn parse(text: &str) -> Result<CacheKey> {
+    /// `None` for no text: CI systems give an empty variable to jobs that may not see a secret.
+    pub fn parse(text: &str) -> Result<Option<CacheKey>> {
+        let text = text.trim();
+        if text.is_empty() {
+            return Ok(None);
+        }
         let mut key = [0; 32];
         hex::decode_to_slice(text, &mut key).map_err(|_| {
             Diagnostic::new("TFGRAPH_CACHE_KEY is not 64 hex digits").hint("`tfgraph cache keygen` prints a new key")
         })?;
-        Ok(CacheKey(key))
+        Ok(Some(CacheKey(key)))
     }
 
     pub fn derive(&self, purpose: &'static str) -> [u8; 32] {

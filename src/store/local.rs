@@ -1,16 +1,20 @@
 //! The entries of the cache on this machine: one file each, whose time is that of its last use.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-use super::{Key, Lock, Usage, load_value, save_value, write_atomic};
+use super::{Digest, Key, Lock, Usage, load_value, save_value, write_atomic};
 
 const SIZE_VERSION: u32 = 1;
 /// A use is only written down after this long, so that most hits write nothing.
 const RENEW: Duration = Duration::from_secs(3600);
+
+/// Kept beside an entry, and no part of it.
+pub(super) type Note = [u8; 32];
 
 pub(super) struct Local {
     dir: PathBuf,
@@ -34,7 +38,7 @@ impl Local {
         self.dir.join(&name[..2]).join(&name[2..])
     }
 
-    pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
+    pub fn get(&self, key: &Key) -> Option<(Note, Vec<u8>)> {
         let mut file = File::open(self.path(key)).ok()?;
         let found = file.metadata().ok()?;
         let mut bytes = vec![0; usize::try_from(found.len()).ok()?];
@@ -42,12 +46,22 @@ impl Local {
         if found.modified().ok()?.elapsed().is_ok_and(|unused| unused > RENEW) {
             let _ = file.set_modified(SystemTime::now());
         }
-        Some(bytes)
+        let (content, note) = bytes.split_last_chunk().map(|(content, note)| (content.len(), *note))?;
+        bytes.truncate(content);
+        Some((note, bytes))
     }
 
-    pub fn put(&self, key: &Key, bytes: &[u8]) -> std::io::Result<()> {
-        self.added.fetch_add(bytes.len() as u64, Relaxed);
-        write_atomic(&self.path(key), bytes, 0o600)
+    pub fn put(&self, key: &Key, note: Note, bytes: &[u8]) -> io::Result<()> {
+        let entry = [bytes, &note].concat();
+        self.added.fetch_add(entry.len() as u64, Relaxed);
+        write_atomic(&self.path(key), &entry, 0o600)
+    }
+
+    /// Changes an entry's note, unless other content has replaced it meanwhile.
+    pub fn annotate(&self, key: &Key, content: Digest, note: Note) -> io::Result<()> {
+        let (mut file, mut bytes) = (File::options().read(true).write(true).open(self.path(key))?, Vec::new());
+        let end = file.read_to_end(&mut bytes)?.saturating_sub(note.len());
+        if Digest::of(&bytes[..end]) == content { file.write_all_at(&note, end as u64) } else { Ok(()) }
     }
 
     /// Keeps the store under its cap. A running total that never counts too little spares most builds the walk.

@@ -44,7 +44,8 @@ impl Workdir {
 
     /// Derived from `TFGRAPH_CACHE_KEY` if that is set, else random for this checkout.
     pub fn hash_key(&self) -> Result<HashKey> {
-        if let Some(key) = CacheKey::from_env()? {
+        if let Some(key) = CacheKey::parse(&std::env::var_os(CacheKey::VARIABLE).unwrap_or_default().to_string_lossy())?
+        {
             return Ok(HashKey(key.derive("tfgraph 1 hash key")));
         }
         let file = self.0.join("key");

@@ -1,0 +1,55 @@
+//! Programs other than an engine: tasks, hooks, renderers, credential commands and git.
+
+use std::path::Path;
+use std::process::Command;
+
+use super::Cancel;
+use super::output::{Capture, tail};
+use super::process::{self, Rules};
+use crate::base::{Context, Diagnostic, Result};
+
+pub(super) const STDERR_TAIL: u64 = 16 << 10;
+
+pub struct Ran {
+    pub success: bool,
+    /// Such as `exit status: 3`.
+    pub status: String,
+    pub stdout: Vec<u8>,
+    /// Only its end.
+    pub stderr: String,
+}
+
+/// Runs `argv` without a shell. A program with a `/` in its name is relative to `dir`.
+pub fn run_command(
+    argv: &[String],
+    dir: &Path,
+    env: &[(String, String)],
+    scratch: &Path,
+    cancel: &Cancel,
+) -> Result<Ran> {
+    let (program, args) = argv.split_first().ok_or_else(|| Diagnostic::new("the command is empty"))?;
+    let mut command = Command::new(if program.contains('/') { dir.join(program) } else { program.into() });
+    command.args(args).current_dir(dir).env("PWD", dir).envs(env.iter().cloned());
+    run_to_end(command, scratch, &Rules { cancel, lock: None, timeout: None, precious: false })
+        .context(|| format!("cannot run `{program}`"))
+}
+
+pub(super) fn run_to_end(command: Command, scratch: &Path, rules: &Rules) -> std::io::Result<Ran> {
+    if rules.cancel.is_requested() {
+        return Err(std::io::Error::other("interrupted"));
+    }
+    let output = Capture::new(scratch)?;
+    let ended = process::run(command, &output, rules, || ())?;
+    // A program may answer an interrupt with half a result and status 0.
+    let stopped = [(ended.interrupted, "interrupted"), (ended.timed_out, "timed out")].into_iter().find(|(is, _)| *is);
+    Ok(Ran {
+        success: ended.status.success() && stopped.is_none(),
+        status: stopped.map_or_else(|| ended.status.to_string(), |(_, why)| why.to_owned()),
+        stdout: output.result()?,
+        stderr: tail(&output.stderr, STDERR_TAIL)?,
+    })
+}
+
+pub fn is_installed(program: &str, dir: &Path) -> bool {
+    which::which_in(program, std::env::var_os("PATH"), dir).is_ok()
+}

@@ -1,0 +1,169 @@
+//! Finds an engine's program and asks what it is. It does not choose between engines.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, File};
+use std::hash::Hash;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::Cancel;
+use super::command::run_to_end;
+use super::process::Rules;
+use crate::base::{Context, Diagnostic, Result};
+use crate::lang::Flavor;
+use crate::store::{Digest, Stamp, Workdir, load_value, save_value};
+
+const VERSION: u32 = 1;
+const VERSION_FILES: [&str; 7] = [
+    ".mise.local.toml",
+    ".mise.toml",
+    ".opentofu-version",
+    ".terraform-version",
+    ".tool-versions",
+    "mise.local.toml",
+    "mise.toml",
+];
+const VERSION_VARIABLES: [&str; 5] = ["ASDF_", "MISE_", "TENV_", "TFENV_", "TOFUENV_"];
+/// Long enough for a version manager to download the engine.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug)]
+pub struct Engine {
+    pub flavor: Flavor,
+    pub program: PathBuf,
+    pub version: String,
+    /// The version managers' files in and above the stack's directory, nearest first.
+    pub version_files: Vec<PathBuf>,
+}
+
+/// Computes each value once, however many threads ask.
+struct Once<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
+
+impl<K: Hash + Eq, V: Clone> Once<K, V> {
+    fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
+        let cell = self.0.lock().entry(key).or_default().clone();
+        cell.get_or_init(compute).clone()
+    }
+}
+
+type Variables = BTreeMap<String, String>;
+/// A program, with the files and variables that may steer it.
+type Question = (String, Vec<PathBuf>, Variables);
+
+pub struct Engines {
+    dir: PathBuf,
+    variables: Variables,
+    above: Once<PathBuf, Vec<PathBuf>>,
+    found: Once<Question, Result<Arc<Engine>>>,
+}
+
+impl Engines {
+    pub fn new(workdir: &Workdir) -> Engines {
+        let own = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let variables = own.filter(|(name, _)| steers(name)).collect();
+        let dir = workdir.path().join("engines");
+        Engines { dir, variables, above: Once(Mutex::default()), found: Once(Mutex::default()) }
+    }
+
+    /// Forgets what holds for one build only.
+    pub fn reset(&self) {
+        self.above.0.lock().clear();
+        self.found.0.lock().clear();
+    }
+
+    /// `program` is a name or a path, and `env` the unit's own variables.
+    pub fn find(&self, program: &str, stack_dir: &Path, env: &[(String, String)]) -> Result<Arc<Engine>> {
+        let mut variables = self.variables.clone();
+        variables.extend(env.iter().filter(|(name, _)| steers(name)).cloned());
+        let files = self.version_files(stack_dir);
+        self.found.get((program.to_owned(), files.clone(), variables.clone()), || {
+            let program = locate(program, variables.get("PATH"))?;
+            let memory = identity(&program, &files, &variables).map(|identity| self.dir.join(identity.short()));
+            let remembered = memory.as_ref().and_then(|file| load_value::<String>(file, VERSION));
+            let answer = remembered.clone().map_or_else(|| self.ask(&program, stack_dir, env), Ok)?;
+            let (flavor, version) = parse(&answer).ok_or_else(|| {
+                Diagnostic::new(format!("{} is neither Terraform nor OpenTofu", program.display()))
+                    .detail(format!("Asked for its version, it said: {}", answer.lines().next().unwrap_or("nothing")))
+            })?;
+            if let (Some(file), None) = (memory, remembered) {
+                let _ = save_value(&file, VERSION, &answer);
+            }
+            Ok(Arc::new(Engine { flavor, program, version, version_files: files }))
+        })
+    }
+
+    /// One listing for each stack, and a few probes for each directory above one.
+    fn version_files(&self, stack_dir: &Path) -> Vec<PathBuf> {
+        let listed = fs::read_dir(stack_dir).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let own = listed.filter(|name| VERSION_FILES.iter().any(|known| name == known));
+        let mut files: Vec<_> = own.map(|name| stack_dir.join(name)).collect();
+        files.sort_unstable();
+        let parent = stack_dir.parent().unwrap_or(stack_dir);
+        files.extend(self.above.get(parent.to_owned(), || {
+            let candidates = parent.ancestors().flat_map(|dir| VERSION_FILES.map(|name| dir.join(name)));
+            candidates.filter(|file| file.is_file()).collect()
+        }));
+        files
+    }
+
+    fn ask(&self, program: &Path, stack_dir: &Path, env: &[(String, String)]) -> Result<String> {
+        let dir = stack_dir.ancestors().find(|dir| dir.is_dir()).unwrap_or(stack_dir);
+        let mut command = Command::new(program);
+        command.arg("version").current_dir(dir).env("PWD", dir).envs(env.iter().cloned());
+        command.env("CHECKPOINT_DISABLE", "1").env("TF_DATA_DIR", self.dir.join("none"));
+        command.env_remove("TF_CLI_ARGS").env_remove("TF_CLI_ARGS_version");
+        let rules = Rules { cancel: &Cancel::signalled(), lock: None, timeout: Some(PATIENCE), precious: false };
+        let ran = run_to_end(command, &self.dir, &rules).context(|| format!("cannot run {}", program.display()))?;
+        if !ran.success {
+            let message = format!("`{} version` failed ({})", program.display(), ran.status);
+            return Err(Diagnostic::new(message).detail(ran.stderr.trim()));
+        }
+        Ok(String::from_utf8_lossy(&ran.stdout).into_owned())
+    }
+}
+
+fn steers(variable: &str) -> bool {
+    variable == "PATH" || VERSION_VARIABLES.iter().any(|prefix| variable.starts_with(prefix))
+}
+
+fn locate(program: &str, search: Option<&String>) -> Result<PathBuf> {
+    which::which_in(program, search, std::env::current_dir().unwrap_or_default()).map_err(|_| {
+        let why = if program.contains('/') { "is not an executable file" } else { "is not installed, or not on PATH" };
+        Diagnostic::new(format!("the engine `{program}` {why}")).hint(
+            "install OpenTofu (`tofu`) or Terraform (`terraform`), or choose one with --engine, TFGRAPH_ENGINE or \
+             `engine` in the Buildfile's `project` block",
+        )
+    })
+}
+
+/// All that the version depends on, if the program is the engine itself. A shim's answer can change at any time.
+fn identity(program: &Path, files: &[PathBuf], variables: &Variables) -> Option<Digest> {
+    let real = program.canonicalize().ok()?;
+    let (mut file, mut magic) = (File::open(&real).ok()?, [0; 4]);
+    file.read_exact(&mut magic).ok()?;
+    let native = matches!(&magic, b"\x7fELF" | b"\xcf\xfa\xed\xfe" | b"\xca\xfe\xba\xbe");
+    // tenv's shims are native programs that bear the engines' names.
+    let is_engine = native && matches!(real.file_name()?.to_str()?, "tofu" | "terraform");
+    let pins: Vec<_> = files.iter().map(|file| fs::read(file).ok()).collect();
+    let stamp = Stamp::of(&file.metadata().ok()?);
+    let variables: Vec<_> = variables.iter().filter(|(name, _)| *name != "PATH").collect();
+    (is_engine && !real.with_file_name("tenv").exists())
+        .then(|| Digest::of_value(&(real.to_string_lossy(), stamp, pins, variables)))
+}
+
+fn parse(answer: &str) -> Option<(Flavor, String)> {
+    answer.lines().find_map(|line| {
+        let (name, version) = line.trim().split_once(" v")?;
+        let flavor = match name {
+            "Terraform" => Flavor::Terraform,
+            "OpenTofu" => Flavor::Tofu,
+            _ => return None,
+        };
+        version.starts_with(|first: char| first.is_ascii_digit()).then(|| (flavor, version.to_owned()))
+    })
+}

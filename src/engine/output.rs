@@ -1,0 +1,117 @@
+//! The private files that a child writes to, and ways to read them in bounded memory.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+use crate::store::{make_dir, remove_all};
+
+/// The most that a program may print as its result.
+const RESULT_LIMIT: u64 = 512 << 20;
+const LINE_LIMIT: u64 = 1 << 20;
+
+/// The files vanish with it, unless they are kept as a log.
+pub(super) struct Capture {
+    pub stdout: NamedTempFile,
+    pub stderr: NamedTempFile,
+}
+
+impl Capture {
+    pub fn new(dir: &Path) -> io::Result<Capture> {
+        make_dir(dir)?;
+        Ok(Capture { stdout: NamedTempFile::new_in(dir)?, stderr: NamedTempFile::new_in(dir)? })
+    }
+
+    /// The child's ends. Its stdout is locked for as long as any process holds it.
+    pub fn writers(&self) -> io::Result<(File, File)> {
+        let open = |file: &NamedTempFile| OpenOptions::new().append(true).open(file.path());
+        let stdout = open(&self.stdout)?;
+        stdout.lock()?;
+        Ok((stdout, open(&self.stderr)?))
+    }
+
+    pub fn wait_for_writers(&self) -> io::Result<()> {
+        self.stdout.as_file().lock()
+    }
+
+    /// Fails on a full disk. Programs ignore a failed write to stdout, and a lost state would read as an empty one.
+    pub fn check_complete(&self) -> io::Result<()> {
+        tempfile::tempfile_in(self.stdout.path().with_file_name(""))?.write_all(b"\n")
+    }
+
+    /// All of stdout.
+    pub fn result(&self) -> io::Result<Vec<u8>> {
+        self.check_complete()?;
+        if self.stdout.as_file().metadata()?.len() > RESULT_LIMIT {
+            return Err(io::Error::other(format!("it is over the limit of {} MiB", RESULT_LIMIT >> 20)));
+        }
+        std::fs::read(self.stdout.path())
+    }
+
+    /// Makes one log of stdout and stderr, or of stderr alone.
+    pub fn keep(self, log: &Path, with_stdout: bool) -> io::Result<()> {
+        remove_all(log)?;
+        let joined = with_stdout && {
+            let mut end = OpenOptions::new().append(true).open(self.stdout.path())?;
+            io::copy(&mut self.stderr.reopen()?, &mut end).is_ok()
+        };
+        if joined { self.stdout } else { self.stderr }.persist(log)?;
+        Ok(())
+    }
+}
+
+/// The last whole lines that fit into `limit` bytes, after a note if there were more.
+pub(super) fn tail(file: &NamedTempFile, limit: u64) -> io::Result<String> {
+    let (mut file, mut bytes) = (file.reopen()?, Vec::new());
+    let skipped = file.metadata()?.len().saturating_sub(limit);
+    file.seek(SeekFrom::Start(skipped))?;
+    file.take(limit).read_to_end(&mut bytes)?;
+    let text = String::from_utf8_lossy(&bytes);
+    Ok(match skipped {
+        0 => text.into_owned(),
+        _ => format!("(earlier output left out)\n{}", text.split_once('\n').map_or("", |(_, rest)| rest)),
+    })
+}
+
+/// Reads a file that may still grow. A line past the limit is dropped whole, since a secret that is cut in two could
+/// not be masked.
+pub(super) struct Lines {
+    reader: BufReader<File>,
+    line: Vec<u8>,
+    overlong: bool,
+}
+
+impl Lines {
+    pub fn new(file: &NamedTempFile) -> io::Result<Lines> {
+        Ok(Lines { reader: BufReader::new(file.reopen()?), line: Vec::new(), overlong: false })
+    }
+
+    /// Passes on the lines that were finished before this call.
+    pub fn drain(&mut self, mut each: impl FnMut(&str)) -> io::Result<()> {
+        let mut left = self.reader.get_ref().metadata()?.len().saturating_sub(self.reader.stream_position()?);
+        while let read @ 1.. = self.reader.by_ref().take(left.min(LINE_LIMIT)).read_until(b'\n', &mut self.line)? {
+            left -= read as u64;
+            if self.line.ends_with(b"\n") {
+                if !std::mem::take(&mut self.overlong) {
+                    each(String::from_utf8_lossy(&self.line).trim_end_matches(['\r', '\n']));
+                }
+                self.line.clear();
+            } else if self.line.len() as u64 >= LINE_LIMIT {
+                self.overlong = true;
+                self.line.clear();
+            }
+        }
+        Ok(())
+    }
+
+    /// Passes on all that is left of a file that is complete.
+    pub fn finish(mut self, mut each: impl FnMut(&str)) -> io::Result<()> {
+        self.drain(&mut each)?;
+        if !self.overlong && !self.line.is_empty() {
+            each(&String::from_utf8_lossy(&self.line));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! The life of a child process. It knows nothing of what the child prints.
+//!
+//! A child has its own session, so that the terminal's signals reach it only through us. It writes to files, never to
+//! pipes, so that it survives our death. Its stdin is empty, and may be a lock that it thereby keeps.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use crossbeam::channel::{RecvTimeoutError, bounded};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpgrp, kill_process, kill_process_group, setsid, waitid};
+
+use super::Cancel;
+use super::output::Capture;
+use crate::store::Lock;
+
+const TICK: Duration = Duration::from_millis(20);
+/// How long a child that may be killed has to stop by itself.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub(super) struct Rules<'a> {
+    pub cancel: &'a Cancel,
+    pub lock: Option<&'a Lock>,
+    pub timeout: Option<Duration>,
+    /// It may be writing state, so it is never killed.
+    pub precious: bool,
+}
+
+pub(super) struct Ended {
+    pub status: ExitStatus,
+    pub interrupted: bool,
+    pub timed_out: bool,
+}
+
+/// Runs a command to its end, calling `tick` now and then, and leaves nothing of its process group behind.
+pub(super) fn run(mut command: Command, output: &Capture, rules: &Rules, mut tick: impl FnMut()) -> io::Result<Ended> {
+    let (stdout, stderr) = output.writers()?;
+    command
+        .stdout(stdout)
+        .stderr(stderr)
+        .stdin(rules.lock.map_or(Ok(Stdio::null()), |lock| lock.share().map(Stdio::from))?);
+    let mut child = detached(&mut command).spawn()?;
+    drop(command);
+
+    let (group, started) = (Pid::from_child(&child), Instant::now());
+    let (mut sent, mut timed_out, mut doomed) = (0, false, None);
+    watch(&child, || {
+        tick();
+        timed_out |= sent == 0 && rules.timeout.is_some_and(|limit| started.elapsed() > limit);
+        if sent < rules.cancel.interrupts().max(timed_out.into()) {
+            sent += 1;
+            let _ = kill_process_group(group, Signal::INT);
+        }
+        if !rules.precious && (timed_out || sent > 1) && doomed.get_or_insert_with(Instant::now).elapsed() > GRACE {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    });
+    if rules.precious && sent > 0 {
+        // A wrapper script may die of the signal while the engine behind it is still saving state.
+        output.wait_for_writers()?;
+    }
+    // The child is not reaped yet, so its id cannot have gone to another group.
+    let _ = kill_process_group(group, Signal::KILL);
+    tick();
+    Ok(Ended { status: child.wait()?, interrupted: sent > 0 && !timed_out, timed_out })
+}
+
+/// Runs a command on our own stdio, and on our terminal if we are in its foreground.
+pub(super) fn run_attached(mut command: Command, cancel: &Cancel) -> io::Result<ExitStatus> {
+    let foreground = File::open("/dev/tty").is_ok_and(|tty| rustix::termios::tcgetpgrp(tty) == Ok(getpgrp()));
+    let mut child = if foreground { command.spawn()? } else { detached(&mut command).spawn()? };
+    let (pid, mut sent) = (Pid::from_child(&child), 0);
+    watch(&child, || {
+        let owed = cancel.interrupts();
+        if foreground {
+            // The terminal has delivered each Ctrl-C already.
+            sent = sent.max(cancel.presses());
+        }
+        if sent < owed {
+            sent += 1;
+            let _ = if foreground { kill_process(pid, Signal::INT) } else { kill_process_group(pid, Signal::INT) };
+        }
+    });
+    child.wait()
+}
+
+fn detached(command: &mut Command) -> &mut Command {
+    // SAFETY: `setsid` is one system call, which allocates nothing and takes no lock.
+    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) }
+}
+
+/// Calls `tick` until the child has exited, and does not reap it.
+fn watch(child: &Child, mut tick: impl FnMut()) {
+    let (pid, (alive, exited)) = (Pid::from_child(child), bounded::<()>(0));
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            let _ = retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
+            drop(alive);
+        });
+        while exited.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+            tick();
+        }
+    });
+}
