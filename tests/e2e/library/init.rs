@@ -1,0 +1,103 @@
+//! `init` as a step, with shared providers and things that float.
+
+use std::fs;
+use std::path::Path;
+
+use tfgraph::engine::{InitSpec, ModuleCall, lock_file_flavor};
+
+use super::{Build, spec};
+use crate::support::{Project, module, output, repository};
+
+const NULL: &str = "resource \"null_resource\" \"x\" {}\n";
+
+/// Offers the real `null` provider as a zip of this version, which the engine has to unpack as it does a download.
+fn publish(p: &mut Project, version: &str) {
+    let installed = repository(".tools/conda/plugins/registry.terraform.io/hashicorp/null");
+    let binary = &p.files(installed.to_str().unwrap())[0];
+    let platform = binary.parent().and_then(Path::file_name).unwrap().to_str().unwrap();
+    let work = p.clone(&format!("zip-{version}"));
+    fs::copy(binary, work.path("terraform-provider-null")).unwrap();
+    work.git("init -q");
+    work.git("-c core.compression=0 add terraform-provider-null");
+    let host = if p.engine == "tofu" { "registry.opentofu.org" } else { "registry.terraform.io" };
+    let dir = p.scratch.join("mirror").join(host).join("hashicorp/null");
+    fs::create_dir_all(&dir).unwrap();
+    let zip = dir.join(format!("terraform-provider-null_{version}_{platform}.zip"));
+    work.git(&format!("archive -0 -o '{}' {}", zip.display(), work.git("write-tree")));
+    let config =
+        format!("provider_installation {{\nfilesystem_mirror {{\npath = {:?}\n}}\n}}\n", p.scratch.join("mirror"));
+    p.write("../packed.tfrc", config);
+    p.set("TF_CLI_CONFIG_FILE", p.scratch.join("packed.tfrc").to_str().unwrap());
+}
+
+on_both_engines! {
+    fn init_runs_again_only_for_a_change_or_for_damage(p) {
+        p.write("a/main.tf", format!("{NULL}{}", module("m", "../m", &[])));
+        p.write("m/main.tf", output("1"));
+        let (build, mut spec) = (Build::new(p), spec(&["hashicorp/null"]));
+        let site = build.site("a");
+        assert!(site.plan(&[]).unwrap_err().needs_init());
+        let inits = |spec: &InitSpec| site.init(spec, &build.installer).map(|_| p.count("init")).unwrap();
+        assert_eq!((inits(&spec), inits(&spec)), (1, 1));
+        assert_eq!(lock_file_flavor(p.read("a/.terraform.lock.hcl").as_bytes()), Some(build.engine.flavor));
+        for (count, name) in (2..).zip(["modules/modules.json", "environment", "terraform.tfstate"]) {
+            fs::write(site.data_dir.join(name), "garbled").unwrap();
+            assert_eq!(inits(&spec), count);
+        }
+        spec.backend = tfgraph::store::Digest::of(b"other");
+        assert_eq!((inits(&spec), inits(&spec)), (5, 5));
+        assert!(site.plan(&[]).unwrap().has_changes);
+        assert!(p.files("../packages").iter().all(|file| file.metadata().unwrap().len() < 1000), "an unpacked mirror is not copied");
+    }
+
+    fn parallel_units_share_one_copy_and_one_choice_until_an_upgrade(p) {
+        ["a", "b", "c", "late"].iter().for_each(|stack| p.write(&format!("{stack}/main.tf"), NULL));
+        publish(p, "1.0.0");
+        let (spec, version) = (spec(&["hashicorp/null"]), |resolved: tfgraph::engine::Resolved| resolved["provider hashicorp/null"].clone());
+        let build = Build::new(p);
+        assert_eq!(build.installer.resolved(&spec, build.engine.flavor, None), None);
+        std::thread::scope(|scope| {
+            for site in ["a", "b", "c"].map(|stack| build.site(stack)) {
+                let (spec, installer) = (&spec, &build.installer);
+                scope.spawn(move || site.init(spec, installer).and_then(|_| site.plan(&[])).unwrap());
+            }
+        });
+        assert_eq!(p.files("..").iter().filter(|file| file.ends_with("terraform-provider-null")).count(), 2, "the source and one copy");
+        assert_eq!((p.count("init"), p.read("a/.terraform.lock.hcl")), (3, p.read("b/.terraform.lock.hcl")));
+        let downloads = ["a", "b", "c"].map(|stack| p.read(&format!(".tfgraph/units/{stack}/init.log")).contains("- Installing"));
+        assert_eq!(downloads.iter().filter(|downloaded| **downloaded).count(), 1);
+
+        publish(p, "2.0.0");
+        let build = Build::new(p);
+        assert_eq!(build.installer.resolved(&spec, build.engine.flavor, None).map(version).unwrap(), "1.0.0");
+        assert_eq!(version(build.site("late").init(&spec, &build.installer).unwrap()), "1.0.0");
+        let upgrade = InitSpec { upgrade: true, ..spec };
+        for stack in ["a", "b", "b"] {
+            assert_eq!(version(build.site(stack).init(&upgrade, &build.installer).unwrap()), "2.0.0");
+        }
+        assert_eq!(p.count("init"), 6);
+    }
+
+    fn a_branch_is_cloned_once_and_followed_only_on_upgrade(p) {
+        let origin = p.clone("origin");
+        origin.write("m/main.tf", output("\"first\""));
+        origin.commit();
+        let source = format!("git::file://{}//m?ref=main", origin.root.display());
+        let call = ModuleCall { key: "m".into(), source: source.clone(), version: None, resolved: None };
+        let spec = InitSpec { calls: vec![call], ..spec(&[]) };
+        let plan = |stack: &str, spec: &InitSpec| {
+            p.write(&format!("{stack}/main.tf"), module("m", &source, &[]) + &output("module.m.o"));
+            let build = Build::new(p);
+            let resolved = build.site(stack).init(spec, &build.installer).unwrap();
+            assert_eq!(build.installer.resolved(spec, build.engine.flavor, None).as_ref(), Some(&resolved));
+            (resolved, build.site(stack).plan(&[]).unwrap().text)
+        };
+        let first = plan("a", &spec);
+        origin.write("m/main.tf", output("\"second\""));
+        origin.commit();
+        assert_eq!(plan("b", &spec), first);
+        let second = plan("a", &InitSpec { upgrade: true, ..spec.clone() });
+        assert!(second.0 != first.0 && second.1.contains("second"));
+        assert_eq!(plan("b", &spec), second);
+    }
+}

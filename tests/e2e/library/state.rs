@@ -1,0 +1,83 @@
+//! A state that is read directly is the one that the engine pulls.
+
+use tfgraph::base::{ProjectPath, Result};
+use tfgraph::state::{Backend, Located, Reader, State, Status};
+use tfgraph::store::{Files, Workdir};
+
+use super::Build;
+use crate::support::{HttpServer, Postgres, Project, S3, data, free_port, output};
+
+/// What a new build would learn without an engine.
+fn status(p: &Project, kind: &str, settings: &[(&str, &str)], workspace: &str) -> Result<Option<Status>> {
+    let settings = settings.iter().map(|(name, value)| (name.to_string(), Some(value.to_string()))).collect();
+    let (backend, env) = (Backend { kind: kind.into(), settings }, |name: &str| p.env.get(name).cloned());
+    let Located::At(address) = backend.locate(Some(workspace), &ProjectPath::new("a"), &p.root, &env) else { panic!() };
+    let workdir = Workdir::open(&p.root)?;
+    let reader = Reader::new(&workdir, workdir.hash_key()?);
+    reader.status(&backend, &address, &Files::open(&p.root, None), &env).inspect(|_| reader.save())
+}
+
+/// Compares `direct` with `state pull` before and after an apply.
+fn follow_an_apply(p: &Project, backend: &str, workspace: &str, direct: impl Fn() -> Result<Option<Status>>) {
+    p.write("a/main.tf", [backend, &data("x", "{ a = [1], b = sensitive(2) }"), &output("1")].concat());
+    let build = Build::new(p);
+    let mut site = build.initialized("a");
+    let empty = direct().unwrap().unwrap();
+    assert!(!empty.exists);
+    if workspace != "default" {
+        site.call(&["workspace", "new", workspace]).unwrap();
+        site.workspace = workspace.into();
+    }
+    let pull = || State::parse(&site.state_pull().unwrap(), &build.workdir.hash_key().unwrap()).unwrap();
+    assert_eq!(pull().status.fingerprint, empty.fingerprint);
+    site.plan(&[]).and_then(|_| site.apply(&[])).unwrap();
+    let applied = pull();
+    assert_eq!([direct().unwrap(), direct().unwrap()], [Some(applied.status.clone()), Some(applied.status.clone())]);
+    assert_eq!((applied.status.resources, &applied.outputs["o"].value), (1, &1.into()));
+
+    let shown: serde_json::Value = serde_json::from_str(&site.call(&["show", "-json"]).unwrap()).unwrap();
+    let instance = &applied.instances("terraform_data.x")[0];
+    assert_eq!(instance.values, shown["values"]["root_module"]["resources"][0]["values"]);
+    assert_eq!(instance.sensitive["input"]["b"], true);
+}
+
+on_both_engines! {
+    fn local(p) {
+        follow_an_apply(p, "", "blue", || status(p, "local", &[], "blue"));
+        p.write("a/terraform.tfstate", "{ garbled");
+        assert!(status(p, "local", &[], "default").is_err());
+    }
+
+    fn http(p) {
+        let server = HttpServer::start();
+        server.authorize(p);
+        let at = |url: &str| status(p, "http", &[("address", url)], "default");
+        follow_an_apply(p, &server.backend("a"), "default", || at(&server.url("a")));
+        let requests = server.take_requests();
+        assert!(requests.contains(&"GET a 304".into()) && requests.contains(&"UNLOCK a 200".into()), "{requests:?}");
+        server.fail("*", 403);
+        assert!(at(&server.url("a")).unwrap_err().message.contains("403"));
+        server.fail("*", 500);
+        assert_eq!(at(&server.url("a")), Ok(None));
+        assert!(at(&format!("http://127.0.0.1:{}/a", free_port())).is_err());
+    }
+
+    fn s3(p) {
+        let server = S3::start();
+        let settings = |bucket| [("bucket", bucket), ("key", "a b/é"), ("region", "us-east-1"), ("endpoints.s3", &server.endpoint)];
+        follow_an_apply(p, &server.backend("a b/é"), "blue", || status(p, "s3", &settings(S3::BUCKET), "blue"));
+        assert!(status(p, "s3", &settings("missing"), "blue").unwrap_err().message.contains("does not exist"));
+        p.set("AWS_SECRET_ACCESS_KEY", "wrong");
+        assert!(status(p, "s3", &settings(S3::BUCKET), "blue").unwrap_err().message.contains("403"));
+    }
+
+    fn any_other_backend_is_pulled(p) {
+        let server = Postgres::start();
+        assert_eq!(status(p, "pg", &[("conn_str", &server.url)], "default"), Ok(None));
+        p.write("a/main.tf", server.backend("a") + &data("x", "1"));
+        p.by_hand("a", "apply -auto-approve");
+        let build = Build::new(p);
+        let pulled = build.initialized("a").state_pull().unwrap();
+        assert_eq!(State::parse(&pulled, &build.workdir.hash_key().unwrap()).unwrap().status.resources, 1);
+    }
+}

@@ -1,0 +1,6 @@
+//! Tests against the real engines and real servers. `scripts/setup` installs what they need.
+
+#[macro_use]
+pub mod support;
+
+mod library;

@@ -1,0 +1,52 @@
+//! What the tests stand on: a scratch project, a counted engine, and servers on loopback.
+//!
+//! ```ignore
+//! on_both_engines! {
+//!     fn an_edit_plans_again(p) {
+//!         p.write("a/main.tf", &output("1"));
+//!         assert_eq!(p.planned(""), ["a"]);
+//!         p.assert_no_work();
+//!     }
+//! }
+//! ```
+
+mod azurite;
+mod hcl;
+mod http;
+mod postgres;
+mod process;
+mod project;
+mod s3;
+mod tools;
+mod wrapper;
+
+pub use azurite::Azurite;
+pub use hcl::{data, module, output, provisioner, remote_state, stack, variable};
+pub use http::HttpServer;
+pub use postgres::Postgres;
+pub use process::{Finished, Running, free_port, wait_until};
+pub use project::Project;
+pub use s3::S3;
+pub use tools::{repository, tool};
+pub use wrapper::{Call, Pause};
+
+/// Makes each function two tests, `NAME::tofu` and `NAME::terraform`, and gives each an empty [`Project`].
+#[macro_export]
+macro_rules! on_both_engines {
+    ($($(#[$attribute:meta])* fn $name:ident($project:ident) $body:block)*) => {$(
+        $(#[$attribute])*
+        fn $name($project: &mut $crate::support::Project) $body
+
+        mod $name {
+            #[test]
+            fn tofu() {
+                super::$name(&mut $crate::support::Project::new("tofu"));
+            }
+
+            #[test]
+            fn terraform() {
+                super::$name(&mut $crate::support::Project::new("terraform"));
+            }
+        }
+    )*};
+}
