@@ -2,9 +2,11 @@
 //! Buildfiles or units, and starts no engine.
 
 mod config;
+mod deployment;
 mod eval;
 mod functions;
 pub mod limits;
+mod speculation;
 mod syntax;
 mod value;
 
@@ -12,7 +14,11 @@ pub use config::{
     Assignment, Binding, Call, Flavor, Given, Module, Output, Requirement, Variable, bind_variables, is_config_file,
     is_local_source, is_override_file, parse_variable_flag, read_variable_file,
 };
+pub use deployment::{
+    CallSite, Context, Deployment, Instance, Mistake, Read, RemoteState, Resource, Settings, Survey, Target,
+};
 pub use eval::{Notice, Scope};
 pub use functions::{call_function, function_names};
+pub use speculation::{Speculated, Speculation};
 pub use syntax::{Attribute, Block, Body, Expr, File, Parser};
 pub use value::{Field, Number, Type, Value, escape_hcl};

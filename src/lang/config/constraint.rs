@@ -6,7 +6,7 @@ use crate::lang::syntax::{Kind, Node, Source};
 use crate::lang::{Expr, Field, Type, Value};
 
 /// JSON writes a type in a string.
-pub(super) fn declared_type(expr: &Expr) -> Result<Type> {
+pub(crate) fn declared_type(expr: &Expr) -> Result<Type> {
     match expr.literal().and_then(Value::as_str) {
         Some(text) if expr.source.is_json() => {
             let inner = Expr::parse(&ProjectPath::root(), text)?;

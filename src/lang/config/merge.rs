@@ -36,18 +36,14 @@ fn identity(block: &Block) -> (&str, &[String], Option<&str>) {
     (&block.kind, &block.labels, alias.and_then(|alias| alias.literal()?.as_str()))
 }
 
-/// The kind of block that it is or generates.
-fn effective_kind(block: &Block) -> &str {
-    if block.kind == "dynamic" { block.label(0) } else { &block.kind }
-}
-
 /// An attribute replaces its namesake, and a nested block all blocks of its kind. Only `lifecycle` is merged.
 /// JSON may give as an attribute what native syntax gives as a block.
 fn lay_over(base: &mut Body, over: &Body) {
-    let replaced = |name: &str| over.attribute(name).is_some() || over.blocks.iter().any(|b| effective_kind(b) == name);
+    let replaced =
+        |name: &str| over.attribute(name).is_some() || over.blocks.iter().any(|b| b.generated_kind() == name);
     base.attributes.retain(|old| !replaced(&old.name));
     base.attributes.extend(over.attributes.iter().cloned());
-    base.blocks.retain(|old| old.kind == "lifecycle" || !replaced(effective_kind(old)));
+    base.blocks.retain(|old| old.kind == "lifecycle" || !replaced(old.generated_kind()));
     for block in &over.blocks {
         match base.blocks.iter_mut().find(|old| old.kind == "lifecycle" && block.kind == "lifecycle") {
             Some(old) => lay_over(&mut old.body, &block.body),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use constraint::constraint;
+pub(crate) use constraint::{constraint, declared_type};
 pub use variables::{Assignment, Binding, Given, Variable, bind_variables, parse_variable_flag, read_variable_file};
 
 use super::{Block, Body, Expr, File, Parser};

@@ -176,6 +176,16 @@ impl Block {
         self.braces.source.place(&self.header)
     }
 
+    /// The kind of block that it is or, if it is `dynamic`, generates.
+    pub fn generated_kind(&self) -> &str {
+        if self.kind == "dynamic" { self.label(0) } else { &self.kind }
+    }
+
+    /// Whether it has `count` or `for_each`.
+    pub fn is_repeated(&self) -> bool {
+        self.body.attributes.iter().any(|attribute| matches!(attribute.name.as_str(), "count" | "for_each"))
+    }
+
     /// Empty if there is none.
     pub fn label(&self, index: usize) -> &str {
         self.labels.get(index).map_or("", String::as_str)
@@ -213,7 +223,7 @@ impl Expr {
     /// The first names of its references, such as `env` and `local`; not those that a `for` binds.
     pub fn roots(&self) -> BTreeSet<String> {
         let mut roots = BTreeSet::new();
-        self.node.each_reference(&mut |_, root, _| drop(roots.insert(root.to_owned())));
+        self.node.each_reference(&mut |_, root, _| roots.extend([root.to_owned()]));
         roots
     }
 

@@ -15,7 +15,7 @@ use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 pub use number::Number;
 pub use text::escape_hcl;
-pub(crate) use text::{go_json_string, go_quote};
+pub(crate) use text::go_json_string;
 pub(crate) use types::unify;
 pub use types::{Field, Type};
 
@@ -293,6 +293,13 @@ impl Value {
             });
         }
         secrets
+    }
+
+    /// Whether some unknown part waits for another unit.
+    pub(crate) fn is_pending(&self) -> bool {
+        let mut pending = false;
+        self.each_leaf(&mut |leaf, marks| pending |= leaf.is_unknown() && marks.has(Marks::PENDING));
+        pending
     }
 
     pub(crate) fn marked(mut self, marks: Marks) -> Value {

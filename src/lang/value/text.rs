@@ -185,8 +185,8 @@ pub(crate) fn go_json_string(text: &str) -> String {
     out
 }
 
-/// A string as Go's `%q` writes it, which is how instance keys appear in addresses.
-pub(crate) fn go_quote(text: &str) -> String {
+/// A string as Go's `%q` writes it.
+fn go_quote(text: &str) -> String {
     let mut out = String::from('"');
     for char in text.chars() {
         match char {

@@ -1,0 +1,114 @@
+//! One root module with its values. Module instances are evaluated when asked for, and once. Resources, data sources
+//! and modules from elsewhere are unknown.
+
+mod context;
+mod instance;
+mod mistakes;
+mod reads;
+mod remote;
+mod survey;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub use context::Context;
+pub(crate) use context::Presence;
+pub use instance::{Instance, Resource};
+pub use mistakes::Mistake;
+pub use reads::{Read, Target};
+pub use remote::RemoteState;
+pub use survey::{CallSite, Settings, Survey};
+
+use self::instance::Frame;
+use self::reads::Reads;
+use super::{Flavor, Module, Parser, Value};
+use crate::base::ProjectPath;
+use crate::store::Tree;
+
+pub struct Deployment<'a> {
+    tree: &'a dyn Tree,
+    parser: &'a Parser,
+    flavor: Flavor,
+    pub(super) variables: BTreeMap<String, Value>,
+    workspace: Value,
+    /// Where the engine runs: the root module's directory, with symlinks resolved.
+    directory: ProjectPath,
+    /// In a speculation, remote states' planned outputs by address. Only then is `Marks::PENDING` followed through
+    /// resources.
+    planned: Option<BTreeMap<String, Value>>,
+    /// The root's comes first.
+    frames: RefCell<Vec<Rc<Frame>>>,
+    loaded: RefCell<BTreeMap<ProjectPath, Arc<Module>>>,
+    reads: RefCell<Reads>,
+}
+
+impl<'a> Deployment<'a> {
+    /// `variables` are the root's, as `bind_variables` gives them; one that is missing is unknown.
+    pub fn new(
+        tree: &'a dyn Tree,
+        parser: &'a Parser,
+        flavor: Flavor,
+        root: Arc<Module>,
+        variables: BTreeMap<String, Value>,
+        workspace: Value,
+    ) -> Self {
+        Deployment {
+            tree,
+            parser,
+            flavor,
+            variables,
+            workspace,
+            directory: tree.resolve(&root.dir),
+            planned: None,
+            frames: RefCell::new(vec![Frame::root(root).into()]),
+            loaded: RefCell::default(),
+            reads: RefCell::default(),
+        }
+    }
+
+    /// The same code with other values, some of them pending.
+    pub(crate) fn supposing(&self, variables: BTreeMap<String, Value>, planned: BTreeMap<String, Value>) -> Self {
+        let root = self.root().module().clone();
+        let fresh = Deployment::new(self.tree, self.parser, self.flavor, root, variables, self.workspace.clone());
+        Deployment { planned: Some(planned), loaded: self.loaded.clone(), ..fresh }
+    }
+
+    pub fn root(&self) -> Instance<'_> {
+        self.instance(0)
+    }
+
+    fn instance(&self, id: usize) -> Instance<'_> {
+        Instance { deployment: self, frame: self.frames.borrow()[id].clone() }
+    }
+
+    /// The root and every instance of a local module, each before those that it calls. A call that makes no instance
+    /// is left out; one whose `count` or `for_each` is unknown comes once.
+    pub fn instances(&self) -> Vec<Instance<'_>> {
+        self.all_instances().into_iter().filter(|instance| instance.presence() != Presence::Absent).collect()
+    }
+
+    /// With a stand-in for each call that makes no instance, since the engine still loads and validates its module.
+    pub(crate) fn all_instances(&self) -> Vec<Instance<'_>> {
+        let (mut all, mut waiting) = (Vec::new(), vec![self.root()]);
+        while let Some(instance) = waiting.pop() {
+            for name in instance.module().calls.keys().rev() {
+                waiting.extend(instance.called(name).iter().flat_map(|it| &it.ids).rev().map(|id| self.instance(*id)));
+            }
+            all.push(instance);
+        }
+        all
+    }
+
+    /// The root first, and each directory once.
+    pub fn modules(&self) -> Vec<Arc<Module>> {
+        self.all_instances();
+        [self.root().module().clone()].into_iter().chain(self.loaded.borrow().values().cloned()).collect()
+    }
+
+    fn load(&self, dir: &ProjectPath) -> Arc<Module> {
+        let load = || Module::load(self.tree, self.parser, dir, self.flavor).into();
+        self.loaded.borrow_mut().entry(dir.clone()).or_insert_with(load).clone()
+    }
+}
