@@ -31,6 +31,12 @@ impl fmt::Debug for Secret {
 #[derive(Default)]
 pub struct Mask(RwLock<BTreeSet<String>>);
 
+impl Clone for Mask {
+    fn clone(&self) -> Mask {
+        Mask(RwLock::new(self.0.read().clone()))
+    }
+}
+
 impl Mask {
     pub const TEXT: &str = "(sensitive)";
     /// A shorter string is all over any text, and its masking would give it away.
@@ -44,6 +50,10 @@ impl Mask {
         let hcl = quoted.replace("${", "$${").replace("%{", "%%{");
         let forms = [secret, quoted, &go, &hcl].into_iter().chain(secret.lines().map(str::trim));
         self.0.write().extend(forms.filter(|form| form.len() >= Self::SHORTEST).map(str::to_owned));
+    }
+
+    pub fn absorb(&self, other: &Mask) {
+        self.0.write().extend(other.0.read().iter().cloned());
     }
 
     pub fn text(&self, text: &str) -> String {

@@ -39,7 +39,7 @@ impl Cancel {
     }
 
     /// The request that signals make, if anyone listens for them.
-    pub(super) fn signalled() -> Cancel {
+    pub fn signalled() -> Cancel {
         SIGNALLED.get().and_then(|cancel| cancel.clone().ok()).unwrap_or_default()
     }
 

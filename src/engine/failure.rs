@@ -45,7 +45,7 @@ impl Failure {
     }
 
     /// `phrases` are in lower case.
-    pub(super) fn mentions(&self, phrases: &[&str]) -> bool {
+    pub fn mentions(&self, phrases: &[&str]) -> bool {
         self.errors.iter().any(|error| {
             let text = format!("{}\n{}", error.message, error.detail.as_deref().unwrap_or_default()).to_lowercase();
             phrases.iter().any(|phrase| text.contains(phrase))

@@ -49,10 +49,20 @@ fn survey(data_dir: &Path) -> Vec<(PathBuf, Option<(u64, SystemTime)>)> {
 }
 
 impl Site<'_> {
+    /// Whether [`init`](Site::init) would do nothing.
+    pub fn is_initialised(&self, spec: &InitSpec, shared: &Installer) -> bool {
+        let resolved = shared.resolved(spec, self.engine.flavor, self.lock_file().as_deref());
+        self.receipt(spec).zip(resolved).is_some_and(|(receipt, resolved)| receipt.key == self.keys(spec, &resolved).0)
+    }
+
+    fn receipt(&self, spec: &InitSpec) -> Option<Receipt> {
+        let receipt = load_value::<Receipt>(&self.data_dir.join(RECEIPT), VERSION);
+        receipt.filter(|receipt| !spec.force && receipt.is_sound(&self.data_dir))
+    }
+
     pub fn init(&self, spec: &InitSpec, shared: &Installer) -> Result<Resolved, Failure> {
         let receipt_file = self.data_dir.join(RECEIPT);
-        let receipt =
-            load_value::<Receipt>(&receipt_file, VERSION).filter(|r| !spec.force && r.is_sound(&self.data_dir));
+        let receipt = self.receipt(spec);
         let resolved = shared.resolved(spec, self.engine.flavor, self.lock_file().as_deref());
         let keys = resolved.as_ref().map(|resolved| self.keys(spec, resolved));
         let both = receipt.zip(keys);

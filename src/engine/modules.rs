@@ -18,7 +18,7 @@ pub struct ModuleCall {
 }
 
 impl ModuleCall {
-    pub(super) fn is_remote(&self) -> bool {
+    pub fn is_remote(&self) -> bool {
         self.resolved.is_none() && !is_local(&self.source)
     }
 

@@ -49,7 +49,7 @@ impl Dag {
     }
 
     /// The node's needs, without those on a cycle with it.
-    pub(super) fn before(&self, node: usize) -> impl Iterator<Item = usize> {
+    pub fn before(&self, node: usize) -> impl Iterator<Item = usize> {
         self.neighbours(node, Outgoing).filter(move |other| self.component[*other] != self.component[node])
     }
 

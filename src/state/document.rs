@@ -17,6 +17,14 @@ pub struct Status {
     pub exists: bool,
     /// The number of managed instances.
     pub resources: usize,
+    empty: bool,
+}
+
+impl Status {
+    /// It has neither resources nor outputs.
+    pub fn is_empty(&self) -> bool {
+        self.empty
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -107,6 +115,7 @@ impl State {
         let status = Status {
             fingerprint: hash.digest(&content.to_string()),
             exists: !document.lineage.is_empty(),
+            empty: is_empty,
             resources: managed.map(|resource| resource.instances.len()).sum(),
         };
         State { status, outputs, resources }

@@ -20,7 +20,7 @@ impl State {
     /// The instances at an address such as `module.m["x"].data.t.n`, in index order. A module or resource without a
     /// key stands for all its instances.
     pub fn instances(&self, address: &str) -> Vec<Instance> {
-        let wanted = steps(address).unwrap_or_default();
+        let Some(wanted) = Pattern::parse(address) else { return Vec::new() };
         let mut found = Vec::new();
         for resource in &self.resources {
             let mut path = steps(&resource.module).unwrap_or_default();
@@ -28,16 +28,45 @@ impl State {
             path.push((&resource.kind, None));
             for instance in resource.instances.iter().filter(|instance| !instance.contains_key("deposed")) {
                 let own = [&path[..], &[(&resource.name, instance.get("index_key").cloned())]].concat();
-                let fits = |(want, have): (&Step, &Step)| want.0 == have.0 && (want.1.is_none() || want.1 == have.1);
-                if own.len() == wanted.len() && wanted.iter().zip(&own).all(fits) {
-                    let keys = own.into_iter().filter_map(|(_, key)| key);
-                    let order: Vec<_> = keys.map(|key| (key.as_u64(), key.as_str().map(str::to_owned))).collect();
-                    found.push((order, Instance::new(instance)));
-                }
+                found.extend(wanted.rank_steps(own).map(|rank| (rank, Instance::new(instance))));
             }
         }
         found.sort_by(|a, b| a.0.cmp(&b.0));
         found.into_iter().map(|(_, instance)| instance).collect()
+    }
+}
+
+/// An address that may leave keys out.
+pub struct Pattern<'a>(Vec<Step<'a>>);
+
+/// Sorts instances by their keys: numbers as numbers.
+pub type Rank = Vec<(Option<u64>, Option<String>)>;
+
+impl<'a> Pattern<'a> {
+    pub fn parse(address: &'a str) -> Option<Pattern<'a>> {
+        steps(address).filter(|steps| steps.len() >= 2).map(Pattern)
+    }
+
+    pub fn is_data(&self) -> bool {
+        self.0.len() % 2 == 1
+    }
+
+    /// What the root module must declare: the resource itself, or the call of the module that has it.
+    pub fn outermost(&self) -> String {
+        let length = if self.0[0].0 == "data" { 3 } else { 2 };
+        self.0.iter().take(length).map(|step| step.0).collect::<Vec<_>>().join(".")
+    }
+
+    /// `None` unless the instance at `address` is one of this pattern's.
+    pub fn rank(&self, address: &str) -> Option<Rank> {
+        self.rank_steps(steps(address)?)
+    }
+
+    fn rank_steps(&self, own: Vec<Step>) -> Option<Rank> {
+        let fits = |(want, have): (&Step, &Step)| want.0 == have.0 && (want.1.is_none() || want.1 == have.1);
+        let matches = own.len() == self.0.len() && self.0.iter().zip(&own).all(fits);
+        let keys = own.into_iter().filter_map(|(_, key)| key);
+        matches.then(|| keys.map(|key| (key.as_u64(), key.as_str().map(str::to_owned))).collect())
     }
 }
 

@@ -22,6 +22,15 @@ pub enum Flavor {
     Tofu,
 }
 
+impl Flavor {
+    pub fn program(self) -> &'static str {
+        match self {
+            Flavor::Terraform => "terraform",
+            Flavor::Tofu => "tofu",
+        }
+    }
+}
+
 /// A configuration file's name as its stem and its `.tf`, `.tofu`, `.tf.json` or `.tofu.json`.
 fn split_name(name: &str) -> Option<(&str, &'static str)> {
     let split = |suffix| Some((name.strip_suffix(suffix)?, suffix));
