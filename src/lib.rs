@@ -8,6 +8,8 @@ pub mod graph;
 
 pub mod lang;
 
+pub mod project;
+
 pub mod state;
 
 pub mod store;

@@ -1,0 +1,134 @@
+//! What a project consists of: its units, tasks, templates, hooks and renderers, from the Buildfile and from
+//! discovery. It does not know what a unit reads or what lies in a state.
+
+mod actions;
+mod buildfile;
+mod choice;
+mod discovery;
+mod expansion;
+mod ignores;
+mod load;
+mod scope;
+mod select;
+mod settings;
+mod unit;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+pub use actions::{CacheSettings, Hook, HookPoint, Renderer, Rule, Task, Template};
+pub use choice::{Basis, Choice, Chooser};
+pub use discovery::{Candidate, Outline, Verdict};
+pub use expansion::expand;
+pub use ignores::Ignores;
+pub use load::Loader;
+pub use scope::OutputReader;
+pub use select::{Selector, matcher};
+pub use settings::{BackendConfig, Retry, Settings};
+pub use unit::{Env, Input, Unit, UnitId};
+
+use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::lang::Value;
+use crate::store::{Digest, Trace};
+
+pub const BUILDFILE: &str = "Buildfile";
+
+pub struct Project {
+    /// Sorted by id.
+    pub units: Vec<Unit>,
+    pub tasks: Vec<Task>,
+    pub templates: Vec<Template>,
+    pub renderers: Vec<Renderer>,
+    pub hooks: Vec<Hook>,
+    pub rules: Vec<Rule>,
+    /// A rule's name, with the severity that the Buildfile gives it and where.
+    pub severities: BTreeMap<String, (String, Place)>,
+    pub cache: CacheSettings,
+    pub locals: BTreeMap<String, Value>,
+    pub envs: Vec<String>,
+    /// Every directory of configuration, sorted by path.
+    pub candidates: Vec<Candidate>,
+    /// Every directory that discovery entered: a new stack can only appear in one of them.
+    pub walked: Vec<ProjectPath>,
+    pub notices: Vec<Diagnostic>,
+    /// The Buildfiles, and all that their expressions read.
+    pub trace: Trace,
+    /// Changes whenever anything above may have.
+    pub digest: Digest,
+    by_stack: HashMap<String, Vec<usize>>,
+}
+
+/// The nearest directory with a Buildfile, else the git work tree, else `start`.
+pub fn find_root(start: &Path) -> PathBuf {
+    let buildfile = start.ancestors().find(|dir| dir.join(BUILDFILE).is_file());
+    buildfile.or_else(|| start.ancestors().find(|dir| dir.join(".git").exists())).unwrap_or(start).to_owned()
+}
+
+impl Project {
+    pub fn position(&self, id: &str) -> Option<usize> {
+        self.units.binary_search_by(|unit| unit.id.as_str().cmp(id)).ok()
+    }
+
+    /// The units of the stack with this name, or else of the stacks in this directory.
+    fn of_stack(&self, name: &str) -> Vec<usize> {
+        self.by_stack.get(name).cloned().unwrap_or_else(|| {
+            let dir = ProjectPath::new(name);
+            (0..self.units.len()).filter(|&index| self.units[index].dir == dir).collect()
+        })
+    }
+
+    /// The unit that `name` means to a reader in `env`: a unit's id, or a stack in the same env or in none.
+    pub fn resolve(&self, name: &str, env: Option<&Env>) -> Result<usize> {
+        if let Some(index) = self.position(name) {
+            return Ok(index);
+        }
+        let all = self.of_stack(name);
+        let near: Vec<usize> = all.iter().copied().filter(|&index| self.units[index].serves(env)).collect();
+        match (near.as_slice(), all.first()) {
+            ([only], _) => Ok(*only),
+            (_, None) => Err(self.no_such_stack(name)),
+            (_, Some(&first)) => Err(Diagnostic::new(match env {
+                Some(env) if near.is_empty() => format!("stack `{name}` has no env `{}`", env.name),
+                _ => format!("`{name}` names several units"),
+            })
+            .hint(format!("name one unit in full, such as `{}`", self.units[first].id))),
+        }
+    }
+
+    /// The units that an entry of `after` puts before `unit`.
+    pub fn before(&self, unit: &Unit, entry: &str) -> Result<Vec<usize>> {
+        let mut found = match self.position(entry) {
+            Some(index) => vec![index],
+            None => {
+                let mut all = self.of_stack(entry);
+                if all.is_empty() {
+                    let selector = Selector::new(entry, &ProjectPath::root())?;
+                    all.extend((0..self.units.len()).filter(|&index| selector.matches(&self.units[index])));
+                }
+                if all.is_empty() {
+                    return Err(self.no_such_stack(entry));
+                }
+                all.retain(|&index| unit.env.is_none() || self.units[index].serves(unit.env.as_deref()));
+                all
+            }
+        };
+        found.retain(|&index| self.units[index].id != unit.id);
+        Ok(found)
+    }
+
+    fn no_such_stack(&self, name: &str) -> Diagnostic {
+        Diagnostic::new(format!("there is no stack `{name}`"))
+            .hint("`tfgraph list` shows the units")
+            .suggest(name, self.units.iter().flat_map(|unit| [unit.stack.as_str(), unit.id.as_str()]))
+    }
+
+    /// The name that a file renders to, and its external renderer unless it is a `.j2` file.
+    pub fn rendering<'a>(&self, name: &'a str) -> Option<(&'a str, Option<&Renderer>)> {
+        rendering(&self.renderers, name)
+    }
+}
+
+fn rendering<'a, 'r>(renderers: &'r [Renderer], name: &'a str) -> Option<(&'a str, Option<&'r Renderer>)> {
+    let external = renderers.iter().find_map(|renderer| Some((name.strip_suffix(&renderer.suffix)?, Some(renderer))));
+    external.or_else(|| Some((name.strip_suffix(".j2")?, None)))
+}

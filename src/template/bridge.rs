@@ -1,0 +1,160 @@
+//! Values on their way between the evaluator and minijinja.
+//!
+//! minijinja has no unknown, and would happily compare or count one. So a render is marked as waiting at the moment
+//! at which it *reaches* an unknown, and goes on with a stand-in only to find its other reads.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind};
+use minijinja::{Error, ErrorKind, State, Value as Jinja};
+
+use super::jinja::{RUN, failure};
+use super::{Query, Root};
+use crate::lang::Value;
+
+/// How the stand-in prints.
+pub const PENDING: &str = "\u{fffc}pending\u{fffc}";
+
+const DEEPEST: usize = 100;
+
+pub fn to_jinja(value: &Value) -> Jinja {
+    if value.is_unknown() {
+        RUN.with(|run| run.waiting.set(true));
+        return Jinja::from_object(Pending);
+    }
+    if let Some(text) = value.as_str() {
+        return Jinja::from(text);
+    }
+    if let Some(flag) = value.as_bool() {
+        return Jinja::from(flag);
+    }
+    if let Some(number) = value.to_text() {
+        let float = || number.parse().ok().filter(|float: &f64| float.to_string() == number).map(Jinja::from);
+        let exact = || Jinja::from_object(Exact(value.clone()));
+        let whole = number.parse::<i64>().map(Jinja::from).or_else(|_| number.parse::<i128>().map(Jinja::from));
+        return whole.ok().or_else(float).unwrap_or_else(exact);
+    }
+    match (value.items(), value.fields()) {
+        (Some(items), _) => Jinja::from_object(Items(items)),
+        (_, Some(fields)) => Jinja::from_object(Fields(fields)),
+        _ => Jinja::from(()),
+    }
+}
+
+pub fn from_jinja(value: &Jinja) -> Result<Value, Error> {
+    convert(value, 0)
+}
+
+fn convert(value: &Jinja, depth: usize) -> Result<Value, Error> {
+    if depth > DEEPEST {
+        return Err(failure(format!("a value is nested more than {DEEPEST} levels deep")));
+    }
+    if let Some(Exact(number)) = value.downcast_object_ref() {
+        return Ok(number.clone());
+    }
+    if value.downcast_object_ref::<Pending>().is_some() || value.as_str().is_some_and(|text| text.contains(PENDING)) {
+        return Ok(Value::unknown());
+    }
+    RUN.with(|run| run.spend(value.as_str().map_or(1, str::len)))?;
+    Ok(match value.kind() {
+        ValueKind::None => Value::null(),
+        ValueKind::Bool => Value::bool(value.is_true()),
+        ValueKind::String => Value::string(value.to_string()),
+        ValueKind::Number => {
+            let number = serde_json::from_str(&value.to_string());
+            Value::from_json(&number.map_err(|_| failure(format!("{value} is no finite number")))?)
+        }
+        ValueKind::Seq | ValueKind::Iterable => {
+            Value::tuple(value.try_iter()?.map(|item| convert(&item, depth + 1)).collect::<Result<_, _>>()?)
+        }
+        ValueKind::Map => {
+            let field = |key: Jinja| Ok((key.to_string(), convert(&value.get_item(&key)?, depth + 1)?));
+            Value::object(value.try_iter()?.map(field).collect::<Result<_, Error>>()?)
+        }
+        ValueKind::Undefined => return Err(ErrorKind::UndefinedError.into()),
+        _ => return Err(failure("this is a function or a macro, not a value")),
+    })
+}
+
+/// A number that no `f64` holds.
+#[derive(Debug)]
+struct Exact(Value);
+
+impl Object for Exact {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.to_text().unwrap_or_default())
+    }
+}
+
+#[derive(Debug)]
+struct Items(Vec<Value>);
+
+impl Object for Items {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Seq
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
+        self.0.get(key.as_usize()?).map(to_jinja)
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Seq(self.0.len())
+    }
+}
+
+#[derive(Debug)]
+struct Fields(BTreeMap<String, Value>);
+
+impl Object for Fields {
+    fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
+        self.0.get(key.as_str()?).map(to_jinja)
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Values(self.0.keys().map(|key| Jinja::from(key.as_str())).collect())
+    }
+}
+
+/// `env`, `self`, `local` or `var`: each attribute is a read of its own.
+#[derive(Debug)]
+pub struct Names(pub Root);
+
+impl Object for Names {
+    fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
+        RUN.with(|run| run.look_up(Query::Attribute(self.0, key.as_str()?.to_owned()))).as_ref().map(to_jinja)
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        let fields = RUN.with(|run| run.look_up(Query::Whole(self.0))).and_then(|whole| whole.fields());
+        Enumerator::Values(fields.unwrap_or_default().into_keys().map(Jinja::from).collect())
+    }
+}
+
+/// Has every attribute and one item, so that a loop's body runs once.
+#[derive(Debug)]
+struct Pending;
+
+impl Object for Pending {
+    fn get_value(self: &Arc<Self>, _: &Jinja) -> Option<Jinja> {
+        Some(Jinja::from_object(Pending))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Values(vec![Jinja::from_object(Pending)])
+    }
+
+    fn call_method(self: &Arc<Self>, _: &mut State, _: &str, _: &[Jinja]) -> Result<Jinja, Error> {
+        Ok(Jinja::from_object(Pending))
+    }
+
+    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(PENDING)
+    }
+}
