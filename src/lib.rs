@@ -1,6 +1,12 @@
 //! `make` for Terraform and OpenTofu repositories.
 
+pub mod analysis;
+
 pub mod base;
+
+pub mod build;
+
+pub mod cli;
 
 pub mod engine;
 
@@ -9,6 +15,8 @@ pub mod graph;
 pub mod lang;
 
 pub mod project;
+
+pub mod report;
 
 pub mod state;
 

@@ -1,0 +1,178 @@
+//! What each unit, task and template reads, and the graph that follows from it. It starts no engine and reads no
+//! state.
+//!
+//! One walk over a unit ([`Scene::analyze`]) yields its [`Summary`], which is remembered for as long as all that it
+//! read stays the same, and its [`Detail`], which holds values and is never stored. The key, `explain`, `--since`,
+//! the mirror and `watch` all read the result of that walk, so they cannot disagree.
+
+mod arguments;
+mod backend;
+mod data;
+mod edges;
+mod environment;
+mod generated;
+mod graph;
+mod jobs;
+mod part;
+mod reader;
+mod selection;
+mod since;
+mod summary;
+mod unit;
+mod variables;
+mod view;
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+pub use arguments::VarFlag;
+pub use backend::{Storage, flatten};
+pub use edges::{Edge, Link, Via};
+pub use graph::{Graph, Node};
+pub use jobs::{Job, command_files};
+pub use part::{Part, Parts};
+pub use reader::{Unknowns, Upstream};
+pub use selection::{Request, Selection};
+pub use summary::{Content, Detail, Fault, Remote, Summary, Use};
+pub use unit::{Analysis, Examined, LOCK_FILE};
+pub use variables::Origin;
+
+use self::generated::Generated;
+use crate::base::Result;
+use crate::engine::Cancel;
+use crate::lang::{Flavor, Parser};
+use crate::project::{Choice, Chooser, Loader, Outline, Project, Unit};
+use crate::store::{Cache, CacheMode, Digest, Files, HashKey, Memo, SharedConfig, Traced, Workdir};
+use crate::template::Rendered;
+
+const CACHE_MB: u64 = 1024;
+
+/// What the command line adds to a project.
+#[derive(Clone)]
+pub struct Options {
+    pub engine: Option<String>,
+    pub variables: Vec<VarFlag>,
+    pub cache_mode: CacheMode,
+}
+
+/// The caches of one checkout. It outlives a build, which keeps `watch` warm.
+pub struct Analyzer {
+    pub workdir: Workdir,
+    pub hash: HashKey,
+    pub parser: Parser,
+    pub cancel: Cancel,
+    options: Options,
+    ambient: Vec<(String, String)>,
+    files: Files,
+    outlines: Memo<Outline>,
+    summaries: Memo<Summary>,
+    /// Opened on first use: a build that analyses nothing renders nothing.
+    renders: OnceLock<Memo<Rendered>>,
+}
+
+impl Analyzer {
+    pub fn open(root: &Path, options: Options, cancel: Cancel) -> Result<Analyzer> {
+        let workdir = Workdir::open(root)?;
+        let file = |name: &str| Some(workdir.path().join("memo").join(name));
+        let (files, (outlines, summaries)) = rayon::join(
+            || Files::open(root, file("files")),
+            || (Memo::open(file("outlines")), Memo::open(file("summaries"))),
+        );
+        Ok(Analyzer {
+            hash: workdir.hash_key()?,
+            parser: Parser::default(),
+            ambient: environment::ambient(),
+            renders: OnceLock::new(),
+            cancel,
+            options,
+            files,
+            outlines,
+            summaries,
+            workdir,
+        })
+    }
+
+    /// The files as they are now.
+    pub fn look(&self) -> Files {
+        self.files.fresh()
+    }
+
+    pub fn save(&self) {
+        rayon::join(
+            || self.files.save(),
+            || {
+                self.outlines.save();
+                self.summaries.save();
+                self.renders.get().inspect(|renders| renders.save());
+            },
+        );
+    }
+
+    fn renders(&self) -> &Memo<Rendered> {
+        self.renders.get_or_init(|| Memo::open(Some(self.workdir.path().join("memo/renders"))))
+    }
+}
+
+/// A loaded project, ready to have its nodes analysed.
+pub struct Scene<'a> {
+    pub analyzer: &'a Analyzer,
+    pub project: Project,
+    pub cache: Cache,
+    chooser: Chooser,
+    generated: Generated,
+    /// Stands for all that an analysis depends on and does not record itself.
+    key: Digest,
+    /// The files are another commit's: nothing is remembered and no program runs.
+    past: bool,
+}
+
+impl<'a> Scene<'a> {
+    pub fn load(analyzer: &'a Analyzer, files: &Files) -> Result<Scene<'a>> {
+        Scene::at(analyzer, files, false)
+    }
+
+    fn at(analyzer: &'a Analyzer, files: &Files, past: bool) -> Result<Scene<'a>> {
+        let Analyzer { hash, parser, outlines, options, .. } = analyzer;
+        let project = Loader { files, hash, parser, outlines, remember: !past }.load()?;
+        let url = std::env::var("TFGRAPH_CACHE_URL").ok().or(project.cache.url.clone()).filter(|url| !url.is_empty());
+        let shared = url.filter(|_| !past).map(|url| SharedConfig { url, mode: options.cache_mode });
+        let cap = project.cache.max_size_mb.unwrap_or(CACHE_MB).saturating_mul(1 << 20);
+        Ok(Scene {
+            cache: Cache::open(analyzer.workdir.path().join("cache"), cap, shared)?,
+            chooser: Chooser::new(options.engine.clone()),
+            generated: Generated::of(&project),
+            key: hash.digest(&(project.digest, &analyzer.ambient, &options.variables)),
+            analyzer,
+            project,
+            past,
+        })
+    }
+
+    pub fn engine(&self, unit: &Unit) -> Choice {
+        self.chooser.choose(&self.project, unit)
+    }
+
+    /// The unit's summary, remembered if nothing that it read has changed. Without `upstream`, all that it reads of
+    /// other units is unknown.
+    pub fn summary(
+        &self,
+        index: usize,
+        files: &Files,
+        flavor: Flavor,
+        upstream: Option<&dyn Upstream>,
+    ) -> Arc<Traced<Summary>> {
+        let Analyzer { hash, summaries, .. } = self.analyzer;
+        let name = format!("{}{}", self.project.units[index].id, if upstream.is_some() { "\0bound" } else { "" });
+        let key = Digest::of_value(&(self.key, flavor));
+        let upstream = upstream.unwrap_or(&Unknowns);
+        let holds = |known: &Arc<Traced<Summary>>| known.value.uses.iter().all(|used| used.holds(upstream, hash));
+        summaries.get(&name, key, files, hash).filter(holds).unwrap_or_else(|| {
+            let summary = self.analyze(index, files, flavor, upstream, |_| ()).0.summary;
+            // An error may have a passing cause, such as a renderer that is not installed yet.
+            if !self.past && summary.value.errors.is_empty() {
+                summaries.put(&name, key, summary.clone());
+            }
+            summary
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! The named parts of a plan's key. Each has a keyed digest, so none gives a secret away.
+//!
+//! | Part | Counts | Does not count |
+//! |---|---|---|
+//! | `Config` | the tokens of each rendered configuration file | comments, layout, backend credentials |
+//! | `File`, `Listing` | the bytes and run bit of what the code reads, and of other files beside it | see `data` |
+//! | `Variable` | the winning value of a declared variable | overridden, undeclared and ephemeral values |
+//! | `Upstream`, `UpstreamState`, `External` | what is used of other states | the rest of them, and their code |
+//! | `Address`, `State` | where the state lies, and its fingerprint | its serial |
+//! | `Engine`, `LockFile`, `Floating`, `Arguments` | the tools | |
+//! | `Environment` | what selects where a provider acts | credentials |
+//! | `Place` | the checkout's path, if the code can see it | |
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::ProjectPath;
+use crate::store::Digest;
+
+pub type Parts = BTreeMap<Part, Digest>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Part {
+    Config(ProjectPath),
+    File(ProjectPath),
+    Listing(ProjectPath),
+    /// `network@dev.vpc_id`
+    Upstream(String),
+    Variable(String),
+    UpstreamState(String),
+    External(String),
+    Address,
+    State,
+    Engine,
+    LockFile,
+    Floating(String),
+    Arguments,
+    Environment(String),
+    Place,
+    Command,
+}
+
+impl Part {
+    pub fn group(&self) -> &'static str {
+        match self {
+            Part::Config(_) => "configuration",
+            Part::File(_) | Part::Listing(_) => "data files",
+            Part::Variable(_) => "variables",
+            Part::Upstream(_) | Part::UpstreamState(_) | Part::External(_) => "upstream",
+            Part::Address | Part::State => "state",
+            Part::Engine | Part::LockFile | Part::Floating(_) | Part::Arguments | Part::Command => "tools",
+            Part::Environment(_) => "environment",
+            Part::Place => "place",
+        }
+    }
+
+    /// One sentence for each part that differs.
+    pub fn differences(before: &Parts, now: &Parts) -> Vec<String> {
+        let changed = now.iter().filter_map(|(part, digest)| match before.get(part) {
+            Some(old) if old == digest => None,
+            Some(_) => Some((part, "changed")),
+            None => Some((part, "is new")),
+        });
+        let gone = before.keys().filter(|part| !now.contains_key(part)).map(|part| (part, "is gone"));
+        let mut all: Vec<_> = changed.chain(gone).collect();
+        all.sort();
+        all.into_iter().map(|(part, verb)| format!("{part} {verb}")).collect()
+    }
+}
+
+impl fmt::Display for Part {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Part::Config(path) | Part::File(path) => path.fmt(f),
+            Part::Listing(glob) => write!(f, "the listing of {glob}"),
+            Part::Upstream(name) | Part::Floating(name) => f.write_str(name),
+            Part::Variable(name) => write!(f, "var.{name}"),
+            Part::UpstreamState(name) => write!(f, "the state of {name}"),
+            Part::External(address) => write!(f, "the remote state {address}"),
+            Part::Address => f.write_str("the state's address"),
+            Part::State => f.write_str("the state"),
+            Part::Engine => f.write_str("the engine"),
+            Part::LockFile => f.write_str("the lock file"),
+            Part::Arguments => f.write_str("the plan's argument list"),
+            Part::Environment(name) => write!(f, "${name}"),
+            Part::Place => f.write_str("the checkout's path"),
+            Part::Command => f.write_str("the command"),
+        }
+    }
+}

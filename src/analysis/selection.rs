@@ -1,0 +1,160 @@
+//! Turns a command line's selectors into nodes.
+
+use std::collections::BTreeSet;
+
+use super::since::affected;
+use super::{Graph, Node, VarFlag};
+use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::lang::{parse_variable_flag, read_variable_file};
+use crate::project::Selector;
+
+#[derive(Clone)]
+pub struct Request {
+    pub selectors: Vec<String>,
+    pub exclude: Vec<String>,
+    pub envs: Vec<String>,
+    /// Where paths start.
+    pub from: ProjectPath,
+    pub since: Option<String>,
+    pub dependents: bool,
+    pub dependencies: bool,
+}
+
+pub struct Selection {
+    pub nodes: BTreeSet<usize>,
+    pub notices: Vec<Diagnostic>,
+}
+
+impl Graph<'_> {
+    pub fn select(&self, request: &Request) -> Result<Selection> {
+        self.check_not_empty()?;
+        let project = self.project();
+        if let Some(env) = request.envs.iter().find(|env| !project.envs.contains(env)) {
+            let unknown = Diagnostic::new(format!("there is no env `{env}`"));
+            return Err(unknown.hint("a Buildfile's `env` blocks declare them").suggest(env, &project.envs));
+        }
+        let parse = |texts: &[String]| -> Result<Vec<Selector>> {
+            let selectors = texts.iter().map(|text| Selector::new(text, &request.from)).collect::<Result<Vec<_>>>()?;
+            match selectors.iter().find(|selector| !self.nodes().any(|node| self.matches(selector, node))) {
+                Some(selector) => Err(selector.matches_nothing(&project.units)),
+                None => Ok(selectors),
+            }
+        };
+        let (selectors, exclude) = (parse(&request.selectors)?, parse(&request.exclude)?);
+        let allowed = |&node: &usize| {
+            let named = |unit| selectors.iter().any(|selector| selector.names(unit));
+            !matches!(self.node(node), Node::Unit(unit) if unit.settings.manual && !named(unit))
+                && !exclude.iter().any(|selector| self.matches(selector, node))
+        };
+        let in_env = |&node: &usize| {
+            request.envs.is_empty() || self.node(node).env().is_none_or(|env| request.envs.contains(&env.name))
+        };
+        let asked = |&node: &usize| match self.node(node) {
+            _ if !selectors.is_empty() => selectors.iter().any(|selector| self.matches(selector, node)),
+            _ if request.from.is_root() => true,
+            Node::Unit(unit) => unit.dir.under(&request.from).is_some(),
+            _ => false,
+        };
+        let mut nodes: BTreeSet<usize> = self.nodes().filter(asked).filter(in_env).collect();
+        if nodes.is_empty() {
+            return Err(self.nothing_selected(request));
+        }
+        if request.dependents {
+            nodes = self.dag.with_dependents(&nodes).into_iter().filter(in_env).collect();
+        }
+        let mut notices = project.notices.clone();
+        if let Some(reference) = &request.since {
+            let affected = affected(self, reference, &mut notices)?;
+            nodes.retain(|node| affected.contains(node));
+        }
+        nodes.retain(allowed);
+        // What an excluded node needs stays out, and the files that a selected one reads are always made.
+        let mut open: Vec<usize> = nodes.iter().copied().collect();
+        while let Some(node) = open.pop() {
+            let needs = self.needs(node).into_iter().filter(|&need| request.dependencies || !self.is_unit(need));
+            open.extend(needs.filter(allowed).filter(|&need| nodes.insert(need)));
+        }
+        self.check_variable_flags(&nodes)?;
+        Ok(Selection { nodes, notices })
+    }
+
+    /// The one unit that a command such as `show` is about.
+    pub fn one_unit(&self, request: &Request) -> Result<usize> {
+        let text = request.selectors.first().map_or(".", String::as_str);
+        let selection = self.select(&Request { dependents: false, dependencies: false, ..request.clone() })?;
+        let (selector, units) = (Selector::new(text, &request.from)?, &self.project().units);
+        let mut found: Vec<usize> = selection.nodes.into_iter().filter(|&node| self.is_unit(node)).collect();
+        if found.iter().any(|&unit| selector.names(&units[unit])) {
+            found.retain(|&unit| selector.names(&units[unit]));
+        }
+        match found[..] {
+            [only] => Ok(only),
+            [] => Err(selector.matches_nothing(units)),
+            _ => {
+                let some: Vec<&str> = found.iter().take(5).map(|&unit| self.id(unit)).collect();
+                Err(Diagnostic::new(format!("`{text}` matches {} units, and this command takes one", found.len()))
+                    .hint(format!("name it in full or add `--env`; among them are {}", some.join(", "))))
+            }
+        }
+    }
+
+    fn matches(&self, selector: &Selector, node: usize) -> bool {
+        match self.node(node) {
+            Node::Unit(unit) => selector.matches(unit),
+            Node::Task(task) => {
+                selector.is_id(&task.id) || task.outputs.iter().any(|output| selector.matches_named(&task.id, output))
+            }
+            Node::Template(template) => selector.matches_named(&template.id, &template.output),
+        }
+    }
+
+    fn check_not_empty(&self) -> Result<()> {
+        if !self.nodes().is_empty() {
+            return Ok(());
+        }
+        let project = self.project();
+        let candidates = project.candidates.iter().map(|it| format!("{} is none: {}", it.dir, it.verdict));
+        let lines: Vec<String> = candidates.take(20).chain(project.notices.iter().map(ToString::to_string)).collect();
+        let hint = match project.candidates.first() {
+            Some(first) => format!("name them in a Buildfile: `project {{ stacks = [\"{}\"] }}`", first.dir),
+            None => "run tfgraph in a repository with `.tf` files, or start one with `tfgraph new`".into(),
+        };
+        let root = crate::store::Tree::root(&self.files).display();
+        Err(Diagnostic::new(format!("there is no stack, template or task in {root}"))
+            .detail(lines.join("\n"))
+            .hint(hint))
+    }
+
+    fn nothing_selected(&self, request: &Request) -> Diagnostic {
+        match request.selectors.is_empty() && !request.from.is_root() {
+            true => Diagnostic::new(format!("there is no unit under {}", request.from))
+                .hint("run tfgraph from the project's root, or name a unit; `tfgraph list` there shows them"),
+            false => Diagnostic::new(format!("no selected unit is in the env {}", request.envs.join(" or "))),
+        }
+    }
+
+    /// Terraform only prints an error for some of these, and then plans with the defaults.
+    fn check_variable_flags(&self, nodes: &BTreeSet<usize>) -> Result<()> {
+        let analyzer = self.scene.analyzer;
+        let summaries = || nodes.iter().filter(|&&node| self.is_unit(node)).map(|&unit| self.summary(unit));
+        for flag in &analyzer.options.variables {
+            let name = match flag {
+                VarFlag::Value(text) => parse_variable_flag(text)?.name,
+                VarFlag::File(path) => {
+                    if self.scene.generated.maker(path).is_none() {
+                        read_variable_file(&self.files, &analyzer.parser, path)?;
+                    }
+                    continue;
+                }
+            };
+            if summaries().next().is_some()
+                && !summaries().any(|summary| summary.partial || summary.variables.contains(&name))
+            {
+                return Err(Diagnostic::new(format!("no selected unit declares the variable `{name}`"))
+                    .hint("declare it, or leave the `-var` out")
+                    .suggest(&name, summaries().flat_map(|summary| &summary.variables)));
+            }
+        }
+        Ok(())
+    }
+}

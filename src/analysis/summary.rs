@@ -1,0 +1,143 @@
+//! The two results of analysing a unit.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::backend::Storage;
+use super::{Parts, Upstream};
+use crate::base::{Diagnostic, Mask, Place, ProjectPath};
+use crate::engine::ModuleCall;
+use crate::lang::{Binding, Value};
+use crate::state::{Backend, Located};
+use crate::store::{Digest, HashKey, Traced};
+use crate::template::{Rendered, Wanted};
+
+/// Holds no secret, so it is stored.
+#[derive(Serialize, Deserialize)]
+pub struct Summary {
+    /// The parts of the key that need neither the engine nor a state.
+    pub parts: Parts,
+    pub digest: Digest,
+    /// Of the configuration alone, unkeyed: the same in any clone.
+    pub configuration: Digest,
+    /// Stands for how it uses other units, where their values being unknown hides that from `parts`.
+    pub wiring: Digest,
+    /// Why it cannot be prepared at all.
+    pub errors: Vec<Diagnostic>,
+    /// Why its plan is sure to fail.
+    pub faults: Vec<Fault>,
+    /// Why its plan cannot be kept.
+    pub uncached: Option<Diagnostic>,
+    pub notes: Vec<String>,
+    /// A template or its `inputs` need a value that is not known yet.
+    pub waiting: bool,
+    /// Some of its configuration could not be read, so what it declares may be more than what is listed here.
+    pub partial: bool,
+    pub mirrored: bool,
+    /// Without its secrets.
+    pub backend: Backend,
+    pub backend_has_secrets: bool,
+    pub encrypted: bool,
+    pub workspace: Option<String>,
+    pub located: Located,
+    pub uses: Vec<Use>,
+    pub remotes: Vec<Remote>,
+    /// The outputs of tasks and templates that it reads.
+    pub generated: BTreeSet<ProjectPath>,
+    pub variables: Vec<String>,
+    pub outputs: Vec<String>,
+    /// The root module's resources and calls, as `aws_vpc.main`, `data.aws_ami.base` and `module.net`.
+    pub declared: Vec<String>,
+    pub modules: Vec<ProjectPath>,
+    pub templates: Vec<ProjectPath>,
+    pub data_sources: Vec<String>,
+    pub providers: BTreeMap<String, BTreeSet<String>>,
+    pub calls: Vec<ModuleCall>,
+    /// It downloads modules, or needs a provider that no lock file pins.
+    pub floats: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Fault {
+    /// The name of the rule in `check`.
+    pub rule: String,
+    pub diagnostic: Diagnostic,
+}
+
+/// A read of another unit, by `inputs` or by a template.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Use {
+    pub unit: usize,
+    pub wanted: Wanted,
+    pub place: Place,
+    pub by_template: bool,
+    pub known: bool,
+    pub(super) answer: Option<Digest>,
+}
+
+impl Use {
+    pub(super) fn holds(&self, upstream: &dyn Upstream, hash: &HashKey) -> bool {
+        upstream.read(self.unit, &self.wanted).ok().map(|value| hash.digest(&value.canonical())) == self.answer
+    }
+}
+
+/// One instance of a `terraform_remote_state` or `tfe_outputs`.
+#[derive(Serialize, Deserialize)]
+pub struct Remote {
+    pub address: String,
+    /// Without its secrets.
+    pub backend: Backend,
+    pub has_secrets: bool,
+    pub located: Located,
+    /// `None` if it may use any.
+    pub outputs: Option<BTreeSet<String>>,
+    pub workspace: Option<String>,
+    pub place: Place,
+}
+
+#[derive(Clone)]
+pub enum Content {
+    /// The bytes of this file, which is not the same path for an overlay.
+    Copy(ProjectPath),
+    Rendered(Arc<Traced<Rendered>>),
+}
+
+/// Holds values, secrets among them, so it is never stored.
+pub struct Detail {
+    /// All that the engine may read, at the paths where it looks.
+    pub files: BTreeMap<ProjectPath, Content>,
+    /// Module directories that are reached through a symlink: as written, and resolved.
+    pub links: Vec<(ProjectPath, ProjectPath)>,
+    /// Globs.
+    pub products: Vec<ProjectPath>,
+    pub bindings: BTreeMap<String, Binding>,
+    /// The values that the engine would not find by itself.
+    pub passed: BTreeMap<String, Value>,
+    pub ephemeral: BTreeSet<String>,
+    pub storage: Storage,
+    /// In the order of [`Summary::remotes`].
+    pub remotes: Vec<Storage>,
+    /// `plan_args` and `TF_CLI_ARGS*`, without their variables.
+    pub plan_args: Vec<String>,
+    pub cli_args: Vec<(String, String)>,
+    /// Whether the code can see the checkout's path.
+    pub uses_place: Option<Place>,
+    pub mask: Mask,
+}
+
+impl Detail {
+    /// The user's own file and line behind a place in a rendered or overlaid file.
+    pub fn origin(&self, place: Place) -> Place {
+        origin(self.files.get(&place.file), place)
+    }
+}
+
+pub(super) fn origin(content: Option<&Content>, place: Place) -> Place {
+    match content {
+        Some(Content::Rendered(rendered)) => rendered.value.origin(place.line).unwrap_or(place),
+        Some(Content::Copy(source)) => Place { file: source.clone(), ..place },
+        None => place,
+    }
+}

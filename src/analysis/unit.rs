@@ -1,0 +1,465 @@
+//! The one walk over a unit: render, bind variables, evaluate, and list every input.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::arguments::Arguments;
+use super::backend::{Storage, workspace};
+use super::data::Collector;
+use super::reader::Reader;
+use super::variables::{Origin, Sources};
+use super::view::{View, is_engine_file};
+use super::{Content, Detail, Fault, Part, Parts, Scene, Summary, Upstream, environment};
+use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::engine::{ModuleCall, lock_file_flavor};
+use crate::lang::{Assignment, Binding, Deployment, Expr, File, Flavor, Given, Module, Survey, Value, bind_variables};
+use crate::project::{Input, Unit};
+use crate::state::Located;
+use crate::store::{Digest, Files, Kind, Traced, Tracker, Tree};
+use crate::template::Wanted;
+
+/// Variables that rendered files declare can be read by other templates, this many times over.
+const MOST_ROUNDS: usize = 5;
+
+pub struct Analysis {
+    pub summary: Arc<Traced<Summary>>,
+    pub detail: Detail,
+}
+
+/// A unit at the moment at which all of it is evaluated.
+pub struct Examined<'a> {
+    pub unit: &'a Unit,
+    pub deployment: &'a Deployment<'a>,
+    pub survey: &'a Survey,
+    /// Lowest precedence first.
+    pub assignments: &'a [(Origin, Assignment)],
+    pub summary: &'a Summary,
+    pub detail: &'a Detail,
+    /// The files as the engine sees them.
+    pub tree: &'a dyn Tree,
+}
+
+/// The root module with its variables.
+struct Root {
+    module: Arc<Module>,
+    assignments: Vec<(Origin, Assignment)>,
+    bindings: BTreeMap<String, Binding>,
+}
+
+struct Walk<'a> {
+    view: &'a View<'a>,
+    flavor: Flavor,
+    errors: RefCell<Vec<Diagnostic>>,
+}
+
+impl Scene<'_> {
+    /// Analyses a unit anew. `examine` gets to see it whole.
+    pub fn analyze<T>(
+        &self,
+        index: usize,
+        files: &Files,
+        flavor: Flavor,
+        upstream: &dyn Upstream,
+        examine: impl FnOnce(&Examined) -> T,
+    ) -> (Analysis, T) {
+        let unit = &self.project.units[index];
+        let disk = Tracker::new(files, &self.analyzer.hash);
+        let reader = Reader::new(self, &disk, unit.id.as_str(), (Some(unit), unit.env.as_deref()), upstream);
+        let mut view = View::new(self, unit, &reader);
+        let errors = RefCell::new(unit.fault.iter().cloned().chain(view.lay().err()).collect());
+        let (summary, detail, result) = Walk { view: &view, flavor, errors }.run(examine);
+        (Analysis { summary: Arc::new(Traced { value: summary, trace: disk.trace() }), detail }, result)
+    }
+}
+
+impl Walk<'_> {
+    /// Broken code is normal input: the walk goes on, so that the unit keeps the edges that can be found.
+    fn or_note<T: Default>(&self, result: Result<T>) -> T {
+        result.unwrap_or_else(|error| {
+            self.errors.borrow_mut().push(error);
+            T::default()
+        })
+    }
+
+    fn run<T>(&self, examine: impl FnOnce(&Examined) -> T) -> (Summary, Detail, T) {
+        let View { scene, unit, reader, .. } = *self.view;
+        let (view, analyzer, settings) = (self.view, scene.analyzer, &unit.settings);
+        let hash = &analyzer.hash;
+
+        let arguments = self.or_note(Arguments::of(unit, &analyzer.ambient, view));
+        let (inputs, inputs_wiring) = self.inputs();
+        let flags: Vec<_> = arguments.variables.iter().chain(&analyzer.options.variables).collect();
+        view.withhold.set(true);
+        let sources = self.or_note(Sources::gather(view, inputs.as_deref().unwrap_or_default(), &flags));
+        let root = self.root(&sources);
+        let (workspace, workspace_note) = workspace(view);
+        let values = root.bindings.iter().map(|(name, binding)| (name.clone(), binding.value.clone())).collect();
+        let current = Value::string(workspace.as_deref().unwrap_or("default"));
+        let deployment = Deployment::new(view, &analyzer.parser, self.flavor, root.module.clone(), values, current);
+        let survey = deployment.survey();
+        let modules = deployment.modules();
+
+        let storage =
+            self.or_note(Storage::of_unit(view, survey.backend.as_ref(), workspace, &arguments.backend_config));
+        let backend = storage.backend();
+        let (remotes, remote_storage): (Vec<_>, Vec<_>) =
+            survey.remote_states.iter().map(|read| Storage::of_remote(view, read)).unzip();
+        for storage in remote_storage.iter().chain([&storage]) {
+            storage.backend().secrets().iter().for_each(|secret| reader.mask.add(secret));
+        }
+        let mut located = storage.locate(view);
+
+        let mut accounted: BTreeSet<_> = sources.files.iter().chain(&storage.files).cloned().collect();
+        if let Located::At(address) = &located
+            && let Some(state) = address.local_path()
+        {
+            accounted.extend([state.clone(), ProjectPath::new(&format!("{state}.backup"))]);
+        }
+        let mut data = self.collect(&survey, &modules, &arguments, accounted);
+        sources.automatic.iter().for_each(|path| drop(data.provide(path)));
+        let configuration = self.add_configuration(&mut data, &modules, &survey, &backend.secrets());
+        let (locked, calls) = (self.add_lock_file(&mut data), module_calls(&survey));
+        let Collector { mut parts, files, mut generated, unbounded, .. } = data;
+        self.add_variables(&mut parts, &root);
+        environment::add_parts(&mut parts, &analyzer.ambient, settings, view, hash);
+        let cli_args: Vec<_> = arguments.cli_args.iter().filter(|(_, words)| !words.is_empty()).collect();
+        if !arguments.plan_args.is_empty() || !cli_args.is_empty() {
+            parts.insert(Part::Arguments, hash.digest(&(&arguments.plan_args, cli_args)));
+        }
+        parts.extend(survey.uses_place.as_ref().map(|_| (Part::Place, hash.digest(&view.root().to_string_lossy()))));
+        let uses = reader.uses.take();
+        for used in &uses {
+            let name = used.wanted.describe(scene.project.units[used.unit].id.as_str());
+            parts.extend(used.answer.map(|answer| (Part::Upstream(name), answer)));
+        }
+
+        let (templates, drafts) = (view.templates(), view.drafts());
+        let waiting = inputs.is_none() || !drafts.is_empty();
+        let shaped = unit.env.is_some() || unit.each.is_some() || !unit.alone || !settings.overlay.is_empty();
+        let mirrored = shaped || settings.isolate || !templates.is_empty();
+        let unparsed = modules.iter().flat_map(|module| &module.errors).chain(&sources.unreadable);
+        let unparsed: Vec<Diagnostic> = unparsed.cloned().collect();
+        let partial = waiting || !unparsed.is_empty() || !view.errors().is_empty();
+        if !mirrored {
+            self.or_note(storage.check_against_hand_init(view));
+        }
+        match &located {
+            Located::Missing(settings) if !partial => self.errors.borrow_mut().push(storage.incomplete(settings)),
+            // The backend may be in the file that could not be read.
+            _ if partial && survey.backend.is_none() => located = Located::Unknown { object: None },
+            Located::At(address) => drop(parts.insert(Part::Address, hash.digest(&(address, &storage.workspace)))),
+            _ => {}
+        }
+
+        let unbounded = unbounded.filter(|_| settings.files.is_empty()).map(unbounded_read);
+        let mut doubts = unparsed.into_iter().chain(unbounded).filter(|_| !waiting);
+        let mut errors = view.errors();
+        // A template that failed is the cause of whatever else went wrong.
+        if errors.is_empty() {
+            errors = self.errors.take();
+            errors.extend(survey.errors.iter().filter(|_| !waiting).cloned());
+            if mirrored {
+                errors.extend(doubts.by_ref());
+            }
+            errors.extend(
+                (errors.is_empty() && !partial && root.module.files.is_empty()).then(|| no_configuration(unit)),
+            );
+        }
+        let mut faults = self.variable_faults(&root, partial || backend.runs_remotely());
+        if !partial {
+            faults.extend(
+                deployment.mistakes().into_iter().map(|it| Fault { rule: it.rule.into(), diagnostic: it.diagnostic }),
+            );
+        }
+
+        let trace = reader.disk.trace();
+        generated.extend(reader.generated.take());
+        generated.extend(trace.paths().filter(|path| scene.generated.maker(path).is_some()).cloned());
+        for dir in
+            modules.iter().map(|module| module.dir.clone()).chain(settings.layers.iter().map(ProjectPath::parent))
+        {
+            let inside = scene.generated.under(&dir).filter(|path| path.parent() == dir && is_engine_file(path.name()));
+            generated.extend(inside.cloned());
+        }
+
+        let own = |mut diagnostic: Diagnostic| {
+            diagnostic.place = diagnostic.place.take().map(|place| view.origin(place));
+            reader.mask.diagnostic(diagnostic)
+        };
+        let undeclared = inputs.iter().flatten().filter(|input| !partial && !root.bindings.contains_key(&input.name));
+        let undeclared =
+            undeclared.map(|input| format!("{}: the stack declares no variable `{}`", input.place, input.name));
+        let unused_config = (survey.backend.is_none() && !settings.backend_config.is_empty() && !partial)
+            .then(|| "has no backend block, so `backend_config` is not used and its state is local".to_owned());
+        let summary = Summary {
+            digest: Digest::of_value(&parts),
+            parts,
+            configuration,
+            wiring: Digest::of_value(&(inputs_wiring, drafts.iter().map(|it| reader.lineage(it)).collect::<Vec<_>>())),
+            errors: errors.into_iter().map(own).collect(),
+            faults: faults.into_iter().map(|fault| Fault { diagnostic: own(fault.diagnostic), ..fault }).collect(),
+            uncached: doubts.next().map(own),
+            notes: workspace_note.into_iter().chain(undeclared).chain(unused_config).collect(),
+            waiting,
+            partial,
+            mirrored,
+            backend_has_secrets: !backend.secrets().is_empty(),
+            backend: backend.without_secrets(),
+            encrypted: survey.encrypted || view.getenv("TF_ENCRYPTION").is_some(),
+            workspace: storage.workspace.clone(),
+            located,
+            uses,
+            remotes,
+            generated,
+            variables: root.module.variables.keys().cloned().collect(),
+            outputs: root.module.outputs.keys().cloned().collect(),
+            declared: root
+                .module
+                .resources
+                .keys()
+                .cloned()
+                .chain(root.module.calls.keys().map(|name| format!("module.{name}")))
+                .collect(),
+            modules: modules.iter().skip(1).map(|module| module.dir.clone()).collect(),
+            templates,
+            data_sources: survey.data_sources.clone(),
+            providers: survey.providers.clone(),
+            floats: calls.iter().any(ModuleCall::is_remote)
+                || survey.providers.keys().any(|it| !locked.contains(&format!("{it}\" {{"))),
+            calls,
+        };
+        let variables = root.module.variables.iter();
+        let detail = Detail {
+            files,
+            links: survey
+                .calls
+                .iter()
+                .filter_map(|call| call.local.clone())
+                .filter(|(given, real)| given != real)
+                .collect(),
+            products: survey.products.iter().chain(&settings.generates).cloned().collect(),
+            passed: passed(&root, partial),
+            ephemeral: variables.filter(|(_, variable)| variable.ephemeral).map(|(name, _)| name.clone()).collect(),
+            bindings: root.bindings,
+            storage,
+            remotes: remote_storage,
+            plan_args: arguments.plan_args,
+            cli_args: arguments.cli_args,
+            uses_place: survey.uses_place.clone().map(|place| view.origin(place)),
+            mask: reader.mask.clone(),
+        };
+        let assignments = &root.assignments;
+        let examined = Examined {
+            unit,
+            deployment: &deployment,
+            survey: &survey,
+            assignments,
+            summary: &summary,
+            detail: &detail,
+            tree: view,
+        };
+        let result = examine(&examined);
+        (summary, detail, result)
+    }
+
+    /// `None` while even their names are unknown. The digest stands for their expression, if it reads other units.
+    fn inputs(&self) -> (Option<Vec<Input>>, Option<Digest>) {
+        let View { scene, unit, reader, .. } = *self.view;
+        let seen = RefCell::new(Vec::new());
+        let outputs = |name: &str, output: Option<&str>, place| {
+            reader.read_unit(name, output.map_or(Wanted::Outputs, |name| Wanted::Output(name.into())), place, false)
+        };
+        let inputs =
+            unit.inputs(&scene.project, reader.disk, &outputs, &|value| seen.borrow_mut().push(value.canonical()));
+        let expression =
+            unit.inputs.as_ref().filter(|_| !reader.uses.borrow().is_empty()).map(|it| tokens_of(&it.expr));
+        let wiring = expression.map(|tokens| scene.analyzer.hash.digest(&(tokens, seen.take(), reader.disk.trace())));
+        (self.or_note(inputs.map(Some)).unwrap_or(Some(Vec::new())), wiring)
+    }
+
+    /// Templates read variables and may declare others, so this loads until the variables stay the same.
+    fn root(&self, sources: &Sources) -> Root {
+        let view = self.view;
+        let mut rounds = 0;
+        loop {
+            let module = Module::load(view, &view.scene.analyzer.parser, &view.unit.dir, self.flavor);
+            let assignments = sources.assignments(view, &module);
+            let given: Vec<Assignment> = assignments.iter().map(|(_, assignment)| assignment.clone()).collect();
+            let bindings = bind_variables(&module, &given);
+            let values: BTreeMap<_, _> = bindings.iter().map(|(name, it)| (name.clone(), it.value.clone())).collect();
+            values.values().for_each(|value| view.reader.hide(value));
+            // A secret that has the wrong type is a secret still.
+            let secret = given.iter().filter(|given| module.variables.get(&given.name).is_some_and(|it| it.sensitive));
+            secret.for_each(|given| view.reader.hide(&value_of(&given.given).sensitive()));
+            let before = view.reader.variables.replace(Some(values.clone()));
+            view.withhold.set(false);
+            rounds += 1;
+            if !view.withheld.get() || before == Some(values) || rounds > MOST_ROUNDS {
+                return Root { module: Arc::new(module), assignments, bindings };
+            }
+            view.forget_configuration();
+        }
+    }
+
+    fn collect<'a>(
+        &'a self,
+        survey: &Survey,
+        modules: &[Arc<Module>],
+        arguments: &Arguments,
+        accounted: BTreeSet<ProjectPath>,
+    ) -> Collector<'a> {
+        let view = self.view;
+        let mut data = Collector::new(view, &survey.products, accounted);
+        self.or_note(data.exclude(&view.unit.settings.generates).map_err(|error| error.at(view.unit.place.clone())));
+        survey.reads.iter().for_each(|read| self.or_note(data.read(&read.target, &read.place)));
+        for glob in &view.unit.settings.files {
+            self.or_note(data.glob(&ProjectPath::root(), glob.as_str()));
+            data.mention(glob);
+        }
+        arguments.files.iter().filter(|path| view.kind(path) == Kind::File).for_each(|path| data.file(path));
+        modules.iter().for_each(|module| data.beside(&module.dir));
+        view.laid
+            .keys()
+            .filter(|path| !is_engine_file(path.name()) && path.name() != LOCK_FILE)
+            .for_each(|path| data.file(path));
+        data
+    }
+
+    /// Adds the tokens of each file, and returns a digest of them all that holds no secret and needs no key.
+    fn add_configuration(
+        &self,
+        data: &mut Collector,
+        modules: &[Arc<Module>],
+        survey: &Survey,
+        secrets: &[String],
+    ) -> Digest {
+        let view = self.view;
+        let mut public = BTreeMap::new();
+        for file in modules.iter().flat_map(|module| &module.files) {
+            let sensitive = matches!(data.provide(&file.path), Some(Content::Rendered(it)) if it.value.sensitive);
+            let backend = survey.backend.as_ref().map(|block| &block.place).filter(|place| place.file == file.path);
+            let tokens = match sensitive || backend.is_some() && !secrets.is_empty() {
+                true => self.tokens_without_credentials(&file.path, backend, secrets).unwrap_or(file.tokens),
+                false => file.tokens,
+            };
+            let named = view.source(&file.path).map_or_else(|| file.path.clone(), |source| source.path());
+            public
+                .insert(&file.path, if sensitive { Digest::of_value(&view.reader.disk.probe(&named)) } else { tokens });
+            data.parts.insert(Part::Config(named), view.scene.analyzer.hash.digest(&(&file.path, tokens)));
+        }
+        Digest::of_value(&public)
+    }
+
+    /// A CI job's token differs in every job, and must not make every plan a miss.
+    fn tokens_without_credentials(
+        &self,
+        path: &ProjectPath,
+        backend: Option<&Place>,
+        secrets: &[String],
+    ) -> Option<Digest> {
+        let mut text = String::from_utf8(self.view.read(path).ok()?.to_vec()).ok()?;
+        if let Some(place) = backend {
+            let start = text.split_inclusive('\n').take(place.line as usize - 1).map(str::len).sum();
+            let rest = secrets.iter().fold(text.split_off(start), |rest, secret| rest.replacen(secret, "", 1));
+            text.push_str(&rest);
+        }
+        let credentials = self.view.unit.settings.credentials.values().map(|secret| format!("\"{}\"", secret.expose()));
+        let text = credentials.fold(text, |text, quoted| text.replace(&quoted, "\"\""));
+        File::parse(path, text.as_bytes()).ok().map(|file| file.tokens)
+    }
+
+    /// Returns its text.
+    fn add_lock_file(&self, data: &mut Collector) -> String {
+        let view = self.view;
+        let path = view.unit.dir.join(LOCK_FILE);
+        let Some(bytes) = (view.kind(&path) == Kind::File).then(|| view.read(&path).ok()).flatten() else {
+            return String::new();
+        };
+        if let Some(other) = lock_file_flavor(&bytes).filter(|flavor| *flavor != self.flavor) {
+            let program = other.program();
+            let error =
+                Diagnostic::new(format!("{path} is {program}'s, and the other engine's `init` would rewrite it"));
+            self.errors
+                .borrow_mut()
+                .push(error.hint(format!("use `--engine {program}`, or remove the file to switch")));
+        }
+        let tokens =
+            view.scene.analyzer.parser.file(view, &path).map_or_else(|_| Digest::of(&bytes), |file| file.tokens);
+        data.parts.insert(Part::LockFile, view.scene.analyzer.hash.digest(&tokens));
+        data.provide(&path);
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    fn add_variables(&self, parts: &mut Parts, root: &Root) {
+        let credentials = &self.view.unit.settings.credentials;
+        for (name, binding) in &root.bindings {
+            let counts = !root.module.variables[name].ephemeral && !credentials.contains_key(&binding.source);
+            // The engine converts what it is given, and its plan's JSON shows that as given.
+            let value = binding.given.as_ref().filter(|_| counts).map(Value::canonical);
+            parts.extend(
+                value.map(|value| (Part::Variable(name.clone()), self.view.scene.analyzer.hash.digest(&value))),
+            );
+        }
+    }
+
+    /// `elsewhere` says that a value may come from where tfgraph cannot see it.
+    fn variable_faults(&self, root: &Root, elsewhere: bool) -> Vec<Fault> {
+        let elsewhere = elsewhere || !self.view.unit.settings.credentials_command.is_empty();
+        let fault = |(name, binding): (&String, &Binding)| {
+            let missing = !root.assignments.iter().any(|(_, assignment)| assignment.name == *name);
+            let rule = if missing { "missing_value" } else { "wrong_type" };
+            Some(Fault { rule: rule.into(), diagnostic: binding.error.clone().filter(|_| !(missing && elsewhere))? })
+        };
+        root.bindings.iter().filter_map(fault).collect()
+    }
+}
+
+pub const LOCK_FILE: &str = ".terraform.lock.hcl";
+
+/// Ignores comments and layout.
+fn tokens_of(expr: &Expr) -> Digest {
+    let parsed = File::parse(&expr.place().file, format!("x = {}\n", expr.text()).as_bytes());
+    parsed.map_or_else(|_| Digest::of(expr.text().as_bytes()), |file| file.tokens)
+}
+
+fn value_of(given: &Given) -> Value {
+    match given {
+        Given::Value(value) => value.clone(),
+        Given::Text(text) => Value::string(text.as_str()),
+    }
+}
+
+/// The winners that the engine would not find by itself. Where not all declarations were seen, it gets every one.
+fn passed(root: &Root, partial: bool) -> BTreeMap<String, Value> {
+    let winners: BTreeMap<_, _> = root.assignments.iter().map(|(origin, it)| (&it.name, (origin, it))).collect();
+    let ours =
+        winners.into_iter().filter(|(_, (origin, _))| !matches!(origin, Origin::Environment | Origin::Automatic));
+    let value = |(name, (_, assignment)): (&String, (_, &Assignment))| match root.bindings.get(name) {
+        Some(binding) => Some((name.clone(), binding.given.clone().unwrap_or_else(|| value_of(&assignment.given)))),
+        None => partial.then(|| (name.clone(), value_of(&assignment.given))),
+    };
+    ours.filter_map(value).collect()
+}
+
+fn module_calls(survey: &Survey) -> Vec<ModuleCall> {
+    let calls = survey.calls.iter().map(|call| ModuleCall {
+        key: call.key.clone(),
+        source: call.source.clone(),
+        version: call.version.clone(),
+        resolved: call.local.as_ref().map(|(_, real)| real.to_string()),
+    });
+    calls.collect()
+}
+
+fn unbounded_read(place: Place) -> Diagnostic {
+    Diagnostic::new("this reads a file whose path is not known before the plan")
+        .at(place)
+        .hint("name what it may read in the stack's `files`, such as `files = [\"config/**\"]`")
+}
+
+fn no_configuration(unit: &Unit) -> Diagnostic {
+    Diagnostic::new(format!("{} holds no configuration for this engine", unit.dir))
+        .at(unit.place.clone())
+        .hint("a stack needs a `.tf` or `.tf.json` file, or a template of one; only OpenTofu reads `.tofu`")
+}

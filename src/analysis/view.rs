@@ -1,0 +1,247 @@
+//! The files as a unit's engine will see them: overlays laid in, and templates rendered when first read.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::data::is_debris;
+use super::reader::Reader;
+use super::summary::origin;
+use super::{Content, Scene};
+use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::lang::{Flavor, is_config_file};
+use crate::project::{Unit, matcher};
+use crate::store::{Entry, Kind, Traced, Tree, glob};
+use crate::template::Rendered;
+
+pub fn is_variable_file(name: &str) -> bool {
+    name.ends_with(".tfvars") || name.ends_with(".tfvars.json")
+}
+
+/// Other tools use `.j2` too, so only these are rendered unasked.
+pub fn is_engine_file(name: &str) -> bool {
+    is_config_file(name, Flavor::Tofu) || is_variable_file(name)
+}
+
+#[derive(Clone)]
+pub enum Source {
+    Copy(ProjectPath),
+    Template(ProjectPath),
+}
+
+impl Source {
+    pub fn path(self) -> ProjectPath {
+        let (Source::Copy(path) | Source::Template(path)) = self;
+        path
+    }
+}
+
+type Render = Result<Arc<Traced<Rendered>>>;
+
+pub struct View<'a> {
+    pub scene: &'a Scene<'a>,
+    pub unit: &'a Unit,
+    pub reader: &'a Reader<'a>,
+    /// What overlays and `templates` add to the stack's directory.
+    pub laid: BTreeMap<ProjectPath, Source>,
+    /// While set, templates of configuration are left out, so that the variables which they may read are found first.
+    pub withhold: Cell<bool>,
+    pub withheld: Cell<bool>,
+    /// By target, with the source.
+    renders: RefCell<BTreeMap<ProjectPath, (ProjectPath, Render)>>,
+    clashes: RefCell<BTreeMap<ProjectPath, Diagnostic>>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(scene: &'a Scene<'a>, unit: &'a Unit, reader: &'a Reader<'a>) -> View<'a> {
+        let (laid, withhold, withheld, renders, clashes) = Default::default();
+        View { scene, unit, reader, laid, withhold, withheld, renders, clashes }
+    }
+
+    /// Lays in the overlays, of which a later one wins, and the stack's `templates`.
+    pub fn lay(&mut self) -> Result<()> {
+        let (unit, disk) = (self.unit, self.reader.disk);
+        let at_block = |error: Diagnostic| error.at(unit.place.clone());
+        if disk.kind(&unit.dir) != Kind::Dir {
+            let missing = Diagnostic::new(format!("the stack's directory {} does not exist", unit.dir));
+            return Err(at_block(missing.hint("`source` starts at the file that holds the block")));
+        }
+        let globs: Vec<_> = unit.settings.templates.iter().map(|glob| ProjectPath::new(glob)).collect();
+        let asked = matcher(&globs).map_err(at_block)?;
+        for overlay in &unit.settings.overlay {
+            if disk.kind(overlay) != Kind::Dir {
+                return Err(at_block(Diagnostic::new(format!("the overlay {overlay} is no directory"))));
+            }
+            for file in glob(disk, overlay, "**")?.iter().filter(|file| !file.split('/').any(is_debris)) {
+                let target = self.scene.project.rendering(file).map(|(target, _)| target);
+                let target =
+                    target.filter(|target| is_engine_file(ProjectPath::new(target).name()) || asked.is_match(file));
+                let path = unit.dir.join(target.unwrap_or(file));
+                if !file.ends_with(".md") && disk.kind(&path) == Kind::Absent && self.template_for(&path).is_none() {
+                    let source = overlay.join(file);
+                    self.laid
+                        .insert(path, if target.is_some() { Source::Template(source) } else { Source::Copy(source) });
+                }
+            }
+        }
+        for pattern in &unit.settings.templates {
+            for file in glob(disk, &unit.dir, pattern)? {
+                let source = unit.dir.join(&file);
+                let Some((target, _)) = self.scene.project.rendering(&file) else {
+                    return Err(at_block(Diagnostic::new(format!("`templates` names {source}, which is no template")))
+                        .hint("a template's name ends in `.j2` or in a renderer's suffix"));
+                };
+                let target = unit.dir.join(target);
+                if disk.kind(&target) != Kind::Absent {
+                    return Err(clash(&target, &source));
+                }
+                self.laid.insert(target, Source::Template(source));
+            }
+        }
+        Ok(())
+    }
+
+    fn target_of<'n>(&self, name: &'n str) -> Option<&'n str> {
+        self.scene.project.rendering(name).map(|(target, _)| target).filter(|target| is_engine_file(target))
+    }
+
+    fn template_for(&self, path: &ProjectPath) -> Option<ProjectPath> {
+        let dir = Some(path).filter(|path| is_engine_file(path.name()))?.parent();
+        let entries = self.reader.disk.list(&dir);
+        let found = entries
+            .iter()
+            .find(|entry| entry.name.starts_with(path.name()) && self.target_of(&entry.name) == Some(path.name()));
+        Some(dir.join(&found?.name))
+    }
+
+    /// `None` for a file that is just itself.
+    pub fn source(&self, path: &ProjectPath) -> Option<Source> {
+        self.laid.get(path).cloned().or_else(|| self.template_for(path).map(Source::Template))
+    }
+
+    pub fn content(&self, path: &ProjectPath) -> Result<Content> {
+        let source = match self.source(path) {
+            None => return Ok(Content::Copy(path.clone())),
+            Some(Source::Copy(source)) => return Ok(Content::Copy(source)),
+            Some(Source::Template(source)) => source,
+        };
+        if let Some((_, known)) = self.renders.borrow().get(path) {
+            return known.clone().map(Content::Rendered);
+        }
+        let result = self.reader.render(&source, path);
+        self.renders.borrow_mut().insert(path.clone(), (source, result.clone()));
+        result.map(Content::Rendered)
+    }
+
+    /// So that they are rendered again with more variables.
+    pub fn forget_configuration(&self) {
+        self.renders.borrow_mut().retain(|target, _| is_variable_file(target.name()));
+    }
+
+    pub fn is_draft(&self, path: &ProjectPath) -> bool {
+        matches!(self.renders.borrow().get(path), Some((_, Ok(rendered))) if rendered.value.waiting)
+    }
+
+    pub fn drafts(&self) -> Vec<Arc<Traced<Rendered>>> {
+        let renders = self.renders.borrow();
+        renders.values().filter_map(|(_, result)| result.clone().ok()).filter(|it| it.value.waiting).collect()
+    }
+
+    pub fn templates(&self) -> Vec<ProjectPath> {
+        self.renders.borrow().values().map(|(source, _)| source.clone()).collect()
+    }
+
+    pub fn errors(&self) -> Vec<Diagnostic> {
+        let renders = self.renders.borrow();
+        let failed = renders.values().filter_map(|(_, result)| result.as_ref().err().cloned());
+        failed
+            .chain(
+                self.clashes
+                    .borrow()
+                    .iter()
+                    .filter(|(path, _)| renders.contains_key(path))
+                    .map(|(_, error)| error.clone()),
+            )
+            .collect()
+    }
+
+    pub fn origin(&self, place: Place) -> Place {
+        let content = match (self.renders.borrow().get(&place.file), self.laid.get(&place.file)) {
+            (Some((source, Ok(rendered))), _) if rendered.value.origin(1).is_none() => {
+                return Place::line(source.clone(), 1);
+            }
+            (Some((_, Ok(rendered))), _) => Some(Content::Rendered(rendered.clone())),
+            (_, Some(Source::Copy(source))) => Some(Content::Copy(source.clone())),
+            _ => None,
+        };
+        origin(content.as_ref(), place)
+    }
+
+    fn is_laid_dir(&self, path: &ProjectPath) -> bool {
+        self.laid.keys().any(|laid| laid.under(path).is_some_and(|rest| !rest.is_empty()))
+    }
+}
+
+fn clash(target: &ProjectPath, source: &ProjectPath) -> Diagnostic {
+    Diagnostic::new(format!("{source} renders to {target}, which exists too"))
+        .hint("remove one of the two; tfgraph renders into `.tfgraph/`, never beside the template")
+}
+
+impl Tree for View<'_> {
+    fn root(&self) -> &Path {
+        self.reader.disk.root()
+    }
+
+    fn kind(&self, path: &ProjectPath) -> Kind {
+        match self.reader.disk.kind(path) {
+            Kind::Absent if self.source(path).is_some() => Kind::File,
+            Kind::Absent if self.is_laid_dir(path) => Kind::Dir,
+            kind => kind,
+        }
+    }
+
+    fn read(&self, path: &ProjectPath) -> io::Result<Arc<[u8]>> {
+        match self.content(path).map_err(io::Error::other)? {
+            Content::Copy(source) => self.reader.disk.read(&source),
+            Content::Rendered(rendered) => Ok(rendered.value.text.as_slice().into()),
+        }
+    }
+
+    fn list(&self, dir: &ProjectPath) -> Arc<[Entry]> {
+        let real = self.reader.disk.list(dir);
+        let mut added: BTreeMap<&str, (Kind, bool)> = BTreeMap::new();
+        for (entry, target) in real.iter().filter_map(|entry| Some((entry, self.target_of(&entry.name)?))) {
+            if added.insert(target, (Kind::File, true)).is_some() || real.iter().any(|other| other.name == target) {
+                self.clashes.borrow_mut().insert(dir.join(target), clash(&dir.join(target), &dir.join(&entry.name)));
+            }
+        }
+        for (rest, source) in self.laid.iter().filter_map(|(path, source)| Some((path.under(dir)?, source))) {
+            match rest.split_once('/') {
+                Some((child, _)) => added.insert(child, (Kind::Dir, false)),
+                None => added.insert(rest, (Kind::File, matches!(source, Source::Template(_)))),
+            };
+        }
+        added.retain(|name, (_, rendered)| {
+            let withheld = self.withhold.get() && *rendered && is_config_file(name, Flavor::Tofu);
+            self.withheld.set(self.withheld.get() || withheld);
+            !withheld && !name.is_empty() && !real.iter().any(|entry| entry.name == *name)
+        });
+        if added.is_empty() {
+            return real;
+        }
+        let added = added.into_iter().map(|(name, (kind, _))| Entry { name: name.into(), kind, symlink: false });
+        let mut entries: Vec<Entry> = real.iter().cloned().chain(added).collect();
+        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        entries.into()
+    }
+
+    fn resolve(&self, path: &ProjectPath) -> ProjectPath {
+        self.reader.disk.resolve(path)
+    }
+
+    fn getenv(&self, name: &str) -> Option<String> {
+        self.reader.getenv(name)
+    }
+}

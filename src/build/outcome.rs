@@ -1,0 +1,194 @@
+//! What a build tells its consumers. All text here is already masked.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Mode, Plan};
+use crate::analysis::{Parts, Summary};
+use crate::base::{Diagnostic, Mask};
+use crate::engine::{Cancel, Failure};
+use crate::store::Tree;
+
+#[derive(Clone)]
+pub struct Preview {
+    pub plan: Arc<Plan>,
+    /// It rests on values that an upstream has planned and not applied.
+    pub speculative: bool,
+}
+
+#[derive(Clone)]
+pub enum Verdict {
+    /// The engine planned it in this build.
+    Planned(Preview),
+    /// A plan with the same key was there, young enough, and has passed today's hooks.
+    Cached(Preview),
+    /// Exactly this fresh plan was applied.
+    Applied(Arc<Plan>),
+    Destroyed(Arc<Plan>),
+    /// There was nothing to apply, or no state to destroy.
+    Unchanged(Option<Arc<Plan>>),
+    /// A task ran or had its outputs restored, or something was rendered.
+    Built,
+    /// A task's or template's outputs were right already, or a unit has nothing to render.
+    UpToDate,
+    /// It needs a value that only an apply will give. No failure.
+    Deferred,
+    /// It needs a workspace, was declined, or was never started. No failure.
+    Skipped,
+    /// Something that it needs failed.
+    Blocked,
+    /// Never empty.
+    Failed {
+        problems: Vec<Problem>,
+        log: Option<PathBuf>,
+    },
+}
+
+impl Verdict {
+    /// As in the JSON document.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Verdict::Planned(_) => "planned",
+            Verdict::Cached(_) | Verdict::UpToDate => "cached",
+            Verdict::Applied(_) => "applied",
+            Verdict::Destroyed(_) => "destroyed",
+            Verdict::Unchanged(_) => "unchanged",
+            Verdict::Built => "built",
+            Verdict::Deferred => "deferred",
+            Verdict::Skipped => "skipped",
+            Verdict::Blocked => "blocked",
+            Verdict::Failed { .. } => "failed",
+        }
+    }
+
+    pub fn plan(&self) -> Option<&Arc<Plan>> {
+        match self {
+            Verdict::Planned(Preview { plan, .. }) | Verdict::Cached(Preview { plan, .. }) => Some(plan),
+            Verdict::Applied(plan) | Verdict::Destroyed(plan) => Some(plan),
+            Verdict::Unchanged(plan) => plan.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn is_speculative(&self) -> bool {
+        matches!(self, Verdict::Planned(preview) | Verdict::Cached(preview) if preview.speculative)
+    }
+
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Verdict::Failed { .. } | Verdict::Blocked)
+    }
+}
+
+/// A diagnostic with the line that it points to, where that is safe to show.
+#[derive(Clone)]
+pub struct Problem {
+    pub diagnostic: Diagnostic,
+    pub line: Option<String>,
+}
+
+impl Problem {
+    pub fn new(diagnostic: Diagnostic, tree: &dyn Tree, mask: &Mask) -> Problem {
+        // Any other file may be a variable file, whose lines hold secrets that nobody has declared yet.
+        let is_code = |name: &str| {
+            let code = [".tf", ".tofu", ".tf.json", ".tofu.json", ".j2"].iter().any(|end| name.ends_with(end));
+            name.starts_with("Buildfile") || code && !name.contains(".tfvars")
+        };
+        let line = diagnostic.place.as_ref().filter(|place| is_code(place.file.name())).and_then(|place| {
+            let bytes = tree.read(&place.file).ok()?;
+            let text = String::from_utf8_lossy(&bytes);
+            let line = text.trim_start_matches('\u{feff}').lines().nth(place.line.checked_sub(1)? as usize)?;
+            Some(mask.text(line)).filter(|line| line.len() <= 500)
+        });
+        Problem { diagnostic: mask.diagnostic(diagnostic), line }
+    }
+}
+
+#[derive(Clone)]
+pub struct Outcome {
+    pub node: usize,
+    pub id: String,
+    pub verdict: Verdict,
+    /// Why it ran, waits or failed.
+    pub reasons: Vec<String>,
+    /// What else its owner should know.
+    pub notes: Vec<String>,
+    pub duration: Duration,
+    /// Where its state lies, and the digest of its configuration.
+    pub identity: Option<(String, String)>,
+    /// All the parts of its key; only for `explain`.
+    pub parts: Option<Parts>,
+}
+
+pub struct Report {
+    pub mode: Mode,
+    /// Dependencies first.
+    pub outcomes: Vec<Outcome>,
+    pub notices: Vec<Diagnostic>,
+    /// Such as `tofu 1.11.5`.
+    pub engines: Vec<String>,
+    pub duration: Duration,
+    pub interrupted: bool,
+}
+
+impl Report {
+    pub fn failed(&self) -> bool {
+        self.outcomes.iter().any(|outcome| outcome.verdict.is_failure())
+    }
+
+    pub fn plans(&self) -> impl Iterator<Item = &Arc<Plan>> {
+        self.outcomes.iter().filter_map(|outcome| outcome.verdict.plan())
+    }
+}
+
+/// A fresh plan that is about to be applied.
+pub struct Proposal<'a> {
+    pub id: &'a str,
+    pub text: &'a str,
+    pub plan: &'a Plan,
+    /// The state's address, if nothing is in it.
+    pub empty_state: Option<String>,
+}
+
+/// Called from many threads.
+pub trait Observer: Sync {
+    /// A node has reached `init`, `plan`, `apply` or the like.
+    fn step(&self, _id: &str, _step: &str) {}
+    /// The engine starts on a unit with these inputs; `cancel` stops that unit alone.
+    fn working(&self, _unit: usize, _inputs: &Arc<crate::store::Traced<Summary>>, _cancel: &Cancel) {}
+    /// A line from an apply, a task or a hook.
+    fn line(&self, _id: &str, _text: &str) {}
+    fn finished(&self, _outcome: &Outcome) {}
+    /// Shows a plan, and with `ask` returns whether a person agrees.
+    fn propose(&self, _proposal: &Proposal, ask: bool) -> bool {
+        !ask
+    }
+}
+
+/// Why work on a node ends early.
+pub(super) enum Stop {
+    /// A check has come as far as it can without starting a process.
+    NeedsWork,
+    Deferred(String),
+    Skipped(String),
+    Failed(Failure),
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Stop {
+        Stop::Failed(failure)
+    }
+}
+
+impl From<Diagnostic> for Stop {
+    fn from(error: Diagnostic) -> Stop {
+        Stop::Failed(error.into())
+    }
+}
+
+impl Stop {
+    /// `Ok` if there are none.
+    pub fn on_errors(errors: Vec<Diagnostic>) -> Result<(), Stop> {
+        if errors.is_empty() { Ok(()) } else { Err(Stop::Failed(Failure { errors, log: None, interrupted: false })) }
+    }
+}

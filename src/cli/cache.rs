@@ -1,0 +1,57 @@
+//! `cache`.
+
+use std::time::Duration;
+
+use clap::Subcommand;
+
+use super::session::Globals;
+use super::{Exit, SUCCESS};
+use crate::analysis::Scene;
+use crate::report::out;
+use crate::store::{Usage, generate_key};
+
+#[derive(Subcommand)]
+pub enum Cache {
+    /// Print a new key for TFGRAPH_CACHE_KEY
+    Keygen,
+    /// Count the entries of the local and the shared cache
+    Stats,
+    /// Remove old entries
+    Prune {
+        /// Such as 7d; 0s removes all
+        #[arg(long, value_name = "TIME", default_value = "7d", value_parser = humantime::parse_duration)]
+        older_than: Duration,
+        /// Prune the shared cache too
+        #[arg(long)]
+        shared: bool,
+    },
+}
+
+fn describe(Usage { entries, bytes }: Usage) -> String {
+    format!("{entries} entries, {}", indicatif::HumanBytes(bytes))
+}
+
+impl Cache {
+    pub fn run(&self, globals: &Globals) -> Exit {
+        if let Cache::Keygen = self {
+            out(&(generate_key() + "\n"));
+            return Ok(SUCCESS);
+        }
+        let session = globals.open()?;
+        let cache = Scene::load(&session.analyzer, &session.analyzer.look())?.cache;
+        match *self {
+            Cache::Prune { older_than, shared } => {
+                out(&format!("removed {}\n", describe(cache.prune(older_than, shared)?)))
+            }
+            _ => {
+                let stats = cache.stats()?;
+                out(&format!(
+                    "local:  {}\nshared: {}\n",
+                    describe(stats.local),
+                    stats.shared.map_or("none".into(), describe)
+                ));
+            }
+        }
+        Ok(SUCCESS)
+    }
+}

@@ -1,0 +1,157 @@
+//! The command line: one file a command, each of which parses, calls and prints.
+
+mod apply;
+mod build;
+mod cache;
+mod clean;
+mod explain;
+mod graph;
+mod list;
+mod migrate;
+mod output;
+mod run;
+mod session;
+mod show;
+mod vars;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::session::{Globals, take_variables};
+use crate::base::{Diagnostic, Mask};
+use crate::build::Problem;
+use crate::report::{Level, draw, err};
+use crate::store::Files;
+
+const GUIDE: &str = "\
+Start here:
+  tfgraph list                 what it finds in this repository; no Buildfile is needed
+  tfgraph build                plan what is dirty, and take the rest from the cache
+  tfgraph explain UNIT         why a unit is dirty or clean
+  tfgraph apply                plan afresh, ask and apply, in order
+
+A selector is a unit (app@dev), a stack (app), a directory, a glob or tag:NAME.
+Without one, a command takes all units under the current directory.
+
+Exit status: 0 success, 1 error, 2 changes (with --detailed-exitcode) or drift, 130 interrupted.";
+
+/// make for Terraform and OpenTofu: plans only what changed, in order, and says why
+#[derive(Parser)]
+#[command(name = "tfgraph", version, after_help = GUIDE, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Render, init and plan what is dirty; take the rest from the cache
+    Build(build::Build),
+    /// Plan afresh and apply, upstream first
+    Apply(apply::Apply),
+    /// Destroy the selection, downstream first
+    Destroy(apply::Destroy),
+    /// Plan everything anew, and tell changes made outside from changes in the code
+    Drift(build::Drift),
+    /// Render templates and run tasks, without init or plan
+    Render(build::Render),
+    /// List the units; needs no engine
+    List(list::List),
+    /// Show what needs what; needs no engine
+    Graph(graph::Graph),
+    /// Say why a unit is dirty or clean, and list all its inputs
+    Explain(explain::Explain),
+    /// Print a unit's last plan
+    Show(show::Show),
+    /// Print a unit's applied outputs
+    Output(output::Output),
+    /// Print a unit's variables, and where each value comes from
+    Vars(vars::Vars),
+    /// Run any engine command in each selected unit, in order
+    Run(run::Run),
+    /// Move a unit's state from its former address to the present one
+    Migrate(migrate::Migrate),
+    /// Remove the cache, mirrors and data directories; never a state
+    Clean,
+    /// Manage the local and the shared cache
+    #[command(subcommand)]
+    Cache(cache::Cache),
+}
+
+/// The exit statuses.
+const SUCCESS: u8 = 0;
+const FAILURE: u8 = 1;
+const CHANGES: u8 = 2;
+const INTERRUPTED: u8 = 130;
+
+/// A command's exit status, or why it could not run.
+type Exit = Result<u8, Refusal>;
+
+enum Refusal {
+    Plain(Diagnostic),
+    /// About one unit.
+    Unit(String, Vec<Problem>),
+}
+
+impl From<Diagnostic> for Refusal {
+    fn from(error: Diagnostic) -> Refusal {
+        Refusal::Plain(error)
+    }
+}
+
+impl Refusal {
+    fn print(self) {
+        let (about, problems) = match self {
+            Refusal::Unit(id, problems) => (Some(id), problems),
+            Refusal::Plain(error) => {
+                let root = crate::project::find_root(&std::env::current_dir().unwrap_or_default());
+                (None, vec![Problem::new(error, &Files::open(&root, None), &Mask::default())])
+            }
+        };
+        for Problem { diagnostic, line } in problems {
+            err(&draw(Level::Error, about.as_deref(), &diagnostic, line.as_deref(), console::colors_enabled_stderr()));
+        }
+    }
+}
+
+fn warn(about: Option<&str>, diagnostic: &Diagnostic) {
+    err(&draw(Level::Warning, about, diagnostic, None, console::colors_enabled_stderr()));
+}
+
+/// Runs the `tfgraph` program with this process's arguments.
+pub fn main() -> ExitCode {
+    let (args, variables): (Vec<OsString>, _) = take_variables(std::env::args_os());
+    let mut cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        // clap's own status for a usage error is 2, which here means changes.
+        Err(error) => return error.print().map_or(FAILURE, |()| u8::from(error.use_stderr())).into(),
+    };
+    cli.globals.variables = variables;
+    let globals = &cli.globals;
+    let result = globals.enter().map_err(Refusal::from).and_then(|()| match &cli.command {
+        Command::Build(command) => command.run(globals),
+        Command::Apply(command) => command.run(globals),
+        Command::Destroy(command) => command.run(globals),
+        Command::Drift(command) => command.run(globals),
+        Command::Render(command) => command.run(globals),
+        Command::List(command) => command.run(globals),
+        Command::Graph(command) => command.run(globals),
+        Command::Explain(command) => command.run(globals),
+        Command::Show(command) => command.run(globals),
+        Command::Output(command) => command.run(globals),
+        Command::Vars(command) => command.run(globals),
+        Command::Run(command) => command.run(globals),
+        Command::Migrate(command) => command.run(globals),
+        Command::Clean => clean::run(globals),
+        Command::Cache(command) => command.run(globals),
+    });
+    let status = result.unwrap_or_else(|refusal| {
+        refusal.print();
+        FAILURE
+    });
+    if crate::engine::Cancel::signalled().is_requested() { INTERRUPTED } else { status }.into()
+}

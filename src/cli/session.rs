@@ -1,0 +1,233 @@
+//! What all commands share: the global options, selectors, and the opening of a project.
+
+use std::ffi::OsString;
+use std::mem::ManuallyDrop;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::{Refusal, warn};
+use crate::analysis::{self, Analyzer, Graph, Request, Selection, VarFlag};
+use crate::base::{Context, Diagnostic, ProjectPath, Result};
+use crate::build::{Builder, Mode, Options, Problem, Run, Turn};
+use crate::engine::Cancel;
+use crate::project::find_root;
+use crate::report::{Progress, err};
+use crate::store::CacheMode;
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of all commands")]
+pub struct Globals {
+    /// Run as if started in DIR
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    directory: Option<PathBuf>,
+    /// How many engines run at once [default: one more than the cores, at most 8]
+    #[arg(short, long, value_name = "N", global = true)]
+    jobs: Option<NonZeroUsize>,
+    /// Only units in this env, and those in none; repeatable
+    #[arg(long = "env", value_name = "NAME", global = true)]
+    envs: Vec<String>,
+    /// tofu, terraform, or a path
+    #[arg(long, env = "TFGRAPH_ENGINE", hide_env_values = true, global = true)]
+    engine: Option<String>,
+    /// What to do with the shared cache
+    #[arg(long, value_name = "MODE", default_value = "write", value_parser = ["read", "write", "off"], global = true)]
+    cache_mode: String,
+    /// Give up on an engine call after this long, such as 10m; never on an apply
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, global = true)]
+    timeout: Option<Duration>,
+    /// Set a variable in each selected unit that declares it; also -var
+    #[arg(long, value_name = "NAME=VALUE", global = true)]
+    var: Vec<String>,
+    /// Read variables from a file; also -var-file
+    #[arg(long, value_name = "FILE", global = true)]
+    var_file: Vec<String>,
+    /// The two above in their order, each with whether it names a file.
+    #[arg(skip)]
+    pub variables: Vec<(bool, String)>,
+}
+
+/// Takes `-var` and `-var-file` out of the arguments: clap knows no long option with one dash, and keeps no order
+/// between two options. One without a value stays, for clap to complain of.
+pub fn take_variables(args: impl Iterator<Item = OsString>) -> (Vec<OsString>, Vec<(bool, String)>) {
+    let (mut rest, mut variables) = (Vec::new(), Vec::new());
+    let mut args = args.peekable();
+    while let Some(arg) = args.next_if(|arg| arg != "--") {
+        let text = arg.to_string_lossy();
+        let (flag, attached) =
+            text.split_once('=').map_or((&*text, None), |(flag, value)| (flag, Some(value.to_owned())));
+        if !matches!(flag, "-var" | "--var" | "-var-file" | "--var-file") {
+            rest.push(arg);
+            continue;
+        }
+        match attached.or_else(|| Some(args.next()?.to_string_lossy().into_owned())) {
+            Some(value) => variables.push((flag.ends_with("file"), value)),
+            None => rest.push(format!("--{}", flag.trim_start_matches('-')).into()),
+        }
+    }
+    (rest.into_iter().chain(args).collect(), variables)
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Selectors {
+    /// Units, stacks, directories, globs or tag:NAME [default: all under the current directory]
+    #[arg(value_name = "SELECTOR")]
+    pub selectors: Vec<String>,
+    /// Leave these out; repeatable
+    #[arg(long, value_name = "SELECTOR")]
+    exclude: Vec<String>,
+    /// Add what depends on the selection
+    #[arg(long)]
+    dependents: bool,
+    /// Only what is affected by the changes since the merge base with REF
+    #[arg(long, value_name = "REF")]
+    since: Option<String>,
+}
+
+/// An open project.
+pub struct Session<'g> {
+    globals: &'g Globals,
+    /// Never dropped: the process ends sooner than its caches are taken apart.
+    pub analyzer: ManuallyDrop<Analyzer>,
+    /// The current directory.
+    pub from: ProjectPath,
+    pub root: PathBuf,
+}
+
+impl Globals {
+    pub fn enter(&self) -> Result<()> {
+        self.directory
+            .iter()
+            .try_for_each(|dir| std::env::set_current_dir(dir).context(|| format!("cannot enter {}", dir.display())))
+    }
+
+    /// For a command that starts no engine and reaches no server.
+    pub fn open_offline(&self) -> Result<Session<'_>> {
+        self.open_with(CacheMode::Off, Cancel::default())
+    }
+
+    pub fn open(&self) -> Result<Session<'_>> {
+        let mode = match self.cache_mode.as_str() {
+            "read" => CacheMode::Read,
+            "off" => CacheMode::Off,
+            _ => CacheMode::Write,
+        };
+        self.open_with(mode, Cancel::on_signals()?)
+    }
+
+    fn open_with(&self, cache_mode: CacheMode, cancel: Cancel) -> Result<Session<'_>> {
+        let here = std::env::current_dir().context(|| "cannot find the current directory")?;
+        let root = find_root(&here);
+        let from = ProjectPath::from_absolute(&root, &here);
+        let variables = self.variables.iter().map(|(is_file, text)| match is_file {
+            true => VarFlag::File(ProjectPath::from_absolute(&root, &here.join(text))),
+            false => VarFlag::Value(text.clone()),
+        });
+        let engine = self.engine.clone().filter(|engine| !engine.is_empty());
+        let engine = engine.map(|it| if it.contains('/') { here.join(it).to_string_lossy().into_owned() } else { it });
+        let options = analysis::Options { engine, variables: variables.collect(), cache_mode };
+        Ok(Session { globals: self, analyzer: ManuallyDrop::new(Analyzer::open(&root, options, cancel)?), from, root })
+    }
+}
+
+impl Session<'_> {
+    pub fn graph(&self) -> Result<ManuallyDrop<Graph<'_>>> {
+        Graph::load(&self.analyzer, self.analyzer.look()).map(ManuallyDrop::new)
+    }
+
+    pub fn request(&self, selectors: &Selectors, dependencies: bool) -> Request {
+        let Selectors { selectors, exclude, dependents, since } = selectors.clone();
+        let inside = |text: String| match text.starts_with('/') {
+            true => ProjectPath::from_absolute(&self.root, text.as_ref()).relative_to(&self.from, &self.root),
+            false => text,
+        };
+        let [selectors, exclude] = [selectors, exclude].map(|texts| texts.into_iter().map(inside).collect());
+        Request {
+            selectors,
+            exclude,
+            envs: self.globals.envs.clone(),
+            from: self.from.clone(),
+            since,
+            dependents,
+            dependencies,
+        }
+    }
+
+    /// Selects for a command that only looks: what is wrong with a node is a warning.
+    pub fn survey(&self, graph: &Graph, selectors: &Selectors, dependencies: bool) -> Result<Selection> {
+        let selection = graph.select(&self.request(selectors, dependencies));
+        self.analyzer.save();
+        let selection = selection?;
+        selection.notices.iter().for_each(|notice| warn(None, notice));
+        let mut said = std::collections::HashSet::new();
+        for &node in &selection.nodes {
+            let problems = graph.problems(node).into_iter().cloned().chain(graph.doubts(node));
+            problems
+                .filter(|problem| said.insert(problem.to_string()))
+                .for_each(|problem| warn(Some(graph.id(node)), &problem));
+        }
+        Ok(selection)
+    }
+
+    pub fn options(&self, mode: Mode) -> Options {
+        // An engine waits for its providers part of the time, and one with a large provider takes a gigabyte.
+        let default = || (std::thread::available_parallelism().map_or(1, usize::from) + 1).min(8);
+        Options {
+            timeout: self.globals.timeout,
+            ..Options::new(mode, self.globals.jobs.map_or_else(default, usize::from))
+        }
+    }
+
+    pub fn wait_for_turn(&self, builder: &Builder) -> Result<Turn> {
+        builder.wait_for_turn(|| err("waiting for another tfgraph in this project\n"))
+    }
+
+    /// Runs `work` on the one unit that `name` means.
+    pub fn with_unit<T>(&self, name: &str, work: impl FnOnce(&Target) -> Result<T, Refusal>) -> Result<T, Refusal> {
+        let builder = Builder::new(&self.analyzer);
+        let turn = self.wait_for_turn(&builder)?;
+        let graph = self.graph()?;
+        let request = self.request(&Selectors { selectors: vec![name.to_owned()], ..Selectors::default() }, true);
+        let unit = graph.one_unit(&request)?;
+        work(&Target { session: self, builder: &builder, turn: &turn, graph: &graph, unit })
+    }
+}
+
+/// The unit of a command that takes one.
+pub struct Target<'a> {
+    session: &'a Session<'a>,
+    builder: &'a Builder<'a>,
+    turn: &'a Turn,
+    pub graph: &'a Graph<'a>,
+    pub unit: usize,
+}
+
+impl Target<'_> {
+    pub fn id(&self) -> &str {
+        self.graph.id(self.unit)
+    }
+
+    /// The unit and what it needs.
+    pub fn selection(&self) -> Result<Selection, Diagnostic> {
+        let selectors = Selectors { selectors: vec![self.id().to_owned()], ..Selectors::default() };
+        let mut selection =
+            self.graph.select(&Request { from: ProjectPath::root(), ..self.session.request(&selectors, true) })?;
+        selection.nodes = &selection.nodes & &self.graph.dag.with_dependencies(&[self.unit].into());
+        Ok(selection)
+    }
+
+    pub fn run<T>(&self, options: &Options, work: impl FnOnce(Run) -> T) -> T {
+        let progress = Progress::new(
+            self.graph.dag.with_dependencies(&[self.unit].into()).len(),
+            true,
+            &self.session.analyzer.cancel,
+        );
+        work(Run::new(self.builder, self.turn, self.graph, options, &progress))
+    }
+
+    pub fn refusal(&self, problems: Vec<Problem>) -> Refusal {
+        Refusal::Unit(self.id().to_owned(), problems)
+    }
+}

@@ -1,0 +1,187 @@
+//! The JSON document of `build`, `apply`, `destroy`, `drift` and `watch`. These structs are the contract: fields may
+//! be added, and none may change.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::{Graph, Node};
+use crate::base::{Context, Diagnostic, Result};
+use crate::build::{Action, Change, Counts, Outcome, Report, Review, Reviewed, Verdict};
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Document {
+    pub version: u32,
+    pub units: Vec<Entry>,
+    /// Tasks and declared templates.
+    #[serde(default)]
+    pub files: Vec<Entry>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    /// Why nothing could run.
+    #[serde(default)]
+    pub errors: Vec<String>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Entry {
+    pub id: String,
+    pub status: String,
+    pub speculative: bool,
+    pub has_changes: bool,
+    pub changes: Option<Changes>,
+    pub reasons: Vec<String>,
+    pub notes: Vec<String>,
+    pub path: Option<String>,
+    pub needs: Vec<String>,
+    pub duration_ms: u64,
+    pub plan_age_s: Option<u64>,
+    /// The state's address.
+    pub state: Option<String>,
+    pub configuration: Option<String>,
+    pub resources: Vec<Resource>,
+    pub drift: Vec<Resource>,
+    /// The masked text of a plan with changes.
+    pub plan: Option<String>,
+    pub errors: Vec<Error>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Changes {
+    pub add: usize,
+    pub change: usize,
+    pub destroy: usize,
+    pub import: usize,
+    #[serde(rename = "move")]
+    pub moved: usize,
+    pub forget: usize,
+    pub outputs: usize,
+}
+
+/// A change of a resource, or of an output as `output.NAME`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Resource {
+    pub address: String,
+    pub action: Action,
+    /// Only an upstream's unknown value makes it a replacement.
+    pub uncertain: bool,
+    pub imported: bool,
+    pub moved_from: Option<String>,
+    /// Digests, for `apply --reviewed`.
+    pub values: serde_json::Value,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Error {
+    pub message: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub detail: Option<String>,
+    pub hint: Option<String>,
+}
+
+impl From<Counts> for Changes {
+    fn from(Counts { add, change, destroy, import, moved, forget, outputs }: Counts) -> Changes {
+        Changes { add, change, destroy, import, moved, forget, outputs }
+    }
+}
+
+impl From<&Diagnostic> for Error {
+    fn from(diagnostic: &Diagnostic) -> Error {
+        Error {
+            message: diagnostic.message.clone(),
+            file: diagnostic.place.as_ref().map(|place| place.file.to_string()),
+            line: diagnostic.place.as_ref().map(|place| place.line),
+            detail: diagnostic.detail.clone(),
+            hint: diagnostic.hint.clone(),
+        }
+    }
+}
+
+impl Entry {
+    fn new(graph: &Graph, outcome: &Outcome) -> Entry {
+        let (plan, speculative) = (outcome.verdict.plan(), outcome.verdict.is_speculative());
+        let resource = |change: &Change| Resource {
+            address: change.address.clone(),
+            action: change.action,
+            uncertain: change.uncertain && speculative,
+            imported: change.imported,
+            moved_from: change.moved_from.clone(),
+            values: serde_json::from_str(&change.values).unwrap_or_default(),
+        };
+        let (state, configuration) = outcome.identity.clone().unzip();
+        Entry {
+            id: outcome.id.clone(),
+            status: outcome.verdict.name().into(),
+            speculative,
+            has_changes: plan.is_some_and(|plan| plan.has_changes),
+            changes: plan.map(|plan| plan.counts.into()),
+            reasons: outcome.reasons.clone(),
+            notes: outcome.notes.clone(),
+            path: if let Node::Unit(unit) = graph.node(outcome.node) { Some(unit.dir.to_string()) } else { None },
+            needs: graph.needs(outcome.node).into_iter().map(|need| graph.id(need).to_owned()).collect(),
+            duration_ms: outcome.duration.as_millis() as u64,
+            plan_age_s: plan.map(|plan| plan.age().as_secs()),
+            state,
+            configuration,
+            resources: plan.iter().flat_map(|plan| &plan.changes).map(resource).collect(),
+            drift: plan.iter().flat_map(|plan| &plan.drift).map(resource).collect(),
+            plan: plan.filter(|plan| plan.has_changes).and_then(|plan| plan.text(&graph.scene)),
+            errors: match &outcome.verdict {
+                Verdict::Failed { problems, .. } => {
+                    problems.iter().map(|problem| (&problem.diagnostic).into()).collect()
+                }
+                _ => Vec::new(),
+            },
+        }
+    }
+}
+
+impl Document {
+    pub fn new(graph: &Graph, report: &Report) -> Document {
+        use rayon::prelude::*;
+        // A plan's text may have to come from the shared cache.
+        let entries = report.outcomes.par_iter().map(|outcome| Entry::new(graph, outcome));
+        let (units, files) = entries.partition(|entry| entry.path.is_some());
+        let warnings = report.notices.iter().map(ToString::to_string).collect();
+        Document { version: VERSION, units, files, warnings, errors: Vec::new() }
+    }
+
+    /// For a run that could not start.
+    pub fn of_error(error: &Diagnostic) -> Document {
+        let (units, files, warnings) = Default::default();
+        Document { version: VERSION, units, files, warnings, errors: vec![error.to_string()] }
+    }
+
+    pub fn read(file: &Path) -> Result<Document> {
+        let text = std::fs::read_to_string(file).context(|| format!("cannot read {}", file.display()))?;
+        let document = serde_json::from_str::<Document>(text.trim_start_matches('\u{feff}'));
+        let document = document.context(|| format!("{} is no build report", file.display()));
+        match document.map_err(|error| error.hint("`tfgraph build --report json=FILE` writes one"))? {
+            document if document.version == VERSION => Ok(document),
+            Document { version, .. } => {
+                Err(Diagnostic::new(format!("{} is a report of version {version}", file.display()))
+                    .hint("read it with the tfgraph that wrote it"))
+            }
+        }
+    }
+
+    pub fn into_review(self) -> Review {
+        let change = |Resource { address, action, uncertain, imported, moved_from, values }| Change {
+            address,
+            action,
+            uncertain,
+            imported,
+            moved_from,
+            values: values.to_string(),
+        };
+        let reviewed = |entry: Entry| {
+            let changes = entry.resources.into_iter().map(change).collect();
+            (entry.id, Reviewed { status: entry.status, identity: entry.state.zip(entry.configuration), changes })
+        };
+        self.units.into_iter().map(reviewed).collect()
+    }
+}

@@ -1,0 +1,19 @@
+//! Stdout and stderr. A closed one is no reason to stop: an apply has to finish writing its state.
+
+use std::io::{Write, stderr, stdout};
+
+use serde::Serialize;
+
+/// Results. Each call is one write, so that parallel output is never interleaved.
+pub fn out(text: &str) {
+    stdout().lock().write_all(text.as_bytes()).ok();
+}
+
+/// Progress, warnings and errors.
+pub fn err(text: &str) {
+    stderr().lock().write_all(text.as_bytes()).ok();
+}
+
+pub fn print_json(document: &impl Serialize) {
+    out(&(serde_json::to_string_pretty(document).unwrap_or_default() + "\n"));
+}
