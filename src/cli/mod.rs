@@ -8,6 +8,7 @@ mod explain;
 mod graph;
 mod list;
 mod migrate;
+mod new;
 mod output;
 mod run;
 mod session;
@@ -75,6 +76,8 @@ enum Command {
     Run(run::Run),
     /// Move a unit's state from its former address to the present one
     Migrate(migrate::Migrate),
+    /// Write a starter project, or a Buildfile for the stacks that are there
+    New(new::New),
     /// Remove the cache, mirrors and data directories; never a state
     Clean,
     /// Manage the local and the shared cache
@@ -146,6 +149,7 @@ pub fn main() -> ExitCode {
         Command::Vars(command) => command.run(globals),
         Command::Run(command) => command.run(globals),
         Command::Migrate(command) => command.run(globals),
+        Command::New(command) => command.run(globals),
         Command::Clean => clean::run(globals),
         Command::Cache(command) => command.run(globals),
     });

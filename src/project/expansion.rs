@@ -58,15 +58,15 @@ fn kind(unit: &Unit) -> &'static str {
     if unit.dir.parent().as_str().split('/').any(|name| name == "stacks") { "stack" } else { "module" }
 }
 
-/// A declared stack's label; else its path below `stacks/` or `modules/`.
+/// The stack's name, unless that is its path: then the part below `stacks/` or `modules/`.
 fn short_name(unit: &Unit) -> &str {
     let below = |dir: &str| {
         let path = unit.dir.as_str();
         path.strip_prefix(&dir[1..]).or_else(|| Some(path.split_once(dir)?.1))
     };
-    match unit.place {
-        Some(_) => &unit.stack,
-        None => below("/stacks/").or_else(|| below("/modules/")).unwrap_or(&unit.stack),
+    match unit.stack == unit.dir.as_str() {
+        true => below("/stacks/").or_else(|| below("/modules/")).unwrap_or(&unit.stack),
+        false => &unit.stack,
     }
 }
 

@@ -1,0 +1,2 @@
+envs: [dev, prod]
+replicas: { dev: 1, prod: 3 }

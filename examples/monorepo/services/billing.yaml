@@ -1,0 +1,2 @@
+envs: [prod]
+replicas: { prod: 1 }

@@ -1,0 +1,105 @@
+//! `new`.
+
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::session::Globals;
+use super::{Exit, SUCCESS};
+use crate::analysis::Graph;
+use crate::base::{Context, Diagnostic, Result};
+use crate::lang::escape_hcl;
+use crate::project::{BUILDFILE, Basis, find_root};
+use crate::report::out;
+
+#[derive(Args)]
+pub struct New {
+    /// Where to write it [default: the current directory]
+    directory: Option<PathBuf>,
+}
+
+const STARTER: [(&str, &str); 6] = [
+    (BUILDFILE, include_str!("starter/Buildfile.in")),
+    (".gitignore", ".terraform/\n*.tfstate\n*.tfstate.*\n"),
+    ("stacks/network/main.tf", include_str!("starter/network.in")),
+    ("stacks/app/main.tf", include_str!("starter/app.in")),
+    ("tfvars/base.tfvars", "replicas = 1\n"),
+    ("tfvars/prod.tfvars", "replicas = 3\n"),
+];
+
+impl New {
+    pub fn run(&self, globals: &Globals) -> Exit {
+        if let Some(dir) = &self.directory {
+            let enter = fs::create_dir_all(dir).and_then(|()| std::env::set_current_dir(dir));
+            enter.context(|| format!("cannot create {}", dir.display()))?;
+        }
+        let here = std::env::current_dir().context(|| "cannot find the current directory")?;
+        let (root, is_empty) =
+            (find_root(&here), fs::read_dir(&here).is_ok_and(|mut entries| entries.next().is_none()));
+        if root.join(BUILDFILE).exists() && (root == here || self.directory.is_none()) {
+            let exists = Diagnostic::new(format!("{} exists already", root.join(BUILDFILE).display()));
+            return Err(exists.hint("`tfgraph new DIR` starts another project").into());
+        }
+        if !(is_empty && self.directory.is_some()) {
+            let session = globals.open_offline()?;
+            let graph = session.graph()?;
+            if !graph.nodes().is_empty() {
+                create(&root, BUILDFILE, &buildfile(&graph))?;
+                out("Next: tfgraph list · tfgraph build\n");
+                return Ok(SUCCESS);
+            }
+        }
+        for (name, text) in STARTER {
+            create(&here, name, text)?;
+        }
+        out(&format!(
+            "Next: tfgraph{} build\n",
+            self.directory.iter().map(|dir| format!(" -C {}", dir.display())).collect::<String>()
+        ));
+        Ok(SUCCESS)
+    }
+}
+
+fn create(dir: &Path, name: &str, text: &str) -> Result<()> {
+    let file = dir.join(name);
+    if file.symlink_metadata().is_ok() {
+        out(&format!("kept {name}\n"));
+        return Ok(());
+    }
+    let write = || {
+        fs::create_dir_all(file.parent().unwrap_or(dir))?;
+        OpenOptions::new().write(true).create_new(true).open(&file)?.write_all(text.as_bytes())
+    };
+    write().context(|| format!("cannot write {}", file.display()))?;
+    out(&format!("wrote {name}\n"));
+    Ok(())
+}
+
+/// Says what discovery found, and changes nothing: each unit keeps its id, its variables and its state.
+fn buildfile(graph: &Graph) -> String {
+    let units = &graph.project().units;
+    let choices: Vec<_> = units.iter().map(|unit| graph.scene.engine(unit)).collect();
+    let agreed = choices
+        .iter()
+        .all(|it| it.program == choices[0].program && matches!(it.basis, Basis::Evidence(_) | Basis::Installed));
+    let engine = if agreed {
+        format!("engine = \"{}\"", choices[0].program)
+    } else {
+        "# engine = \"tofu\" # or \"terraform\"".into()
+    };
+    let mut text = format!(
+        "project {{\n  {engine}\n  layers = [] # remove this to read tfvars/base.tfvars and tfvars/ENV.tfvars\n}}\n"
+    );
+    // A label cannot be `.` or hold `@`; discovery goes on finding such a stack.
+    for (index, unit) in units.iter().enumerate().filter(|(_, unit)| !unit.dir.is_root() && !unit.stack.contains('@')) {
+        let path = escape_hcl(unit.dir.as_str());
+        text += &format!("\nstack \"{path}\" {{\n  source = \"{path}\"\n");
+        if graph.summary(index).located == crate::state::Located::NeedsWorkspace {
+            text += "  # workspace = \"…\" # it is skipped until it has one\n";
+        }
+        text += "}\n";
+    }
+    text
+}
