@@ -6,14 +6,16 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use tempfile::TempDir;
 
 use crate::store::{Digest, Lock, load_value, make_dir, remove_all, save_value};
 
 const VERSION: u32 = 1;
+const STAGING: &str = "download-";
 
 pub(super) struct Packages(pub PathBuf);
 
@@ -43,10 +45,16 @@ impl Packages {
         link(&package, &data_dir.join("providers").join(address).join(version).join(platform))
     }
 
-    /// A plugin cache for one `init`.
+    /// A plugin cache for one `init`. Those that a killed process left behind go after a day.
     pub fn staging(&self) -> io::Result<TempDir> {
         make_dir(&self.0)?;
-        tempfile::Builder::new().prefix("download-").tempdir_in(&self.0)
+        for entry in fs::read_dir(&self.0)?.flatten() {
+            let age = entry.metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
+            if entry.file_name().to_string_lossy().starts_with(STAGING) && age > Some(Duration::from_hours(24)) {
+                let _ = remove_all(&entry.path());
+            }
+        }
+        tempfile::Builder::new().prefix(STAGING).tempdir_in(&self.0)
     }
 
     /// Takes in what `init` installed. A package in the user's own unpacked mirror stays where it is.
@@ -88,7 +96,6 @@ fn link(package: &Path, place: &Path) -> io::Result<()> {
 
 /// The names, contents and run bits of the files under `dir`, less those whose name `counts` refuses.
 pub(super) fn tree_digest(dir: &Path, counts: impl Fn(&str) -> bool) -> io::Result<Digest> {
-    use std::os::unix::fs::MetadataExt;
     let walk = walkdir::WalkDir::new(dir).min_depth(1).sort_by_file_name().into_iter();
     let mut files = Vec::new();
     for entry in walk.filter_entry(|entry| counts(&entry.file_name().to_string_lossy())) {

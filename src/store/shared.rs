@@ -27,6 +27,8 @@ use crate::base::{Context, Result};
 const FORMAT: &str = "tfgraph-1";
 const PATIENCE: Duration = Duration::from_secs(5);
 const SLOWEST_BYTES_A_SECOND: u64 = 100_000;
+/// Ten more seconds for an upload, which holds up no unit and may queue behind others.
+const UPLOAD_ALLOWANCE: u64 = 10 * SLOWEST_BYTES_A_SECOND;
 const LARGEST_ENTRY: u64 = 1 << 30;
 const UPLOADS_AT_ONCE: usize = 16;
 
@@ -154,7 +156,9 @@ impl Shared {
     async fn upload(&self, name: &Digest, sealed: Vec<u8>, replace: bool) -> Result<(), String> {
         let (store, path) = (self.store()?, self.path(name));
         if replace || within(0, store.head(&path)).await?.is_none() {
-            within(sealed.len() as u64, store.put(&path, sealed.into())).await?.ok_or("it does not exist")?;
+            within(sealed.len() as u64 + UPLOAD_ALLOWANCE, store.put(&path, sealed.into()))
+                .await?
+                .ok_or("it does not exist")?;
         }
         Ok(())
     }

@@ -33,14 +33,14 @@ fn get(cache: &Cache, number: usize) -> Option<String> {
     cache.get(&key(number), 1)
 }
 
-/// Eight writers at once, and then a reader. Gives the number of entries that the store lists.
-fn share(p: &Project) -> Option<u64> {
+/// Several writers at once, and then a reader. Gives the number of entries that the store lists.
+fn share(p: &Project, writers: usize) -> Option<u64> {
     std::thread::scope(|scope| {
-        for writer in (0..8).map(|number| machine(p, &format!("writer-{number}"), CacheMode::Write)) {
+        for writer in (0..writers).map(|number| machine(p, &format!("writer-{number}"), CacheMode::Write)) {
             scope.spawn(move || {
                 (0..2).for_each(|number| writer.put(&key(number), 1, &format!("{MARKER} {number}")));
                 writer.put_local(&key(2), 1, &"private");
-                assert!(get(&writer, 2).is_some() && writer.finish().is_empty());
+                assert_eq!((get(&writer, 2), writer.finish()), (Some("private".into()), vec![]));
             });
         }
     });
@@ -52,8 +52,8 @@ fn share(p: &Project) -> Option<u64> {
     Some(reader.stats().ok()?.shared?.entries)
 }
 
-fn share_and_prune(p: &Project) {
-    assert_eq!(share(p), Some(2));
+fn share_and_prune(p: &Project, writers: usize) {
+    assert_eq!(share(p, writers), Some(2));
     let prune =
         |seconds| machine(p, "pruner", CacheMode::Write).prune(Duration::from_secs(seconds), true).unwrap().entries;
     assert_eq!([prune(3600), prune(0), prune(0)], [0, 2, 0]);
@@ -61,19 +61,20 @@ fn share_and_prune(p: &Project) {
 
 #[test]
 fn a_directory_serves() {
-    share_and_prune(&project(vec![]));
+    share_and_prune(&project(vec![]), 8);
 }
 
 #[test]
 fn s3_serves() {
     let server = S3::start();
-    share_and_prune(&project(server.cache_env()));
+    // SeaweedFS makes each further writer of one object wait two seconds.
+    share_and_prune(&project(server.cache_env()), 2);
 }
 
 #[test]
 fn azure_serves() {
     let server = Azurite::start();
-    share_and_prune(&project(server.cache_env()));
+    share_and_prune(&project(server.cache_env()), 8);
 }
 
 #[test]
@@ -81,7 +82,7 @@ fn http_serves_and_gets_each_local_entry_once() {
     let server = HttpServer::start();
     let url = server.url("cache").replace("//", &format!("//{}:{}@", HttpServer::USERNAME, HttpServer::PASSWORD));
     let p = project(vec![("TFGRAPH_CACHE_URL".into(), url)]);
-    share(&p);
+    share(&p, 8);
     server.take_requests();
     machine(&p, "offline", CacheMode::Off).put(&key(4), 1, &"made offline");
     let cache = machine(&p, "offline", CacheMode::Write);
@@ -99,7 +100,7 @@ fn http_serves_and_gets_each_local_entry_once() {
 #[test]
 fn damage_and_a_wrong_key_are_misses_with_a_warning() {
     let mut p = project(vec![]);
-    share(&p);
+    share(&p, 8);
     let files = p.files("shared");
     let sound: Vec<_> = files.iter().map(|file| fs::read(file).unwrap()).collect();
     assert!(!String::from_utf8_lossy(&sound.concat()).contains(MARKER));

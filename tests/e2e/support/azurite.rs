@@ -34,7 +34,7 @@ impl Azurite {
         let endpoint = format!("http://127.0.0.1:{port}/{ACCOUNT}");
         let credential = AzureCredential::AccessKey(AzureAccessKey::try_new(KEY).unwrap());
         let signer = AzureAuthorizer::new(&credential, ACCOUNT);
-        assert!(http::send("PUT", &format!("{endpoint}/container?restype=container"), |request| signer
+        assert!(http::send("PUT", &format!("{endpoint}/container?restype=container"), "", |request| signer
             .try_authorize(request)
             .unwrap()));
         Azurite { endpoint, _server: server }

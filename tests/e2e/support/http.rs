@@ -133,11 +133,11 @@ impl Contents {
     }
 }
 
-/// Sends a request without a body to one of the tests' servers, and says whether it succeeded.
-pub(super) fn send(method: &str, url: &str, sign: impl FnOnce(&mut HttpRequest)) -> bool {
-    let mut request = HttpRequest::new(HttpRequestBody::empty());
+/// Sends a request to one of the tests' servers, and says whether it succeeded.
+pub(super) fn send(method: &str, url: &str, body: &str, sign: impl FnOnce(&mut HttpRequest)) -> bool {
+    let mut request = HttpRequest::new(HttpRequestBody::from(body.to_owned()));
     (*request.method_mut(), *request.uri_mut()) = (method.parse().unwrap(), url.parse().unwrap());
-    request.headers_mut().insert("content-length", 0.into());
+    request.headers_mut().insert("content-length", body.len().into());
     sign(&mut request);
     let options = ClientOptions::new().with_allow_http(true).with_no_system_certificates(true);
     let client = ReqwestConnector::default().connect(&options).unwrap();

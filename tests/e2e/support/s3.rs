@@ -39,12 +39,14 @@ impl S3 {
         let (mut server, endpoint) =
             (Running::start(&mut command).ended_by(Signal::KILL), format!("http://127.0.0.1:{port}"));
         let signer = AwsAuthorizer::new(&credential, "s3", "us-east-1");
-        let create = || {
-            http::send("PUT", &format!("{endpoint}/{}", Self::BUCKET), |request| {
-                signer.try_authorize(request, None).unwrap()
+        let put = |name: &str, body: &str| {
+            http::send("PUT", &format!("{endpoint}/{}{name}", Self::BUCKET), body, |r| {
+                signer.try_authorize(r, None).unwrap()
             })
         };
-        server.wait_until("the bucket was made", |_| create());
+        server.wait_until("the bucket was made", |_| put("", ""));
+        // After its first write, the server takes no other until it is 15 seconds old.
+        server.wait_until("it took objects", |_| put("/first", "1") && put("/second", "2"));
         S3 { endpoint, _server: server, _dir: dir }
     }
 
