@@ -148,7 +148,9 @@ impl Walk<'_> {
             Located::Missing(settings) if !partial => self.errors.borrow_mut().push(storage.incomplete(settings)),
             // The backend may be in the file that could not be read.
             _ if partial && survey.backend.is_none() => located = Located::Unknown { object: None },
-            Located::At(address) => drop(parts.insert(Part::Address, hash.digest(&(address, &storage.workspace)))),
+            Located::At(address) => drop(
+                parts.insert(Part::Address, hash.digest(&(address, storage.workspace.as_deref().unwrap_or("default")))),
+            ),
             _ => {}
         }
 

@@ -3,4 +3,5 @@
 #[macro_use]
 pub mod support;
 
+mod dirty;
 mod library;
