@@ -8,6 +8,8 @@ mod functions;
 pub mod limits;
 mod speculation;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod value;
 
 pub use config::{

@@ -1,4 +1,4 @@
-//! Turns the paths that evaluation meets into the files that a plan may depend on. Nothing here asks whether they exist.
+//! Turns the paths that evaluation meets into the files that a plan may depend on. They need not exist.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -109,14 +109,22 @@ impl Context<'_> {
             for shape in leaf.shapes() {
                 let separator = |char: char| char.is_whitespace() || "\"'`=;|&()<>[]{},:@\\".contains(char);
                 let shape = shape.replace("file://", " ");
-                let quoted = shape.split(['"', '\'', '\n']).map(str::trim);
-                let is_path = |text: &&str| {
-                    text.starts_with("./") || text.starts_with("../") || built && (text.contains('/') || *text == shape)
+                // A path may hold spaces. But targets are stored, so a command that holds a secret is no candidate.
+                let quoted = shape.split(['"', '\'', '\n']).map(str::trim).filter(|_| !marks.has(Marks::SENSITIVE));
+                let is_path = |text: &&str| match text.split_once('/') {
+                    Some(("." | "..", _)) => true,
+                    Some((first, _)) => built && (first.is_empty() || self.is_beside_root(first)),
+                    None => built && *text == shape && (*text == ".." || self.is_beside_root(text)),
                 };
                 let targets = quoted.chain(shape.split(separator)).filter(is_path).filter_map(|it| self.mentioned(it));
                 targets.for_each(|target| self.instance.deployment.reads.borrow_mut().add(target, place));
             }
         });
+    }
+
+    /// The `path.module` of a module under the root's directory starts with such a name, and not with a dot.
+    fn is_beside_root(&self, name: &str) -> bool {
+        self.tree().list(self.directory()).iter().any(|entry| entry.name == name)
     }
 
     fn mentioned(&self, text: &str) -> Option<Target> {

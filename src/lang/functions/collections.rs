@@ -20,7 +20,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Ok(Value::strings(a.items(0)?.iter().filter_map(Value::as_str).filter(|text| !text.is_empty())))
     }),
     function("concat", "aa*", 'a', concat).sees(Members),
-    function("contains", "az", 'b', |a| Ok(position(a.items(0)?, &a.values[1]).map_or(a.unknown()?, found))),
+    function("contains", "aa", 'b', |a| Ok(position(a.items(0)?, &a.values[1]).map_or(a.unknown()?, found))),
     function("distinct", "A", 'a', distinct),
     function("element", "an", 'a', element).sees(Members),
     // Which values are ephemeral is not tracked.
@@ -32,7 +32,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         None => a.unknown(),
     }),
     function("issensitive", "z", 'b', |a| match &a.values[0] {
-        value if value.is_unknown() => Ok(a.unknown()?.marked(value.marks.without(Marks::SENSITIVE))),
+        value if !value.is_wholly_known() => Ok(a.unknown()?.marked(value.all_marks().without(Marks::SENSITIVE))),
         value => Ok(Value::bool(value.marks.has(Marks::SENSITIVE))),
     })
     .sees(Everything),
@@ -71,10 +71,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Ok(Value::strings(texts))
     }),
     function("tobool", "z", 'b', |a| to(a, Type::Bool)).sees(Unknowns),
-    function("tolist", "z", 'a', |a| to(a, Type::List(Type::Any.into()))).sees(Unknowns),
-    function("tomap", "z", 'a', |a| to(a, Type::Map(Type::Any.into()))).sees(Unknowns),
+    function("tolist", "z", 'a', |a| to(a, Type::List(Type::Any.into()))).sees(Members),
+    function("tomap", "z", 'a', |a| to(a, Type::Map(Type::Any.into()))).sees(Members),
     function("tonumber", "z", 'n', |a| to(a, Type::Number)).sees(Unknowns),
-    function("toset", "z", 'a', |a| to(a, Type::Set(Type::Any.into()))).sees(Unknowns),
+    function("toset", "z", 'a', |a| to(a, Type::Set(Type::Any.into()))).sees(Members),
     function("tostring", "z", 's', |a| to(a, Type::String)).sees(Unknowns),
     function("transpose", "a", 'a', transpose),
     function("values", "a", 'a', |a| Ok(like(&a.values[0], a.fields(0)?.values().cloned().collect()))).sees(Members),

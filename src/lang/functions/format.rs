@@ -173,7 +173,7 @@ fn general(number: &Number, precision: Option<usize>, letter: char) -> String {
     let precision = precision.map(|precision| precision.max(1));
     let (digits, power) = number.significant(precision);
     let threshold = match precision {
-        None => 21,
+        None => 6,
         Some(precision) if precision > digits.len() && digits.len() as i64 > power => digits.len().max(1),
         Some(precision) => precision,
     };

@@ -77,7 +77,7 @@ fn subnet_at(net: IpNet, offset: &BigInt, bits: u64) -> Result<String> {
 
 fn subnet(args: &Args, net: IpNet) -> Result<Value> {
     let (extra, number) = (args.integer(1)?, whole(args, 2)?);
-    if extra < 0 || extra > 32 || number.is_negative() {
+    if !(0..=32).contains(&extra) || number.is_negative() {
         return args.unknown();
     }
     let bits = remaining_bits(net, extra)?;

@@ -108,6 +108,7 @@ impl<'t> Scanner<'t> {
                 self.at += 1;
             }
             b'<' => self.heredoc(),
+            b'0'..=b'9' if !self.text[..start].ends_with(is_name) => self.number(),
             _ => self.at += 1,
         }
     }
@@ -122,6 +123,19 @@ impl<'t> Scanner<'t> {
         let ("for", end) = word(from) else { return false };
         let (name, end) = word(end);
         !name.is_empty() && (word(end).0 == "in" || self.text[self.skip_trivia(end)..].starts_with(','))
+    }
+
+    /// hcl-edit takes no number beyond a double's range.
+    fn number(&mut self) {
+        let rest = &self.text[self.at..];
+        let ends = |(at, char): &(usize, char)| {
+            !(char.is_ascii_digit() || ".eE".contains(*char) || *char == '+' && rest[..*at].ends_with(['e', 'E']))
+        };
+        let length = rest.char_indices().find(ends).map_or(rest.len(), |(at, _)| at);
+        if rest[..length].parse().is_ok_and(f64::is_infinite) {
+            self.copy[self.at..self.at + length].fill(b'0');
+        }
+        self.at += length;
     }
 
     fn heredoc(&mut self) {

@@ -9,6 +9,14 @@ type Converted = Result<Value, String>;
 impl Value {
     /// Converts, and fills in the defaults of `optional()` attributes.
     pub fn convert(&self, to: &Type) -> Converted {
+        self.converted(to).map_err(|error| match error.rsplit_once("`: ") {
+            // The way to the fault is made of keys, which may be the secret.
+            Some((_, fault)) if self.marks.has(Marks::SENSITIVE) => format!("in a sensitive value: {fault}"),
+            _ => error,
+        })
+    }
+
+    fn converted(&self, to: &Type) -> Converted {
         let mismatch = || Err(format!("{} required, but this is {}", with_article(to.name()), self.described()));
         let converted = match (&self.data, to) {
             (_, Type::Any)
@@ -55,11 +63,7 @@ impl Value {
             }
             (Data::Sequence(_), Type::Tuple(_)) => Value::unknown().marked(self.all_marks()),
             (Data::Mapping(from), Type::Map(element)) => {
-                let hidden = self.marks.has(Marks::SENSITIVE);
-                let members = from
-                    .members
-                    .iter()
-                    .map(|(key, member)| inside(member, element, "element", if hidden { &"(sensitive)" } else { key }));
+                let members = from.members.iter().map(|(key, member)| inside(member, element, "element", key));
                 let (members, element) = agree(members.collect::<Result<_, _>>()?, element, from.element.as_ref())?;
                 Value::mapping(from.members.keys().cloned().zip(members).collect(), Some(element))
             }
@@ -111,6 +115,9 @@ fn inside(member: &Value, to: &Type, what: &str, key: &dyn std::fmt::Display) ->
 
 /// Gives the members of a collection one type, where the constraint leaves it open.
 fn agree(members: Vec<Value>, constraint: &Type, before: Option<&Type>) -> Result<(Vec<Value>, Type), String> {
+    if let Some(before) = before.filter(|before| !could_convert(before, constraint)) {
+        return Err(format!("elements of type {} are required, and not of type {}", constraint.name(), before.name()));
+    }
     if members.is_empty() || !constraint.is_open() {
         let open = match before {
             Some(before) if *constraint == Type::Any => before,
@@ -150,5 +157,5 @@ fn could_convert(from: &Type, to: &Type) -> bool {
         Type::Map(_) | Type::Object(_) => Some("mapping"),
     };
     !matches!((from, to), (Type::Bool, Type::Number) | (Type::Number, Type::Bool))
-        && family(from).is_none_or(|from| Some(from) == family(to))
+        && family(from).zip(family(to)).is_none_or(|(from, to)| from == to)
 }
