@@ -1,6 +1,6 @@
 //! How much input and work the language layer accepts. Past a limit it refuses, or gives an unknown.
 
-/// Bytes of a file that is parsed, or read into a string.
+/// Bytes of a file that is parsed, and of data that is decompressed.
 pub const FILE_BYTES: usize = 32 << 20;
 /// Levels of a JSON or YAML document, and of a value. The native parser stops at 64 by itself.
 pub const NESTING: usize = 100;

@@ -101,13 +101,15 @@ fn visit(instance: &Instance, survey: &mut Survey) {
                         return;
                     }
                     ("variable", "default") => return,
+                    // Evaluated already, to make the instances.
+                    (_, "for_each") => return,
                     ("output", "value") => instance.output(block.label(0)),
                     _ => context.eval(&attribute.expr),
                 };
                 if is_product(block, attribute) {
                     let shapes = value.shapes().into_iter().filter(|shape| is_present && !shape.starts_with(HOLE));
                     survey.products.extend(shapes.map(|shape| context.locate(&shape.replace(HOLE, "*"))));
-                } else if goes_out && attribute.name != "for_each" {
+                } else if goes_out {
                     context.mention(&value, &|| attribute.expr.place());
                 }
             });

@@ -7,8 +7,8 @@ use crate::lang::value::Marks;
 use crate::lang::{Type, Value};
 
 impl<'e> Evaluator<'e> {
-    fn bound(&self, name: &str) -> Option<&Value> {
-        self.bound.iter().rev().find(|(bound, _)| *bound == name).map(|(_, value)| value)
+    fn bound(&self, name: &str) -> Option<usize> {
+        self.bound.iter().rposition(|(bound, _)| *bound == name)
     }
 
     pub(super) fn is_working_directory(&self, root: &str, steps: &[Step]) -> bool {
@@ -16,8 +16,9 @@ impl<'e> Evaluator<'e> {
     }
 
     pub(super) fn reference(&mut self, root: &str, steps: &'e [Step], node: &Node) -> Result<Value> {
-        if let Some(value) = self.bound(root) {
-            return self.traverse(value.clone(), steps, node);
+        if let Some(at) = self.bound(root) {
+            self.outermost_read = self.outermost_read.min(at);
+            return self.traverse(self.bound[at].1.clone(), steps, node);
         }
         if self.is_working_directory(root, steps) {
             self.scope.notice(Notice::Place, &|| self.place(node));
@@ -75,11 +76,12 @@ impl<'e> Evaluator<'e> {
         };
         let items = items.into_iter().map(|item| self.traverse(item.marked(source.marks), each, node));
         let items = items.collect::<Result<Vec<_>>>()?;
-        let element = source.as_slice().and(source.element()).map(|before| match items.first() {
-            Some(first) => first.type_of(),
-            None if each.is_empty() => before.clone(),
-            None => Type::Unknown,
-        });
+        let element = match (source.as_slice().and(source.element()), items.first()) {
+            (None, _) => None,
+            (_, Some(first)) => Some(first.type_of()),
+            (Some(before), None) if each.is_empty() => Some(before.clone()),
+            (Some(before), None) => Some(self.traverse(Value::unknown_of(before.clone()), each, node)?.type_of()),
+        };
         Ok(Value::sequence(items, element, false).marked(source.marks))
     }
 }
@@ -94,9 +96,11 @@ fn index(collection: &Value, key: &Value) -> Result<Value> {
     let member = match (collection.as_slice(), collection.as_map()) {
         _ if collection.is_set() => return Err(refuse("index").hint("convert it with `tolist` or `sort`")),
         (None, None) if collection.is_unknown() => Value::unknown_of(match collection.type_of() {
+            of if of.is_primitive() => return Err(refuse("attribute")),
+            Type::List(_) | Type::Tuple(_) if key.convert(&Type::Number).is_err() => return Err(refuse("attribute")),
             Type::List(element) | Type::Map(element) => Type::clone(&element),
-            Type::Object(fields) => {
-                key.as_str().and_then(|key| fields.get(key)).map_or(Type::Unknown, |f| f.of.clone())
+            Type::Object(fields) if key.as_str().is_some() => {
+                key.as_str().and_then(|key| fields.get(key)).ok_or_else(|| refuse("attribute"))?.of.clone()
             }
             _ => Type::Unknown,
         }),

@@ -6,7 +6,7 @@ mod budget;
 mod constant;
 mod operators;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 pub(crate) use budget::Budget;
 pub(crate) use constant::evaluate_constant;
@@ -71,12 +71,16 @@ struct Evaluator<'e> {
     source: &'e Source,
     /// The names that enclosing loops bind, innermost last.
     bound: Vec<(&'e str, Value)>,
+    /// The lowest position in `bound` that the call under way has read.
+    outermost_read: usize,
+    /// The results of calls inside loops that use none of the loops' names, such as the decoding of a file.
+    invariant: HashMap<*const Node, Value>,
     lenient: bool,
 }
 
 impl<'e> Evaluator<'e> {
     fn new(scope: &'e dyn Scope, source: &'e Source, lenient: bool) -> Self {
-        Evaluator { scope, source, bound: Vec::new(), lenient }
+        Evaluator { scope, source, bound: Vec::new(), outermost_read: usize::MAX, invariant: HashMap::new(), lenient }
     }
 
     fn place(&self, node: &Node) -> Place {
@@ -115,12 +119,27 @@ impl<'e> Evaluator<'e> {
             Kind::Object(pairs) => self.object(pairs, node),
             Kind::Reference { root, steps } => self.reference(root, steps, node),
             Kind::Traversal(start, steps) => self.eval(start).and_then(|start| self.traverse(start, steps, node)),
-            Kind::Call { name, args, expand } => self.call(name, args, *expand, node),
+            Kind::Call { name, args, expand } => self.once(node, |this| this.call(name, args, *expand, node)),
             Kind::Unary(operator, operand) => self.unary(*operator, operand),
             Kind::Binary(operator, operands) => self.binary(*operator, operands),
             Kind::Conditional(parts) => self.conditional(parts, node),
             Kind::For(it) => self.for_loop(it, node),
         }
+    }
+
+    fn once(&mut self, node: &Node, compute: impl FnOnce(&mut Self) -> Result<Value>) -> Result<Value> {
+        if let Some(value) = self.invariant.get(&std::ptr::from_ref(node)) {
+            return Ok(value.clone());
+        }
+        let before = std::mem::replace(&mut self.outermost_read, usize::MAX);
+        let result = compute(self);
+        if let Ok(value) = &result
+            && (1..=self.outermost_read).contains(&self.bound.len())
+        {
+            self.invariant.insert(node, value.clone());
+        }
+        self.outermost_read = self.outermost_read.min(before);
+        result
     }
 
     fn all(&mut self, nodes: &'e [Node]) -> Result<Vec<Value>> {
@@ -180,6 +199,14 @@ impl<'e> Evaluator<'e> {
                 return Err(Diagnostic::new(message).at(self.place(&it.collection)));
             }
         };
+        // The engines try the condition even if there is no element.
+        if let Some(condition) = it.condition.as_ref().filter(|_| entries.is_empty()) {
+            let mut is_fixed = true;
+            condition.each_reference(&mut |_, root, _| is_fixed &= !it.binds(root));
+            if is_fixed {
+                self.primitive(condition, &Type::Bool, "condition")?;
+            }
+        }
         let (mut marks, mut produced) = (collection.marks, Vec::with_capacity(entries.len()));
         for (key, value) in entries {
             let outer = self.bound.len();

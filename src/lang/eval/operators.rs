@@ -69,37 +69,53 @@ impl<'e> Evaluator<'e> {
         }
         let (yes, no) = (self.attempt(&parts[1])?, self.attempt(&parts[2])?);
         let condition = condition?;
-        let type_of = |branch: &Result<Value>, node| branch.as_ref().map_or_else(|_| failed_type(node), Value::type_of);
-        let types = [type_of(&yes, &parts[1]), type_of(&no, &parts[2])];
-        let of = match &types {
-            [Type::Any, only] | [only, Type::Any] => Some(only.clone()),
-            _ => unify(&types),
-        };
-        let inconsistent = || {
-            let [yes, no] = types.each_ref().map(Type::name);
-            Diagnostic::new(format!("the two results of this condition have no type in common ({yes} and {no})"))
-        };
         let sensitive = yes.iter().chain(&no).any(|branch| branch.marks.has(Marks::SENSITIVE));
         let result = match condition.as_bool() {
-            Some(first) => {
-                let (chosen, other) = if first { (yes?, no) } else { (no?, yes) };
-                let of = of.ok_or_else(inconsistent)?;
-                let result = match of == chosen.type_of() {
-                    true => chosen,
-                    false => chosen.convert(&of).map_err(|_| inconsistent())?,
-                };
-                // A type that is not known yet can leave the result open.
-                let other = other.iter().filter(|_| !result.is_wholly_known() && of == Type::Unknown);
-                let pending = Marks::within(other).has(Marks::PENDING);
-                if pending { result.marked(Marks::PENDING) } else { result }
-            }
+            Some(true) => choose(yes?, no.ok(), &parts[2])?,
+            Some(false) => choose(no?, yes.ok(), &parts[1])?,
             None => {
                 let branches: Vec<_> = yes.into_iter().chain(no).collect();
+                let of = common_type(&branches.iter().map(Value::type_of).collect::<Vec<_>>());
                 self.any_of(of.unwrap_or(Type::Unknown).settled(&Type::Unknown), &branches, node)
             }
         };
         Ok(if sensitive { result.sensitive() } else { result }.marked(condition.marks))
     }
+}
+
+fn common_type(types: &[Type]) -> Option<Type> {
+    match types {
+        [Type::Any, only] | [only, Type::Any] => Some(only.clone()),
+        _ => unify(types),
+    }
+}
+
+/// Converts the branch that is taken to the type that it shares with the other, which is `None` if it fails.
+fn choose(chosen: Value, other: Option<Value>, other_node: &Node) -> Result<Value> {
+    let own = chosen.type_of();
+    let others = match &other {
+        // An unknown may yet fail, and so lose its type.
+        Some(other) if other.is_unknown() && other.type_of() != own => Type::Unknown,
+        Some(other) => other.type_of(),
+        None => failed_type(other_node),
+    };
+    if own == others {
+        return Ok(chosen);
+    }
+    let types = [own, others];
+    let inconsistent = || {
+        let [a, b] = types.each_ref().map(Type::name);
+        Diagnostic::new(format!("the two results of this condition have no type in common ({a} and {b})"))
+    };
+    let result = match common_type(&types).ok_or_else(inconsistent)? {
+        of if of.is_doubtful_for(&types) || other.is_none() && types[0].is_primitive() && types[1] == Type::Unknown => {
+            Value::one_of(Type::Unknown, [&chosen])
+        }
+        of if of == types[0] => return Ok(chosen),
+        of => chosen.convert(&of).map_err(|_| inconsistent())?,
+    };
+    let waits = chosen.is_wholly_known() && other.is_some_and(|other| other.is_pending());
+    Ok(if waits && !result.is_wholly_known() { result.marked(Marks::PENDING) } else { result })
 }
 
 fn arithmetic(operator: Binary, operands: Option<(&Number, &Number)>) -> Value {
@@ -121,10 +137,13 @@ fn arithmetic(operator: Binary, operands: Option<(&Number, &Number)>) -> Value {
 /// The type that the engines give an expression which fails, in a branch that is not taken.
 fn failed_type(node: &Node) -> Type {
     match &node.kind {
-        Kind::Reference { steps, .. } if steps.iter().all(|step| step.end().is_some()) => Type::Any,
+        Kind::Reference { steps, .. } | Kind::Traversal(_, steps) if steps.iter().all(|step| step.end().is_some()) => {
+            Type::Any
+        }
         Kind::Call { .. } => Type::Any,
         Kind::Wrapped(inner) => failed_type(inner),
         Kind::Template(_) => Type::String,
+        Kind::Binary(Binary::Plus | Binary::Minus | Binary::Times | Binary::Over | Binary::Modulo, _) => Type::Number,
         _ => Type::Unknown,
     }
 }

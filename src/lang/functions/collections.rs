@@ -126,13 +126,18 @@ fn chunk_list(args: &Args) -> Result<Value> {
 }
 
 fn coalesce(args: &Args) -> Result<Value> {
-    let types: Vec<_> = args.values.iter().map(Value::type_of).collect();
+    let mut types: Vec<_> = args.values.iter().map(Value::type_of).collect();
+    // A bare null goes with any one other type.
+    let typed: Vec<_> = types.iter().filter(|of| **of != Type::Any).cloned().collect();
+    if typed.windows(2).all(|pair| pair[0] == pair[1]) {
+        types = typed;
+    }
     let Some(of) = unify(&types) else { return fail("all arguments must have the same type") };
     let mut possible = Vec::new();
     for value in args.values.iter().filter(|value| !value.is_null() && value.as_str() != Some("")) {
         match value.convert(&of).or_else(fail)? {
             value if value.is_unknown() => possible.push(value),
-            value if possible.is_empty() => return Ok(value),
+            value if possible.is_empty() && of != Type::Unknown => return Ok(value),
             value => return Ok(Value::one_of(of, possible.iter().chain([&value]))),
         }
     }

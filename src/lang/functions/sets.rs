@@ -22,13 +22,14 @@ fn keep(mut left: Vec<Value>, right: Vec<Value>, shared: bool) -> Vec<Value> {
 }
 
 fn combine(args: &Args, operation: fn(Vec<Value>, Vec<Value>) -> Vec<Value>) -> Result<Value> {
-    let elements = args.values.iter().filter_map(Value::element).filter(|element| **element != Type::Any);
-    let Some(element) = unify(&elements.cloned().collect::<Vec<_>>()) else {
+    let has_type = |set: &&Value| set.element() != Some(&Type::Any) || set.as_slice().is_some_and(|it| !it.is_empty());
+    let elements: Vec<_> = args.values.iter().filter(has_type).filter_map(Value::element).cloned().collect();
+    let Some(element) = unify(&elements) else {
         return fail("the sets must have the same element type");
     };
     let convert = |at| args.items(at)?.iter().map(|item| item.convert(&element).or_else(fail)).collect();
     let sets = (0..args.values.len()).map(convert).collect::<Result<Vec<Vec<_>>>>()?;
-    if !sets.iter().flatten().all(Value::is_wholly_known) {
+    if element.is_doubtful_for(&elements) || !sets.iter().flatten().all(Value::is_wholly_known) {
         return args.unknown();
     }
     Ok(Value::set(element, sets.into_iter().reduce(operation).unwrap_or_default()))

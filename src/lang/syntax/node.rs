@@ -84,6 +84,12 @@ pub(crate) enum Binary {
     Modulo,
 }
 
+impl For {
+    pub fn binds(&self, name: &str) -> bool {
+        name == self.value_name || Some(name) == self.key_name.as_deref()
+    }
+}
+
 impl Binary {
     pub fn symbol(self) -> &'static str {
         ["||", "&&", "==", "!=", "<", "<=", ">", ">=", "+", "-", "*", "/", "%"][self as usize]
@@ -160,7 +166,7 @@ impl Node {
                 it.collection.each_reference(visit);
                 for node in it.key.iter().chain([&it.value]).chain(&it.condition) {
                     node.each_reference(&mut |node, root, steps| {
-                        if root != it.value_name && Some(root) != it.key_name.as_deref() {
+                        if !it.binds(root) {
                             visit(node, root, steps);
                         }
                     });

@@ -128,6 +128,9 @@ fn agree(members: Vec<Value>, constraint: &Type, before: Option<&Type>) -> Resul
     }
     let types: Vec<_> = members.iter().map(Value::type_of).collect();
     let element = unify(&types).ok_or("all elements must have the same type")?;
+    if element.is_doubtful_for(&types) {
+        return Ok((members.iter().map(|member| Value::one_of(Type::Unknown, [member])).collect(), element));
+    }
     Ok((members.iter().map(|member| member.convert(&element)).collect::<Result<_, _>>()?, element))
 }
 

@@ -1,6 +1,8 @@
 //! Values as the engines have them, with unknown and sensitive parts. Nothing here knows of syntax.
 
 mod convert;
+mod equality;
+mod marks;
 mod number;
 mod text;
 mod types;
@@ -8,11 +10,11 @@ mod types;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::{BitOr, BitOrAssign};
 use std::sync::Arc;
 
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
+pub(crate) use marks::Marks;
 pub use number::Number;
 pub use text::escape_hcl;
 pub(crate) use text::go_json_string;
@@ -23,44 +25,6 @@ use super::limits;
 
 /// Stands for the unknown part in the shape of a string. No path holds it.
 pub(crate) const HOLE: &str = "\0";
-
-/// What a value has picked up from those that it was made of.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Marks(u8);
-
-impl Marks {
-    pub const SENSITIVE: Marks = Marks(1);
-    /// Built on `path.*`.
-    pub const PATH: Marks = Marks(2);
-    /// Depends on what another unit has yet to apply. It means something only on an unknown.
-    pub const PENDING: Marks = Marks(4);
-
-    pub fn has(self, mark: Marks) -> bool {
-        self.0 & mark.0 != 0
-    }
-
-    pub fn without(self, mark: Marks) -> Marks {
-        Marks(self.0 & !mark.0)
-    }
-
-    pub fn within<'v>(values: impl IntoIterator<Item = &'v Value>) -> Marks {
-        values.into_iter().fold(Marks::default(), |marks, value| marks | value.all_marks())
-    }
-}
-
-impl BitOr for Marks {
-    type Output = Marks;
-
-    fn bitor(self, other: Marks) -> Marks {
-        Marks(self.0 | other.0)
-    }
-}
-
-impl BitOrAssign for Marks {
-    fn bitor_assign(&mut self, other: Marks) {
-        self.0 |= other.0;
-    }
-}
 
 #[derive(Clone)]
 pub struct Value {
@@ -433,52 +397,6 @@ impl Value {
             Data::Mapping(mapping) if mapping.element.is_some() => "map",
             Data::Mapping(_) => "object",
         }
-    }
-
-    /// Whether the content is the same. Marks and element types do not count, and all unknowns are alike.
-    pub(crate) fn same(&self, other: &Value) -> bool {
-        self.alike(other, &Value::same)
-    }
-
-    fn alike(&self, other: &Value, members: &dyn Fn(&Value, &Value) -> bool) -> bool {
-        self.type_name() == other.type_name()
-            && match (&self.data, &other.data) {
-                (Data::Bool(a), Data::Bool(b)) => a == b,
-                (Data::Number(a), Data::Number(b)) => a == b,
-                (Data::String(a), Data::String(b)) => a == b,
-                (Data::Sequence(a), Data::Sequence(b)) => {
-                    a.members.len() == b.members.len() && a.members.iter().zip(&b.members).all(|(a, b)| members(a, b))
-                }
-                (Data::Mapping(a), Data::Mapping(b)) => {
-                    a.members.keys().eq(b.members.keys())
-                        && a.members.values().zip(b.members.values()).all(|(a, b)| members(a, b))
-                }
-                _ => true,
-            }
-    }
-
-    /// The language's `==`; `None` where it is not known.
-    pub(crate) fn equals(&self, other: &Value) -> Option<bool> {
-        if self.is_unknown() || other.is_unknown() {
-            return None;
-        }
-        if self.is_null() || other.is_null() {
-            return Some(self.is_null() && other.is_null());
-        }
-        if !self.is_wholly_known() || !other.is_wholly_known() {
-            return None;
-        }
-        if !self.same(other) {
-            return Some(false);
-        }
-        let (a, b) = (self.type_of(), other.type_of());
-        (!a.is_open() && !b.is_open()).then(|| a == b)
-    }
-}
-
-impl PartialEq for Value {
-    fn eq(&self, other: &Value) -> bool {
-        self.marks.has(Marks::SENSITIVE) == other.marks.has(Marks::SENSITIVE) && self.alike(other, &Value::eq)
     }
 }
 

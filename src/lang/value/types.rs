@@ -58,6 +58,15 @@ impl Type {
         }
     }
 
+    fn has_unknown(&self) -> bool {
+        *self == Type::Unknown || self.members().iter().any(Type::has_unknown)
+    }
+
+    /// Whether `unify` gave this for `types` because of a corner of the engines' rules, where they may well fail.
+    pub(crate) fn is_doubtful_for(&self, types: &[Type]) -> bool {
+        self.has_unknown() && !types.iter().any(Type::has_unknown)
+    }
+
     /// The type of a value that meets this constraint: nothing is optional, and `any` becomes `open`.
     pub(crate) fn settled(&self, open: &Type) -> Type {
         match self {
