@@ -172,9 +172,11 @@ impl Attempt<'_> {
         }
     }
 
-    /// The plan under the key, of any age.
+    /// The plan under the key: an old one only if not even the shared cache has a young one.
     pub fn lookup(&self, keyed: &Keyed) -> Option<Arc<Plan>> {
-        keyed.uncached.is_none().then(|| self.run.graph.scene.cache.get(&keyed.key, VERSION)).flatten()
+        let cache = keyed.uncached.is_none().then_some(&self.run.graph.scene.cache)?;
+        let is_young = |plan: &Arc<Plan>| plan.age() < self.unit.settings.max_age();
+        cache.get_if(&keyed.key, VERSION, is_young).or_else(|| cache.get_local(&keyed.key, VERSION))
     }
 
     /// Keeps a plan under its key. One that must never be a hit goes under a key of its own, for `show`.

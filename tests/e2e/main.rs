@@ -3,5 +3,10 @@
 #[macro_use]
 pub mod support;
 
+mod applying;
+mod backends;
 mod dirty;
 mod library;
+mod project;
+mod running;
+mod speculation;
