@@ -36,6 +36,8 @@ pub struct Summary {
     /// Some of its configuration could not be read, so what it declares may be more than what is listed here.
     pub partial: bool,
     pub mirrored: bool,
+    /// It has credentials, or declares a sensitive variable or output.
+    pub has_secrets: bool,
     /// Without its secrets.
     pub backend: Backend,
     pub backend_has_secrets: bool,

@@ -206,6 +206,9 @@ impl Walk<'_> {
             waiting,
             partial,
             mirrored,
+            has_secrets: !settings.credentials.is_empty()
+                || root.module.variables.values().any(|variable| variable.sensitive)
+                || root.module.outputs.values().any(|output| output.sensitive),
             backend_has_secrets: !backend.secrets().is_empty(),
             backend: backend.without_secrets(),
             encrypted: survey.encrypted || view.getenv("TF_ENCRYPTION").is_some(),

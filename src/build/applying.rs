@@ -87,8 +87,9 @@ impl Attempt<'_> {
         let empty_state = empty.then(|| self.identity().0);
         self.notes.extend(empty_state.iter().map(|address| format!("its state was EMPTY: {address}")));
         let proposal = Proposal { id: self.id(), text: &fresh.text, plan, empty_state };
-        if !run.observer.propose(&proposal, matches!(run.options.consent, Consent::Ask)) {
-            return Err(Stop::Skipped(if self.cancel.is_requested() { "interrupted" } else { "declined" }.into()));
+        let agreed = run.observer.propose(&proposal, matches!(run.options.consent, Consent::Ask));
+        if run.is_stopping() || !agreed {
+            return Err(Stop::Skipped(if run.is_stopping() { "interrupted" } else { "declined" }.into()));
         }
         self.run_hooks(HookPoint::BeforeApply, json)?;
         self.apply_saved_plan()?;

@@ -8,7 +8,7 @@ use super::outcome::Stop;
 use super::plan::VERSION;
 use super::workplace::add_var_file;
 use super::{Plan, Problem, Run, Verdict};
-use crate::analysis::{Link, Part};
+use crate::analysis::Part;
 use crate::base::{Diagnostic, Mask};
 use crate::lang::Binding;
 use crate::state::State;
@@ -64,17 +64,7 @@ impl Run<'_> {
 
     /// The unit's state, and the secrets that its outputs may hold without saying so.
     pub fn state_of(&self, unit: usize) -> Result<(Arc<State>, Mask), Vec<Problem>> {
-        Attempt::new(self, unit, true).alone(|attempt| {
-            attempt.detail();
-            for remote in &attempt.summary().remotes {
-                if let Link::Matched(upstream) = self.graph.link(unit, remote)
-                    && let Ok(Some(offer)) = self.offer(upstream)
-                {
-                    attempt.remote_values(remote, &offer);
-                }
-            }
-            Ok((self.applied_state(unit)?, attempt.mask.clone()))
-        })
+        Attempt::new(self, unit, true).alone(|_| Ok((self.applied_state(unit)?, self.secrets_of(unit))))
     }
 
     /// Its variables, with what is applied upstream where this run's mode can read that.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use super::attempt::Attempt;
 use super::plan::any_true;
 use super::{Mode, Plan, Run};
-use crate::analysis::{Upstream, Use};
+use crate::analysis::{Link, Upstream, Use};
 use crate::base::{Diagnostic, Mask, Result};
 use crate::lang::Value;
 use crate::state::{State, Status};
@@ -141,6 +142,27 @@ impl Upstream for Suppliers<'_> {
 }
 
 impl Run<'_> {
+    /// The secrets that reach a unit from its own variables and from what is applied upstream. Its state does not
+    /// mark an output that took one through a plain variable.
+    pub(super) fn secrets_of(&self, unit: usize) -> Mask {
+        let graph = self.graph;
+        let mut sources = graph.dag.with_dependencies(&[unit].into()).into_iter().filter(|&node| graph.is_unit(node));
+        // A unit with a fault may be on a cycle.
+        if !graph.faults[unit].is_empty() || !sources.any(|source| graph.summary(source).has_secrets) {
+            return Mask::default();
+        }
+        let mut attempt = Attempt::new(self, unit, false);
+        attempt.detail();
+        for remote in &attempt.summary().remotes {
+            if let Link::Matched(upstream) = graph.link(unit, remote)
+                && let Ok(Some(offer)) = self.offer(upstream)
+            {
+                attempt.remote_values(remote, &offer);
+            }
+        }
+        attempt.mask
+    }
+
     /// The names of those reads whose values are not in their units' states yet.
     pub(super) fn unsettled(&self, uses: &[Use]) -> Vec<String> {
         let settled = |used: &&Use| {

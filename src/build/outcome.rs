@@ -159,6 +159,10 @@ pub trait Observer: Sync {
     /// A line from an apply, a task or a hook.
     fn line(&self, _id: &str, _text: &str) {}
     fn finished(&self, _outcome: &Outcome) {}
+    /// Nobody is there any more to see what is applied.
+    fn has_left(&self) -> bool {
+        false
+    }
     /// Shows a plan, and with `ask` returns whether a person agrees.
     fn propose(&self, _proposal: &Proposal, ask: bool) -> bool {
         !ask

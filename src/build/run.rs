@@ -55,6 +55,7 @@ pub struct Run<'a> {
     pub(super) applied: Once<usize, Result<Arc<State>>>,
     pub(super) external: Once<Address, Result<Status>>,
     pub(super) engines: Mutex<BTreeSet<String>>,
+    offers: Once<usize, Result<Offer>>,
     ends: Vec<OnceLock<End>>,
 }
 
@@ -67,10 +68,10 @@ impl<'a> Run<'a> {
         observer: &'a dyn Observer,
     ) -> Run<'a> {
         builder.engines.reset();
-        let (credentials, applied, external, engines) = Default::default();
+        let (credentials, applied, external, engines, offers) = Default::default();
         let ledger = Ledger::open(&builder.analyzer.workdir);
         let ends = graph.nodes().map(|_| OnceLock::new()).collect();
-        Run { builder, graph, options, observer, ledger, credentials, applied, external, engines, ends }
+        Run { builder, graph, options, observer, ledger, credentials, applied, external, engines, offers, ends }
     }
 
     /// Fails only where nothing may start; a node's failure is in the report.
@@ -92,7 +93,7 @@ impl<'a> Run<'a> {
         };
         let outcomes = order.into_iter().filter_map(|node| Some(self.ends[node].take()?.outcome)).collect();
         notices.extend(self.finish());
-        let (engines, interrupted) = (self.engines.lock().iter().cloned().collect(), self.cancel().is_requested());
+        let (engines, interrupted) = (self.engines.lock().iter().cloned().collect(), self.is_stopping());
         Ok(Report { mode, outcomes, notices, engines, duration: started.elapsed(), interrupted })
     }
 
@@ -152,7 +153,7 @@ impl<'a> Run<'a> {
     fn held_back(&self, dag: &Dag, node: usize) -> Option<End> {
         let end =
             |verdict, reason: String| Some(End { outcome: self.outcome(node, verdict, vec![reason]), offer: None });
-        if self.cancel().is_requested() {
+        if self.is_stopping() {
             return end(Verdict::Skipped, "interrupted".into());
         }
         let faults = self.graph.faults[node].iter().map(|fault| fault.diagnostic.clone());
@@ -239,7 +240,13 @@ impl<'a> Run<'a> {
         if self.options.mode == Mode::Offline && self.graph.summary(unit).backend.kind != "local" {
             return Ok(None);
         }
-        Ok(Some(Offer::applied(&*self.applied_state(unit)?, &Mask::default())))
+        self.offers.get(unit, || Ok(Offer::applied(&*self.applied_state(unit)?, &self.secrets_of(unit)))).map(Some)
+    }
+
+    /// A closed stdout interrupts no apply that runs, and lets no other start.
+    pub(super) fn is_stopping(&self) -> bool {
+        self.cancel().is_requested()
+            || matches!(self.options.mode, Mode::Apply | Mode::Destroy) && self.observer.has_left()
     }
 
     pub(super) fn cancel(&self) -> &Cancel {

@@ -227,11 +227,11 @@ impl Attempt<'_> {
                 ["state_pull", "state_push", "workspace_list", "workspace_new", "show"].into_iter().filter(|_| early);
             add_var_file(&mut env, ["init"].into_iter().chain(others), file)?;
         }
-        let backend = self.run.builder.analyzer.hash.digest(&(
-            detail.storage.backend(),
-            root.to_string_lossy(),
-            summary.partial.then_some(std::process::id()),
-        ));
+        // A speculation calls modules of its own, and a file that tfgraph cannot read may hold any backend.
+        let added: Vec<_> = rewritten.iter().map(|(path, _)| path).collect();
+        let unsure = summary.partial.then(std::time::SystemTime::now);
+        let backend =
+            self.run.builder.analyzer.hash.digest(&(detail.storage.backend(), root.to_string_lossy(), added, unsure));
         let spec = InitSpec { backend, backend_config: Vec::from_iter(backend_file), ..self.init_spec() };
         self.workplace = Some(Workplace {
             engine,

@@ -88,6 +88,7 @@ impl Render {
 
 pub fn status(report: &Report, changes: bool) -> u8 {
     match (report.failed(), changes) {
+        _ if report.interrupted => super::INTERRUPTED,
         (true, _) => FAILURE,
         (false, true) => CHANGES,
         (false, false) => SUCCESS,

@@ -17,7 +17,7 @@ use crate::report::out;
 #[derive(Args)]
 pub struct New {
     /// Where to write it [default: the current directory]
-    directory: Option<PathBuf>,
+    dir: Option<PathBuf>,
 }
 
 const STARTER: [(&str, &str); 6] = [
@@ -31,18 +31,18 @@ const STARTER: [(&str, &str); 6] = [
 
 impl New {
     pub fn run(&self, globals: &Globals) -> Exit {
-        if let Some(dir) = &self.directory {
+        if let Some(dir) = &self.dir {
             let enter = fs::create_dir_all(dir).and_then(|()| std::env::set_current_dir(dir));
             enter.context(|| format!("cannot create {}", dir.display()))?;
         }
         let here = std::env::current_dir().context(|| "cannot find the current directory")?;
         let (root, is_empty) =
             (find_root(&here), fs::read_dir(&here).is_ok_and(|mut entries| entries.next().is_none()));
-        if root.join(BUILDFILE).exists() && (root == here || self.directory.is_none()) {
+        if root.join(BUILDFILE).exists() && (root == here || self.dir.is_none()) {
             let exists = Diagnostic::new(format!("{} exists already", root.join(BUILDFILE).display()));
             return Err(exists.hint("`tfgraph new DIR` starts another project").into());
         }
-        if !(is_empty && self.directory.is_some()) {
+        if !(is_empty && self.dir.is_some()) {
             let session = globals.open_offline()?;
             let graph = session.graph()?;
             if !graph.nodes().is_empty() {
@@ -56,7 +56,7 @@ impl New {
         }
         out(&format!(
             "Next: tfgraph{} build\n",
-            self.directory.iter().map(|dir| format!(" -C {}", dir.display())).collect::<String>()
+            self.dir.iter().map(|dir| format!(" -C {}", dir.display())).collect::<String>()
         ));
         Ok(SUCCESS)
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::summary::{counts, plan_in_color};
 use super::{err, out};
@@ -100,6 +101,13 @@ impl Observer for Progress {
             Some(None) => err(&format!("[{}] {} ({done}/{})\n", outcome.id, outcome.verdict.name(), self.total)),
             None => {}
         }
+    }
+
+    fn has_left(&self) -> bool {
+        let stdout = std::io::stdout();
+        let mut asked = [PollFd::new(&stdout, PollFlags::OUT)];
+        poll(&mut asked, Some(&Timespec::default())).is_ok()
+            && asked[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
     }
 
     fn propose(&self, proposal: &Proposal, ask: bool) -> bool {

@@ -91,7 +91,7 @@ on_both_engines! {
             wait_until("the provisioner runs", || p.exists("../started"));
             apply.signal_group(signal);
             apply.finish().exited(130).says("interrupted");
-            assert!(p.read("stacks/up/terraform.tfstate").contains("\"name\": \"x\""));
+            p.by_hand("stacks/up", "state list").says("terraform_data.x");
             assert!(!p.exists("stacks/up/.terraform.tfstate.lock.info") && !p.exists("stacks/down/terraform.tfstate"));
             p.remove("../started");
             p.remove("stacks/up/terraform.tfstate");
@@ -106,7 +106,7 @@ on_both_engines! {
         drop((apply.stdout.take(), apply.stderr.take()));
         p.write("../go", "");
         assert_eq!(apply.wait().unwrap().code(), Some(130));
-        assert!(p.read("stacks/up/terraform.tfstate").contains("\"name\": \"slow\"") && !p.read("stacks/up/terraform.tfstate").contains("tainted"));
+        p.by_hand("stacks/up", "show").says("terraform_data.slow").never_says("tainted");
         assert_eq!(p.count("apply"), 1);
     }
 

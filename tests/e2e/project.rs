@@ -137,7 +137,7 @@ fn a_broken_buildfile_gets_its_line_and_the_way_out() {
     let p = Project::new("tofu");
     p.write("stacks/a/main.tf", output("1"));
     for (text, words) in [
-        ("\nstack \"a\" {", "Buildfile:2"),
+        ("# a note\nstack \"a\" {", "Buildfile:2"),
         ("stak \"a\" {}", "did you mean `stack`?"),
         ("stack {}", "takes one name"),
         ("stack \"a\" {}", "has no `source`"),
@@ -242,8 +242,8 @@ on_both_engines! {
         assert_eq!(p.statuses("build"), ["engine failed", "fine planned", "loop failed", "module failed", "syntax failed", "variable failed", "waits blocked"]);
 
         let again = p.fails("build");
-        again.says("stacks/syntax/main.tf:3").says("module/main.tf:2").says("needed").says("loop/main.tf:2");
-        again.says("engine/main.tf:4").says("4 |   nonsense = 1").says("1 cached");
+        again.says("stacks/syntax/main.tf:2").says("module/main.tf:2").says("needed").says("loop/main.tf:2");
+        again.says("engine/main.tf:3").says("3 |   nonsense = 1").says("1 cached");
         let log = again.stderr.lines().find_map(|line| line.strip_prefix("log: ")).unwrap();
         assert!(p.read(log).contains("Error"));
     }

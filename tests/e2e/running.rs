@@ -32,7 +32,7 @@ on_both_engines! {
     }
 
     fn a_mirror_holds_the_inputs_and_nothing_that_is_gone(p) {
-        p.write("Buildfile", "project { overlay = [\"config\"] }\nenv \"dev\" {}\n".to_owned() + &stack("a", &[]));
+        p.write("Buildfile", "project { \n overlay = [\"config\"]\n stacks = []\n}\nenv \"dev\" {}\n".to_owned() + &stack("a", &[]));
         p.write("config/shared.tf", "locals { shared = \"overlay\" }");
         p.write("config/own.tf", "not even HCL");
         p.write("stacks/a/own.tf.j2", "locals { own = \"{{ env.name }}\" }");
@@ -54,7 +54,7 @@ on_both_engines! {
         assert_eq!(p.units("build")["a@dev"]["changes"]["add"], 0);
         assert_eq!((p.value("a", "o")[2].clone(), inode()), (json!("two"), before));
 
-        p.write("config/shared.tf", "\nlocals { shared = nope }");
+        p.write("config/shared.tf", "# a note\nlocals { shared = nope }");
         p.fails("build").says("config/shared.tf:2").never_says("mirror/root");
     }
 
