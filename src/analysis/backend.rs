@@ -117,6 +117,7 @@ impl Storage {
             backend: backend.without_secrets(),
             located: if vague { Located::Unknown { object: None } } else { storage.locate(view) },
             outputs: read.outputs.clone(),
+            required: read.required_outputs.iter().map(|(name, at)| (name.clone(), view.origin(at.clone()))).collect(),
             workspace: storage.workspace.clone(),
             place: view.origin(read.place.clone()),
         };

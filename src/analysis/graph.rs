@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::edges::Addresses;
 use super::{Analyzer, Edge, Fault, Job, Link, Remote, Scene, Summary, Unknowns, Use, Via};
-use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::graph::Dag;
 use crate::project::{Env, Project, Task, Template, Unit};
 use crate::state::{Address, Located, Pattern};
@@ -173,7 +173,8 @@ impl<'a> Graph<'a> {
             true => (&self.summary(node).uses, &self.summary(node).generated),
             false => (&self.job(node).uses, &self.job(node).generated),
         };
-        let mut faults: Vec<Fault> = uses.iter().filter_map(|used| self.missing_output(used)).collect();
+        let mut faults: Vec<Fault> =
+            uses.iter().filter_map(|used| self.missing_output(used.unit, &used.wanted, &used.place)).collect();
         let reads = uses.iter().map(|used| {
             let name = used.wanted.describe(self.id(used.unit));
             let via = if used.by_template { Via::Template(name) } else { Via::Input(name) };
@@ -186,7 +187,12 @@ impl<'a> Graph<'a> {
         let Node::Unit(unit) = self.node(node) else { return (edges, faults) };
 
         for remote in &self.summary(node).remotes {
-            if let Link::Matched(to) | Link::Probable(to) = self.link(node, remote) {
+            let link = self.link(node, remote);
+            if let Link::Matched(owner) = link {
+                let required = remote.required.iter().map(|(name, place)| (Wanted::Output(name.clone()), place));
+                faults.extend(required.filter_map(|(wanted, place)| self.missing_output(owner, &wanted, place)));
+            }
+            if let Link::Matched(to) | Link::Probable(to) = link {
                 edges.push(Edge {
                     to,
                     via: Via::RemoteState(remote.address.clone()),
@@ -206,9 +212,9 @@ impl<'a> Graph<'a> {
         (edges, faults)
     }
 
-    fn missing_output(&self, used: &Use) -> Option<Fault> {
-        let upstream = self.summary(used.unit);
-        let (kind, name, known) = match &used.wanted {
+    fn missing_output(&self, unit: usize, wanted: &Wanted, place: &Place) -> Option<Fault> {
+        let upstream = self.summary(unit);
+        let (kind, name, known) = match wanted {
             Wanted::Output(name) => ("output", name.clone(), &upstream.outputs),
             Wanted::Resources(address) => {
                 ("resource or module", Pattern::parse(address)?.outermost(), &upstream.declared)
@@ -217,9 +223,9 @@ impl<'a> Graph<'a> {
         };
         let complete = !upstream.partial && upstream.errors.is_empty() && upstream.generated.is_empty();
         (complete && !known.contains(&name)).then(|| {
-            let stack = &self.project().units[used.unit].stack;
+            let stack = &self.project().units[unit].stack;
             let diagnostic = Diagnostic::new(format!("stack `{stack}` has no {kind} `{name}`"))
-                .at(used.place.clone())
+                .at(place.clone())
                 .hint("declare it there, or read another")
                 .suggest(&name, known);
             Fault { rule: "missing_output".into(), diagnostic }

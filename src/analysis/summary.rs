@@ -50,6 +50,7 @@ pub struct Summary {
     pub generated: BTreeSet<ProjectPath>,
     pub variables: Vec<String>,
     pub outputs: Vec<String>,
+    pub sensitive_outputs: Vec<String>,
     /// The root module's resources and calls, as `aws_vpc.main`, `data.aws_ami.base` and `module.net`.
     pub declared: Vec<String>,
     pub modules: Vec<ProjectPath>,
@@ -95,6 +96,8 @@ pub struct Remote {
     pub located: Located,
     /// `None` if it may use any.
     pub outputs: Option<BTreeSet<String>>,
+    /// Those without which the plan is sure to fail, and where each is read.
+    pub required: Vec<(String, Place)>,
     pub workspace: Option<String>,
     pub place: Place,
 }

@@ -13,7 +13,9 @@ use super::view::{View, is_engine_file};
 use super::{Content, Detail, Fault, Part, Parts, Scene, Summary, Upstream, environment};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::engine::{ModuleCall, lock_file_flavor};
-use crate::lang::{Assignment, Binding, Deployment, Expr, File, Flavor, Given, Module, Survey, Value, bind_variables};
+use crate::lang::{
+    Assignment, Binding, Deployment, Expr, File, Flavor, Given, Mistake, Module, Survey, Value, bind_variables,
+};
 use crate::project::{Input, Unit};
 use crate::state::Located;
 use crate::store::{Digest, Files, Kind, Traced, Tracker, Tree};
@@ -45,6 +47,15 @@ struct Root {
     module: Arc<Module>,
     assignments: Vec<(Origin, Assignment)>,
     bindings: BTreeMap<String, Binding>,
+}
+
+impl Root {
+    /// A refused value is shown where it was set.
+    fn fault(&self, Mistake { rule, mut diagnostic, variable }: Mistake) -> Fault {
+        let winner = self.assignments.iter().rfind(|(_, it)| Some(&it.name) == variable.as_ref());
+        diagnostic.place = winner.and_then(|(_, it)| it.place.clone()).or(diagnostic.place.take());
+        Fault { rule: rule.into(), diagnostic }
+    }
 }
 
 struct Walk<'a> {
@@ -170,9 +181,7 @@ impl Walk<'_> {
         }
         let mut faults = self.variable_faults(&root, partial || backend.runs_remotely());
         if !partial {
-            faults.extend(
-                deployment.mistakes().into_iter().map(|it| Fault { rule: it.rule.into(), diagnostic: it.diagnostic }),
-            );
+            faults.extend(deployment.mistakes().into_iter().map(|mistake| root.fault(mistake)));
         }
 
         let trace = reader.disk.trace();
@@ -219,6 +228,13 @@ impl Walk<'_> {
             generated,
             variables: root.module.variables.keys().cloned().collect(),
             outputs: root.module.outputs.keys().cloned().collect(),
+            sensitive_outputs: root
+                .module
+                .outputs
+                .iter()
+                .filter(|(_, it)| it.sensitive)
+                .map(|(name, _)| name.clone())
+                .collect(),
             declared: root
                 .module
                 .resources

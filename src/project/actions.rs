@@ -7,7 +7,7 @@ use super::buildfile::{attribute, home, required};
 use super::scope::Names;
 use super::{Env, Project, Selector, Unit};
 use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
-use crate::lang::{Attribute, Block, Expr, Value};
+use crate::lang::{Attribute, Block, Value};
 use crate::store::Tree;
 
 pub struct Task {
@@ -66,8 +66,8 @@ pub struct Hook {
 pub struct Rule {
     pub name: String,
     pub resource: String,
-    pub condition: Expr,
-    pub message: Expr,
+    pub condition: Attribute,
+    pub message: Attribute,
     pub place: Place,
 }
 
@@ -222,10 +222,16 @@ impl Rule {
         Ok(Rule {
             name: block.labels[0].clone(),
             resource: names.text(required(block, "resource")?)?,
-            condition: required(block, "condition")?.expr.clone(),
-            message: required(block, "message")?.expr.clone(),
+            condition: required(block, "condition")?.clone(),
+            message: required(block, "message")?.clone(),
             place: block.place(),
         })
+    }
+
+    /// The condition and the message for one instance of a resource.
+    pub fn judge(&self, project: &Project, tree: &dyn Tree, unit: &Unit, resource: &Value) -> [Result<Value>; 2] {
+        let names = Names { resource: Some(resource), ..Names::new(tree, &project.locals).of_unit(unit) };
+        [&self.condition, &self.message].map(|attribute| names.value(attribute))
     }
 }
 

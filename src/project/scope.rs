@@ -19,6 +19,7 @@ pub struct Names<'a> {
     pub each: Option<&'a Value>,
     pub unit: Option<&'a Unit>,
     pub render: Option<&'a Value>,
+    pub resource: Option<&'a Value>,
     pub outputs: Option<OutputReader<'a>>,
     /// Sees every value that a name gives.
     pub witness: Option<&'a dyn Fn(&Value)>,
@@ -26,7 +27,17 @@ pub struct Names<'a> {
 
 impl<'a> Names<'a> {
     pub fn new(tree: &'a dyn Tree, locals: &'a BTreeMap<String, Value>) -> Names<'a> {
-        Names { tree, locals, env: None, each: None, unit: None, render: None, outputs: None, witness: None }
+        Names {
+            tree,
+            locals,
+            env: None,
+            each: None,
+            unit: None,
+            render: None,
+            resource: None,
+            outputs: None,
+            witness: None,
+        }
     }
 
     pub fn of_unit(self, unit: &'a Unit) -> Names<'a> {
@@ -121,6 +132,7 @@ impl InFile<'_> {
             "env" => field(&names.env.ok_or_else(|| absent(NO_ENV))?.attributes),
             "each" => Ok((names.each.ok_or_else(|| absent("it belongs to a block with `for_each`"))?.clone(), 0)),
             "render" => Ok((names.render.ok_or_else(|| absent("it belongs to a renderer's `command`"))?.clone(), 0)),
+            "resource" => Ok((names.resource.ok_or_else(|| absent("it belongs to a `rule`"))?.clone(), 0)),
             "self" => {
                 let unit = names.unit.ok_or_else(|| absent("it belongs to a stack's settings"))?;
                 field(&unit.own(&unit.dir.relative_to(&self.directory, names.tree.root())))
@@ -135,7 +147,7 @@ impl InFile<'_> {
             }
             _ => Err(Diagnostic::new(format!("a Buildfile has no name `{root}`"))
                 .hint("text needs quotes; the names are local, env, self, each and stack")
-                .suggest(root, ["local", "env", "self", "each", "stack", "render"])),
+                .suggest(root, ["local", "env", "self", "each", "stack", "render", "resource"])),
         }
     }
 }

@@ -106,6 +106,13 @@ impl Rendered {
         self.asked.iter().all(|asked| digest(&context.answer(&asked.query, &asked.place), hash) == asked.answer)
     }
 
+    pub fn reads_variable(&self, name: &str) -> bool {
+        self.asked.iter().any(|asked| match &asked.query {
+            Query::Attribute(Root::Var, read) => read == name,
+            query => *query == Query::Whole(Root::Var),
+        })
+    }
+
     /// Stands for all that it read besides files.
     pub fn answers(&self) -> Digest {
         Digest::of_value(&self.asked.iter().map(|asked| (&asked.query, asked.answer)).collect::<Vec<_>>())

@@ -18,9 +18,8 @@ pub struct RemoteState {
     pub workspace: Value,
     /// The names that are used; `None` for any.
     pub outputs: Option<BTreeSet<String>>,
-    /// Those whose absence is sure to fail the plan, unless there are `defaults`.
+    /// Those whose absence is sure to fail the plan.
     pub required_outputs: BTreeMap<String, Place>,
-    pub has_defaults: bool,
     pub place: Place,
 }
 
@@ -80,7 +79,6 @@ pub(super) fn remote_states(instance: &Instance) -> Vec<RemoteState> {
         RemoteState {
             outputs: used.unwrap_or_else(|| Some(BTreeSet::new())),
             required_outputs: required_outputs(instance, &block),
-            has_defaults: block.body.attribute("defaults").is_some(),
             place: block.place(),
             address,
             kind,
@@ -119,7 +117,7 @@ fn required_outputs(instance: &Instance, data: &Block) -> BTreeMap<String, Place
         }
     }
     let (module, mut required) = (instance.module(), BTreeMap::new());
-    if instance.presence() != Presence::Certain || data.is_repeated() {
+    if instance.presence() != Presence::Certain || data.is_repeated() || data.body.attribute("defaults").is_some() {
         return required;
     }
     let is_planned = |block: &&std::sync::Arc<Block>| matches!(&*block.kind, "resource" | "data" | "module" | "output");
