@@ -6,11 +6,15 @@ pub mod base;
 
 pub mod build;
 
+pub mod check;
+
 pub mod cli;
 
 pub mod engine;
 
 pub mod graph;
+
+pub mod inspect;
 
 pub mod lang;
 

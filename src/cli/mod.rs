@@ -3,9 +3,11 @@
 mod apply;
 mod build;
 mod cache;
+mod check;
 mod clean;
 mod explain;
 mod graph;
+mod inspect;
 mod list;
 mod migrate;
 mod new;
@@ -60,6 +62,8 @@ enum Command {
     Drift(build::Drift),
     /// Render templates and run tasks, without init or plan
     Render(build::Render),
+    /// Find mistakes in every unit and between them; needs no engine
+    Check(check::Check),
     /// List the units; needs no engine
     List(list::List),
     /// Show what needs what; needs no engine
@@ -72,6 +76,8 @@ enum Command {
     Output(output::Output),
     /// Print a unit's variables, and where each value comes from
     Vars(vars::Vars),
+    /// Print chosen blocks and attributes with their values; needs no engine
+    Inspect(inspect::Inspect),
     /// Run any engine command in each selected unit, in order
     Run(run::Run),
     /// Move a unit's state from its former address to the present one
@@ -141,12 +147,14 @@ pub fn main() -> ExitCode {
         Command::Destroy(command) => command.run(globals),
         Command::Drift(command) => command.run(globals),
         Command::Render(command) => command.run(globals),
+        Command::Check(command) => command.run(globals),
         Command::List(command) => command.run(globals),
         Command::Graph(command) => command.run(globals),
         Command::Explain(command) => command.run(globals),
         Command::Show(command) => command.run(globals),
         Command::Output(command) => command.run(globals),
         Command::Vars(command) => command.run(globals),
+        Command::Inspect(command) => command.run(globals),
         Command::Run(command) => command.run(globals),
         Command::Migrate(command) => command.run(globals),
         Command::New(command) => command.run(globals),

@@ -5,9 +5,11 @@ pub mod support;
 
 mod applying;
 mod backends;
+mod check;
 mod dirty;
 mod estates;
 mod examples;
+mod inspect;
 mod library;
 mod project;
 mod running;

@@ -64,6 +64,11 @@ impl<'d> Context<'d> {
         all.filter(|(_, context)| context.presence() != Presence::Absent).collect()
     }
 
+    /// One context for each instance of a top-level block; where their number is not known, one for them all.
+    pub fn instances(&self, block: &Block) -> Vec<Context<'d>> {
+        self.repeat(block).into_iter().filter(|context| context.presence() != Presence::Absent).collect()
+    }
+
     fn generate<'b>(&self, block: &'b Block) -> Vec<(&'b Block, Context<'d>)> {
         let Some(collection) = block.body.expr("for_each").filter(|_| block.kind == "dynamic") else {
             return vec![(block, self.clone())];
@@ -127,7 +132,7 @@ impl<'d> Context<'d> {
     }
 
     /// The full address of this instance of the block at `address`.
-    pub(super) fn address_of(&self, address: &str) -> String {
+    pub(crate) fn address_of(&self, address: &str) -> String {
         let key = self.repetition.key.as_ref().map_or(String::new(), |key| match (key.as_str(), key.as_number()) {
             (Some(text), _) => format!("[{}]", go_json_string(text)),
             (_, Some(number)) => format!("[{number}]"),

@@ -115,7 +115,7 @@ impl<'d> Instance<'d> {
     pub fn resources(&self, wanted: impl Fn(&Block) -> bool) -> Vec<Resource<'d>> {
         let blocks = self.module().resources.iter().filter(|(_, block)| wanted(block));
         let instances = blocks.flat_map(|(address, block)| {
-            let present = self.context().repeat(block).into_iter().filter(|it| it.presence() != Presence::Absent);
+            let present = self.context().instances(block).into_iter();
             present.map(move |context| Resource { address: context.address_of(address), block: block.clone(), context })
         });
         instances.collect()

@@ -9,7 +9,7 @@ mod remote;
 mod survey;
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -105,6 +105,22 @@ impl<'a> Deployment<'a> {
     pub fn modules(&self) -> Vec<Arc<Module>> {
         self.all_instances();
         [self.root().module().clone()].into_iter().chain(self.loaded.borrow().values().cloned()).collect()
+    }
+
+    /// The text of all that is sensitive in variables and locals, at any depth.
+    pub fn secrets(&self) -> BTreeSet<String> {
+        let mut secrets = BTreeSet::new();
+        for instance in self.all_instances() {
+            let Module { variables, locals, .. } = &**instance.module();
+            let mut values: Vec<_> = locals.keys().map(|name| instance.local(name)).collect();
+            for (name, variable) in variables.iter().filter(|(_, variable)| variable.sensitive) {
+                // As given, since an argument of the wrong type is a secret still.
+                let given = instance.caller().and_then(|(call, context)| Some(context.eval(call.body.expr(name)?)));
+                values.extend(given.into_iter().chain(variable.default()).map(Value::sensitive));
+            }
+            secrets.extend(values.iter().flat_map(Value::secrets));
+        }
+        secrets
     }
 
     fn load(&self, dir: &ProjectPath) -> Arc<Module> {

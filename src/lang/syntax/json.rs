@@ -39,6 +39,25 @@ pub(super) fn body(source: &Arc<Source>) -> Result<Body> {
     Reader { source }.body(document, if is_configuration { "file" } else { "values" }, 0)
 }
 
+/// Reads an object, or an array of objects, as blocks.
+pub(super) fn nested(kind: &str, labels: Vec<String>, expr: &Expr) -> Vec<Block> {
+    let block = |object: Expr| {
+        let mut body = Body::default();
+        for (name, expr) in object.members()?.into_iter().filter(|(name, _)| name != "//") {
+            match (kind, name.as_str(), expr.members()) {
+                (_, "dynamic", Some(labelled)) => {
+                    body.blocks.extend(labelled.into_iter().flat_map(|(label, it)| nested("dynamic", vec![label], &it)))
+                }
+                ("dynamic", "content", _) => body.blocks.extend(nested("content", Vec::new(), &expr)),
+                _ => body.attributes.push(Attribute { name, name_span: expr.node.span.clone(), expr }),
+            }
+        }
+        let braces = Origin { source: object.source, span: object.node.span.clone() };
+        Some(Block { kind: kind.into(), labels: labels.clone(), body, header: braces.span.clone(), braces })
+    };
+    expr.items().unwrap_or_else(|| vec![expr.clone()]).into_iter().filter_map(block).collect()
+}
+
 /// An object's members in order, repeats included.
 struct Members<'j>(Vec<(&'j RawValue, &'j RawValue)>);
 

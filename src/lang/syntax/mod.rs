@@ -156,6 +156,11 @@ impl Attribute {
     pub fn place(&self) -> Place {
         self.expr.source.place(&self.name_span)
     }
+
+    /// JSON syntax writes a provider's nested blocks as an attribute. These are the blocks, if it is taken that way.
+    pub fn as_blocks(&self) -> Vec<Block> {
+        if self.expr.source.is_json() { json::nested(&self.name, Vec::new(), &self.expr) } else { Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -242,9 +247,15 @@ impl Expr {
         if let Kind::Literal(value) = &self.node.kind { Some(value) } else { None }
     }
 
-    /// Whether it is a native string that holds one interpolation and nothing else.
-    pub fn is_interpolation_only(&self) -> bool {
-        matches!(self.node.kind, Kind::Wrapped(_)) && !self.source.is_json()
+    /// The native strings in it that hold one interpolation and nothing else.
+    pub fn lone_interpolations(&self) -> Vec<Place> {
+        let (mut found, mut open) = (Vec::new(), Vec::from_iter((!self.source.is_json()).then_some(&*self.node)));
+        while let Some(node) = open.pop() {
+            let is_quoted = || self.source.text[node.span.start..].starts_with('"');
+            found.extend((matches!(node.kind, Kind::Wrapped(_)) && is_quoted()).then(|| self.source.place(&node.span)));
+            node.each_child(&mut |child| open.push(child));
+        }
+        found
     }
 
     /// The names of a bare reference such as `aws.west`; JSON writes one as a string.

@@ -1,0 +1,156 @@
+//! Finds mistakes in units and between them. It starts no engine and reads no state, so every value of another unit
+//! is unknown.
+
+mod catalog;
+mod comments;
+mod custom;
+mod format;
+mod pins;
+mod secrets;
+mod source;
+mod wiring;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use rayon::prelude::*;
+
+pub use catalog::Severity;
+pub use format::Format;
+
+use self::catalog::Severities;
+use self::comments::Comments;
+use self::secrets::SensitiveOutputs;
+use self::source::Sources;
+use self::wiring::Layers;
+use crate::analysis::{Examined, Graph};
+use crate::base::{Diagnostic, Mask, Place, ProjectPath, Result};
+use crate::build::Problem;
+use crate::store::Tree;
+
+pub struct Finding {
+    pub rule: String,
+    pub severity: Severity,
+    /// The unit, task or template; `None` for the project as a whole.
+    pub unit: Option<String>,
+    pub problem: Problem,
+    /// For a user's rule in a module: the call that passed the value.
+    pub call: Option<Place>,
+}
+
+/// What a rule reports, before severities, comments and masking. Its places are in the user's own files.
+#[derive(Clone)]
+struct Hit {
+    rule: String,
+    diagnostic: Diagnostic,
+    call: Option<Place>,
+}
+
+impl Hit {
+    fn new(rule: &str, diagnostic: Diagnostic) -> Hit {
+        Hit { rule: rule.into(), diagnostic, call: None }
+    }
+
+    /// For a hit in the files as the engine sees them, which may be rendered or laid in.
+    fn at_origin(mut self, examined: &Examined) -> Hit {
+        self.diagnostic.place = self.diagnostic.place.take().map(|place| examined.detail.origin(place));
+        Hit { call: self.call.map(|place| examined.detail.origin(place)), ..self }
+    }
+}
+
+struct Checker<'a> {
+    graph: &'a Graph<'a>,
+    severities: Severities,
+    comments: Comments<'a>,
+    sources: Sources,
+    layers: Layers<'a>,
+}
+
+/// The findings of the nodes, in the order of their places. `whole` adds those that belong to no node.
+pub fn check(graph: &Graph, nodes: &BTreeSet<usize>, whole: bool) -> Result<Vec<Finding>> {
+    let checker = Checker {
+        graph,
+        severities: Severities::of(graph.project())?,
+        comments: Comments::new(&graph.files),
+        sources: Sources::default(),
+        layers: Layers::of(graph),
+    };
+    let (findings, files): (Vec<_>, Vec<_>) = nodes.par_iter().map(|&node| checker.node(node)).unzip();
+    let mut findings: Vec<Finding> = findings.into_iter().flatten().collect();
+    checker.drop_what_others_use(&mut findings, files.iter().flatten());
+    if whole {
+        findings.extend(checker.finish(None, wiring::unused_modules(graph), Mask::default));
+    }
+    findings.sort_by(|a, b| a.order().cmp(&b.order()));
+    findings.dedup_by(|a, b| a.order() == b.order());
+    Ok(findings)
+}
+
+impl Finding {
+    fn place(&self) -> Option<&Place> {
+        self.problem.diagnostic.place.as_ref()
+    }
+
+    /// What the same finding in several units has in common.
+    fn identity(&self) -> impl Ord {
+        (self.place(), &self.rule, &self.problem.diagnostic.message, &self.call)
+    }
+
+    fn order(&self) -> impl Ord {
+        (self.identity(), &self.unit)
+    }
+}
+
+impl Checker<'_> {
+    /// Also gives the files of configuration that the node has.
+    fn node(&self, node: usize) -> (Vec<Finding>, HashSet<ProjectPath>) {
+        let Graph { scene, files, .. } = self.graph;
+        let (id, mut hits) = (Some(self.graph.id(node)), wiring::faults(self.graph, node));
+        let Some(unit) = scene.project.units.get(node) else {
+            return (self.finish(id, hits, Mask::default), HashSet::new());
+        };
+        let examine = |examined: &Examined| {
+            let modules = examined.deployment.modules();
+            hits.extend(wiring::unparsed(examined, &modules));
+            hits.extend(secrets::check(self.graph, node, examined));
+            hits.extend(custom::check(self.graph, examined));
+            // With a file unread, anything may be declared or used in it.
+            if !examined.summary.partial {
+                hits.extend(wiring::undeclared(examined, &self.layers));
+                let found = self.sources.check(examined, &modules).into_iter().chain(pins::check(examined, &modules));
+                hits.extend(found.map(|hit| hit.at_origin(examined)));
+            }
+            let paths = modules.iter().flat_map(|module| &module.files).map(|file| Place::line(file.path.clone(), 1));
+            let paths = paths.map(|place| files.resolve(&examined.detail.origin(place).file));
+            (self.finish(id, hits, || crate::inspect::mask(examined)), paths.collect())
+        };
+        scene.analyze(node, files, scene.engine(unit).likely_flavor(), &SensitiveOutputs(self.graph), examine).1
+    }
+
+    fn finish(&self, unit: Option<&str>, hits: Vec<Hit>, mask: impl FnOnce() -> Mask) -> Vec<Finding> {
+        let mask = std::cell::LazyCell::new(mask);
+        let finding = |Hit { rule, diagnostic, call }| {
+            let severity = self.severities.get(&rule)?;
+            if diagnostic.place.iter().chain(&call).any(|place| self.comments.ignore(&rule, place)) {
+                return None;
+            }
+            let mut problem = Problem::new(diagnostic, &self.graph.files, &mask);
+            // The mask lets a very short secret through.
+            problem.line.take_if(|_| rule == "backend_credential");
+            Some(Finding { rule, severity, unit: unit.map(str::to_owned), problem, call })
+        };
+        hits.into_iter().filter_map(finding).collect()
+    }
+
+    /// A declaration in a template, an overlay or a symlinked file is unused only if no unit that has it uses it.
+    fn drop_what_others_use<'p>(&self, findings: &mut Vec<Finding>, files: impl Iterator<Item = &'p ProjectPath>) {
+        let mut owners: HashMap<&ProjectPath, usize> = HashMap::new();
+        files.for_each(|file| *owners.entry(file).or_default() += 1);
+        let declaration = |finding: &Finding| {
+            let place = finding.place().filter(|_| source::UNUSED.contains(&finding.rule.as_str()))?;
+            Some((self.graph.files.resolve(&place.file), finding.problem.diagnostic.message.clone()))
+        };
+        let mut reports: HashMap<_, usize> = HashMap::new();
+        findings.iter().filter_map(declaration).for_each(|it| *reports.entry(it).or_default() += 1);
+        findings.retain(|it| declaration(it).is_none_or(|it| reports.get(&it) >= owners.get(&it.0)));
+    }
+}

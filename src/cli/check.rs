@@ -1,0 +1,35 @@
+//! `check`.
+
+use clap::Args;
+
+use super::session::{Globals, Selectors};
+use super::{Exit, FAILURE, SUCCESS, warn};
+use crate::check::{Format, Severity, check};
+use crate::report::out;
+
+#[derive(Args)]
+pub struct Check {
+    #[command(flatten)]
+    selectors: Selectors,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+}
+
+impl Check {
+    pub fn run(&self, globals: &Globals) -> Exit {
+        let session = globals.open_offline()?;
+        let graph = session.graph()?;
+        let request = session.request(&self.selectors, false);
+        let selection = graph.select(&request);
+        session.analyzer.save();
+        let selection = selection?;
+        selection.notices.iter().for_each(|notice| warn(None, notice));
+        let findings = check(&graph, &selection.nodes, request.selectors.is_empty() && request.from.is_root())?;
+        let units = selection.nodes.iter().filter(|&&node| graph.is_unit(node)).count();
+        out(&if self.json { Format::Json } else { self.format }.write(&findings, &session.root, units));
+        Ok(if findings.iter().any(|finding| finding.severity == Severity::Error) { FAILURE } else { SUCCESS })
+    }
+}
