@@ -72,9 +72,10 @@ impl Mirror {
         files: &Files,
     ) -> io::Result<bool> {
         let root = files.root();
+        // The engine reads an absolute path in place, but a state outside the project may be named by a relative one.
         let wanted: BTreeMap<_, _> = items
             .iter()
-            .filter(|(path, _)| !path.is_absolute())
+            .filter(|(path, item)| !path.is_absolute() || matches!(item, Item::Link(_)))
             .map(|(path, item)| (Mirror::inner(path, root), item))
             .collect();
         let before = self.manifest().unwrap_or_else(|| self.guess_manifest(products, root));

@@ -1,0 +1,96 @@
+//! Work in which the engine's time counts most. Each of these runs once.
+
+use crate::measure::{JOBS, against, once, project, row, tfgraph, time};
+use crate::monorepo::{State, apply, stack, write, write_for_terragrunt};
+use crate::support::{Project, S3, repository, tool};
+use crate::warm::no_op_against;
+
+const UNITS: usize = 100;
+
+/// With OpenTofu, Terragrunt shares a provider cache by itself.
+fn terragrunt(p: &Project, flags: &str, command: &str) -> f64 {
+    once(p, tool("terragrunt"), &format!("run --all --non-interactive --parallelism {JOBS} {flags} -- {command}")).0
+}
+
+const PLAN: &str = "plan -lock=false";
+
+pub fn new_units() {
+    let p = project();
+    write(&p, UNITS, &State::Beside);
+    let by_hand = p.clone("by-hand");
+    by_hand.write("stacks.txt", (0..UNITS).map(|unit| stack(unit) + "\n").collect::<String>());
+    let steps = "cd \"$1\" && $0 init -input=false && $0 plan -input=false -lock=false -out=plan && $0 show -json plan";
+    let (bare, _) = once(
+        &by_hand,
+        tool("xargs"),
+        &format!("-a stacks.txt -n 1 -P {JOBS} sh -c '{steps}' {}", tool("tofu").display()),
+    );
+    let ours = tfgraph(&p, "build", "100 planned");
+    let measured =
+        format!("{}; `init`, `plan` and `show -json` under `xargs` {} ({:.2}×)", time(ours), time(bare), ours / bare);
+    row("Nothing cached, 100 new units", measured, "at most 1.05×", ours <= 1.05 * bare);
+}
+
+pub fn applied_units() {
+    let (mut p, theirs) = (project(), project());
+    let state = State::At(p.scratch.join("states"));
+    write(&p, UNITS, &state);
+    write_for_terragrunt(&theirs, UNITS, &state);
+    apply(&p, UNITS, &state);
+    let (ours, fresh) = (tfgraph(&p, "build --detailed-exitcode", "100 planned"), terragrunt(&theirs, "", PLAN));
+    row("Nothing cached, 100 applied units", against(ours, "Terragrunt", fresh), "faster", ours < fresh);
+    p.set("TF_LOG", "error");
+    p.set("TF_LOG_PATH", p.scratch.join("engine-started").to_str().unwrap());
+    no_op_against(&p, terragrunt(&theirs, "", PLAN));
+}
+
+pub fn shared_cache() {
+    let (server, mut p, theirs) = (S3::start(), project(), project());
+    let state = State::S3(&server);
+    p.env.extend(server.cache_env());
+    p.set("TFGRAPH_CACHE_KEY", &"5a".repeat(32));
+    write(&p, UNITS, &state);
+    write_for_terragrunt(&theirs, UNITS, &state);
+    apply(&p, UNITS, &state);
+    tfgraph(&p, "build --detailed-exitcode", "100 planned");
+    let ours = crate::measure::median(
+        (0..5).map(|n| tfgraph(&p.clone(&format!("clone-{n}")), "build", "100 cached")).collect(),
+    );
+    let fresh = terragrunt(&theirs, "--experiment dependency-fetch-output-from-state", PLAN);
+    row(
+        "Fresh clone, warm S3 cache, S3 state, 100 units",
+        against(ours, "Terragrunt", fresh),
+        "50× as fast",
+        fresh / ours >= 50.0,
+    );
+}
+
+/// The mirror holds the provider as a zip, as a registry does, so each tool has to unpack it.
+pub fn large_provider() {
+    let prepare = |mut p: Project| {
+        p.set("TF_CLI_CONFIG_FILE", repository(".tools/aws/terraformrc").to_str().unwrap());
+        for unit in 0..20 {
+            p.write(
+                &format!("s{unit}/main.tf"),
+                "terraform {\n  required_providers {\n    aws = { source = \"hashicorp/aws\" }\n  }\n}\n",
+            );
+        }
+        p
+    };
+    let copies = |p: &Project| p.files("..").iter().filter(|file| file.metadata().unwrap().len() > 100 << 20).count();
+    let p = prepare(project());
+    p.before_each("plan", "exit 0");
+    let (ours, our_copies) = (tfgraph(&p, "build --engine tofu", "20 planned"), copies(&p));
+    drop(p);
+    let theirs = prepare(project());
+    (0..20).for_each(|unit| theirs.write(&format!("s{unit}/terragrunt.hcl"), ""));
+    let seconds = terragrunt(&theirs, "", "init");
+    let measured =
+        format!("{}; {our_copies} on disk against {}", against(ours, "Terragrunt", seconds), copies(&theirs));
+    row(
+        "`init` of 20 units with the AWS provider",
+        measured,
+        "one copy; no slower",
+        our_copies == 1 && ours <= seconds,
+    );
+}

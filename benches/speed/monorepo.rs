@@ -1,0 +1,197 @@
+//! One monorepo of any size, written for tfgraph, Terragrunt and ninja.
+//!
+//! Its stacks form columns of five, in which each reads the one above it and that one's neighbour. A stack has ten
+//! files, uses the `random` and `null` providers, and calls one of ten modules. All columns are alike, so one that is
+//! really applied gives the states of all.
+
+use std::path::PathBuf;
+
+use crate::measure::{project, tfgraph};
+use crate::support::{Project, S3, tool};
+
+const DEPTH: usize = 5;
+
+pub enum State<'a> {
+    /// No backend.
+    Beside,
+    /// In a directory outside the clone.
+    At(PathBuf),
+    S3(&'a S3),
+}
+
+pub fn stack(unit: usize) -> String {
+    format!("stacks/s{unit}")
+}
+
+fn upstreams(unit: usize, units: usize) -> Vec<usize> {
+    match unit % DEPTH {
+        0 => Vec::new(),
+        _ => vec![unit - 1, if unit + DEPTH <= units { unit + DEPTH - 1 } else { unit % DEPTH - 1 }],
+    }
+}
+
+const VERSIONS: &str = r#"terraform {
+  required_version = ">= 1.5"
+  required_providers {
+    random = { source = "hashicorp/random", version = "~> 3.6" }
+    null   = { source = "hashicorp/null", version = "~> 3.2" }
+  }
+}
+"#;
+
+const MODULE: &str = r#"variable "instances" { type = number }
+variable "settings" { type = map(string) }
+
+resource "random_id" "cluster" { byte_length = 8 }
+
+resource "null_resource" "node" {
+  count    = var.instances
+  triggers = merge(var.settings, { cluster = random_id.cluster.hex })
+}
+
+output "id" { value = random_id.cluster.hex }
+"#;
+
+const VARIABLES: &str = r#"variable "instances" { type = number }
+
+variable "upstream" {
+  type    = list(string)
+  default = []
+}
+"#;
+
+fn stack_files(unit: usize, state: &State, modules: &str, lock_file: &str) -> [(&'static str, String); 10] {
+    let main = format!(
+        r#"module "cluster" {{
+  source    = "{modules}/m{}"
+  instances = var.instances
+  settings = {{
+    upstream = join(",", var.upstream)
+    tier     = jsondecode(file("${{path.module}}/settings.json")).tier
+    boot     = filesha256("${{path.module}}/boot.sh")
+    policy   = templatefile("${{path.module}}/policy.tftpl", {{ instances = var.instances }})
+  }}
+}}
+"#,
+        unit % 10
+    );
+    let backend = match state {
+        State::Beside => String::new(),
+        State::At(dir) => format!(
+            "terraform {{\n  backend \"local\" {{\n    path = \"{}/s{unit}.tfstate\"\n  }}\n}}\n",
+            dir.display()
+        ),
+        State::S3(server) => server.backend(&format!("s{unit}.tfstate")),
+    };
+    [
+        ("main.tf", main),
+        ("versions.tf", VERSIONS.into()),
+        ("variables.tf", VARIABLES.into()),
+        ("outputs.tf", "output \"id\" { value = module.cluster.id }\n".into()),
+        ("backend.tf", backend),
+        ("terraform.tfvars", "instances = 2\n".into()),
+        ("settings.json", format!("{{\"tier\": \"basic\", \"owner\": \"team-{unit}\"}}\n")),
+        ("boot.sh", "echo booting\n".into()),
+        ("policy.tftpl", "allow ${instances}\n".into()),
+        (".terraform.lock.hcl", lock_file.into()),
+    ]
+}
+
+fn write_stacks(p: &Project, units: usize, state: &State, modules: &str) {
+    let sample = project();
+    sample.write("versions.tf", VERSIONS);
+    sample.by_hand(".", "version");
+    let lock_file = sample.read(".terraform.lock.hcl");
+    (0..10).for_each(|module| p.write(&format!("modules/m{module}/main.tf"), format!("{VERSIONS}\n{MODULE}")));
+    for unit in 0..units {
+        for (name, text) in stack_files(unit, state, modules, &lock_file) {
+            p.write(&format!("{}/{name}", stack(unit)), text);
+        }
+    }
+}
+
+pub fn write(p: &Project, units: usize, state: &State) {
+    write_stacks(p, units, state, "../../modules");
+    let block = |unit| {
+        let reads: Vec<_> = upstreams(unit, units).iter().map(|up| format!("stack.s{up}.id")).collect();
+        format!(
+            "stack \"s{unit}\" {{\n  source = \"{}\"\n  inputs = {{ upstream = [{}] }}\n}}\n",
+            stack(unit),
+            reads.join(", ")
+        )
+    };
+    p.write("Buildfile", (0..units).map(block).collect::<String>());
+}
+
+/// Terragrunt runs a copy of each stack, so modules get an absolute path: that spares it a copy of the whole tree.
+pub fn write_for_terragrunt(p: &Project, units: usize, state: &State) {
+    write_stacks(p, units, state, p.path("modules").to_str().unwrap());
+    for unit in 0..units {
+        let ups = upstreams(unit, units);
+        let block = |(n, up)| {
+            format!("dependency \"d{n}\" {{\n  config_path  = \"../s{up}\"\n  mock_outputs = {{ id = \"mock\" }}\n}}\n")
+        };
+        let reads: Vec<_> = (0..ups.len()).map(|n| format!("dependency.d{n}.outputs.id")).collect();
+        let mut text = ups.iter().enumerate().map(block).collect::<String>()
+            + &format!("inputs = {{ upstream = [{}] }}\n", reads.join(", "));
+        // Told of the backend, it reads a dependency's outputs from S3 without an engine.
+        if let State::S3(server) = state {
+            let settings = server.settings(&format!("s{unit}.tfstate"));
+            text += &format!("remote_state {{\n  backend = \"s3\"\n  config = {{\n{settings}  }}\n}}\n");
+        }
+        p.write(&format!("{}/terragrunt.hcl", stack(unit)), text);
+    }
+}
+
+/// One edge a stack, over the same files.
+pub fn write_for_ninja(p: &Project, units: usize) {
+    let edge = |unit| {
+        let own =
+            stack_files(unit, &State::Beside, "", "").map(|(name, _)| format!("{}/{name}", stack(unit))).join(" ");
+        let ups: String = upstreams(unit, units).iter().map(|up| format!(" ../stamps/{up}")).collect();
+        format!("build ../stamps/{unit}: stamp {own} modules/m{}/main.tf{ups}\n", unit % 10)
+    };
+    p.write(
+        "build.ninja",
+        "builddir = ../stamps\nrule stamp\n  command = touch $out\n".to_owned()
+            + &(0..units).map(edge).collect::<String>(),
+    );
+}
+
+/// Applies one column, and gives every unit the state of its row.
+pub fn apply(p: &Project, units: usize, state: &State) {
+    let column = project();
+    write(&column, DEPTH, &State::Beside);
+    tfgraph(&column, "apply --auto-approve", "5 applied");
+    for unit in 0..units {
+        let source = column.path(&format!("{}/terraform.tfstate", stack(unit % DEPTH)));
+        let text = std::fs::read_to_string(&source).unwrap();
+        match state {
+            State::Beside => p.write(&format!("{}/terraform.tfstate", stack(unit)), text),
+            State::At(dir) => p.write(dir.join(format!("s{unit}.tfstate")).to_str().unwrap(), text),
+            State::S3(server) => {
+                let url = format!("{}/{}/s{unit}.tfstate", server.endpoint, S3::BUCKET);
+                let signing =
+                    "--aws-sigv4 aws:amz:us-east-1:s3 --user test:testsecret -H x-amz-content-sha256:UNSIGNED-PAYLOAD";
+                crate::measure::once(p, tool("curl"), &format!("-sSf {signing} -T {} {url}", source.display()));
+            }
+        }
+    }
+}
+
+/// An applied monorepo whose cache is full. Ten thousand real plans would take an hour, so the wrapper answers `init`
+/// and `plan` while the cache fills; what is measured afterwards has the real engine.
+pub fn primed(units: usize) -> Project {
+    let mut p = project();
+    let state = State::At(p.scratch.join("states"));
+    write(&p, units, &state);
+    apply(&p, units, &state);
+    p.before_each("init", "exit 0");
+    p.before_each("plan", "echo 'No changes.'; exit 0");
+    tfgraph(&p, "build --engine tofu", &format!("{units} planned"));
+    tfgraph(&p, "build", &format!("{units} cached"));
+    // Any engine that starts creates this file.
+    p.set("TF_LOG", "error");
+    p.set("TF_LOG_PATH", p.scratch.join("engine-started").to_str().unwrap());
+    p
+}
