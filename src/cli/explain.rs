@@ -9,6 +9,7 @@ use crate::report::{explanation, out};
 
 #[derive(Args)]
 pub struct Explain {
+    #[arg(add = clap_complete::ArgValueCandidates::new(super::completions::selectors))]
     unit: String,
 }
 

@@ -11,6 +11,7 @@ use crate::report::{confirm, out};
 
 #[derive(Args)]
 pub struct Migrate {
+    #[arg(add = clap_complete::ArgValueCandidates::new(super::completions::selectors))]
     unit: String,
     /// A state file, or the id of a unit that is gone [default: the unit's former address]
     #[arg(long, value_name = "SOURCE")]

@@ -5,6 +5,7 @@ mod build;
 mod cache;
 mod check;
 mod clean;
+mod completions;
 mod explain;
 mod graph;
 mod inspect;
@@ -89,6 +90,10 @@ enum Command {
     /// Manage the local and the shared cache
     #[command(subcommand)]
     Cache(cache::Cache),
+    /// Print a shell's completions; in ~/.bashrc: source <(tfgraph completions bash)
+    Completions(completions::Completions),
+    /// Print the man page: tfgraph man | man -l -
+    Man,
 }
 
 /// The exit statuses.
@@ -133,6 +138,7 @@ fn warn(about: Option<&str>, diagnostic: &Diagnostic) {
 
 /// Runs the `tfgraph` program with this process's arguments.
 pub fn main() -> ExitCode {
+    completions::answer_shell();
     let (args, variables): (Vec<OsString>, _) = take_variables(std::env::args_os());
     let mut cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
@@ -158,6 +164,8 @@ pub fn main() -> ExitCode {
         Command::Run(command) => command.run(globals),
         Command::Migrate(command) => command.run(globals),
         Command::New(command) => command.run(globals),
+        Command::Completions(command) => command.run(),
+        Command::Man => completions::man(),
         Command::Clean => clean::run(globals),
         Command::Cache(command) => command.run(globals),
     });

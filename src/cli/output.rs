@@ -12,6 +12,7 @@ use crate::report::{out, print_json};
 
 #[derive(Args)]
 pub struct Output {
+    #[arg(add = clap_complete::ArgValueCandidates::new(super::completions::selectors))]
     unit: String,
     /// Print this one output, also if it is sensitive
     name: Option<String>,

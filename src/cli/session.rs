@@ -73,10 +73,10 @@ pub fn take_variables(args: impl Iterator<Item = OsString>) -> (Vec<OsString>, V
 #[derive(Args, Clone, Default)]
 pub struct Selectors {
     /// Units, stacks, directories, globs or tag:NAME [default: all under the current directory]
-    #[arg(value_name = "SELECTOR")]
+    #[arg(value_name = "SELECTOR", add = clap_complete::ArgValueCandidates::new(super::completions::selectors))]
     pub selectors: Vec<String>,
     /// Leave these out; repeatable
-    #[arg(long, value_name = "SELECTOR")]
+    #[arg(long, value_name = "SELECTOR", add = clap_complete::ArgValueCandidates::new(super::completions::selectors))]
     exclude: Vec<String>,
     /// Add what depends on the selection
     #[arg(long)]

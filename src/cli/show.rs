@@ -10,6 +10,7 @@ use crate::report::{age, colored_plan, err, out};
 
 #[derive(Args)]
 pub struct Show {
+    #[arg(add = clap_complete::ArgValueCandidates::new(super::completions::selectors))]
     unit: String,
     /// Print the engine's own JSON, which holds secrets in clear
     #[arg(long)]

@@ -13,6 +13,7 @@ use crate::report::{out, print_json};
 
 #[derive(Args)]
 pub struct Vars {
+    #[arg(add = clap_complete::ArgValueCandidates::new(super::completions::selectors))]
     unit: String,
     /// Print one JSON document
     #[arg(long)]

@@ -1,0 +1,68 @@
+//! `completions` and `man`. The shell asks tfgraph itself for each completion, so that it knows the units.
+
+use std::collections::BTreeSet;
+
+use clap::{Args, CommandFactory};
+use clap_complete::env::Shells;
+use clap_complete::{CompleteEnv, CompletionCandidate};
+
+use super::{Cli, Exit, SUCCESS};
+use crate::analysis::{Analyzer, Options, Scene};
+use crate::base::{Context, Diagnostic, Result};
+use crate::engine::Cancel;
+use crate::project::find_root;
+use crate::report::out;
+use crate::store::CacheMode;
+
+const VARIABLE: &str = "TFGRAPH_COMPLETE";
+
+#[derive(Args)]
+pub struct Completions {
+    #[arg(value_parser = ["bash", "zsh", "fish", "elvish", "powershell"])]
+    shell: String,
+}
+
+impl Completions {
+    pub fn run(&self) -> Exit {
+        let shells = Shells::builtins();
+        let shell = shells.completer(&self.shell).ok_or_else(|| Diagnostic::new("that shell has no completions"))?;
+        print(|text| shell.write_registration(VARIABLE, "tfgraph", "tfgraph", "tfgraph", text))
+    }
+}
+
+pub fn man() -> Exit {
+    print(|text| {
+        let mut command = Cli::command().disable_help_subcommand(true);
+        let subcommands = command.get_subcommands_mut().map(|subcommand| {
+            let name = subcommand.get_name().to_owned();
+            format!("tfgraph {name}\n\n{}\n", subcommand.render_help())
+        });
+        let manual = subcommands.collect::<String>() + super::GUIDE;
+        clap_mangen::Man::new(command.after_long_help(manual)).render(text)
+    })
+}
+
+fn print(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Exit {
+    let mut text = Vec::new();
+    write(&mut text).context(|| "cannot write it")?;
+    out(&String::from_utf8_lossy(&text));
+    Ok(SUCCESS)
+}
+
+/// Answers and exits if a shell is asking.
+pub fn answer_shell() {
+    CompleteEnv::with_factory(Cli::command).var(VARIABLE).complete();
+}
+
+/// Unit ids, stack names and tags; none in a broken project.
+pub fn selectors() -> Vec<CompletionCandidate> {
+    let names = || -> Result<BTreeSet<String>> {
+        let root = find_root(&std::env::current_dir().context(|| "no directory")?);
+        let options = Options { engine: None, variables: Vec::new(), cache_mode: CacheMode::Off };
+        let analyzer = Analyzer::open(&root, options, Cancel::default())?;
+        let units = Scene::load(&analyzer, &analyzer.look())?.project.units;
+        let tags = units.iter().flat_map(|unit| &unit.settings.tags).map(|tag| format!("tag:{tag}"));
+        Ok(units.iter().flat_map(|unit| [unit.id.to_string(), unit.stack.clone()]).chain(tags).collect())
+    };
+    names().unwrap_or_default().into_iter().map(CompletionCandidate::new).collect()
+}
