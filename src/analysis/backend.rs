@@ -137,7 +137,7 @@ impl Storage {
     /// A private data directory knows nothing of an earlier `init -backend-config` by hand, and would plan against
     /// another state.
     pub(super) fn check_against_hand_init(&self, view: &View) -> Result<()> {
-        let file = view.unit.dir.join(".terraform/terraform.tfstate");
+        let file = data_dir(view).join("terraform.tfstate");
         if !self.extra.is_empty() || view.kind(&file) != Kind::File {
             return Ok(());
         }
@@ -177,6 +177,11 @@ impl Storage {
     }
 }
 
+/// Where the engine keeps its data when it is run by hand.
+fn data_dir(view: &View) -> ProjectPath {
+    view.unit.dir.join(view.getenv("TF_DATA_DIR").as_deref().filter(|dir| !dir.is_empty()).unwrap_or(".terraform"))
+}
+
 /// The workspace that the engine would use by hand, with a note if that is not plain to see.
 pub fn workspace(view: &View) -> (Option<String>, Option<String>) {
     let unit = view.unit;
@@ -184,7 +189,7 @@ pub fn workspace(view: &View) -> (Option<String>, Option<String>) {
         return (unit.settings.workspace.clone(), None);
     }
     let selected = || {
-        let file = unit.dir.join(".terraform/environment");
+        let file = data_dir(view).join("environment");
         let bytes =
             (unit.env.is_none() && unit.alone && view.kind(&file) == Kind::File).then(|| view.read(&file))?.ok()?;
         Some((String::from_utf8_lossy(&bytes).trim().to_owned(), file.to_string()))

@@ -7,6 +7,7 @@
 
 mod arguments;
 mod backend;
+mod configuration;
 mod data;
 mod edges;
 mod environment;
@@ -15,6 +16,7 @@ mod graph;
 mod jobs;
 mod part;
 mod reader;
+mod root;
 mod selection;
 mod since;
 mod summary;
@@ -27,6 +29,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use arguments::VarFlag;
 pub use backend::{Storage, flatten};
+pub use configuration::LOCK_FILE;
 pub use edges::{Edge, Link, Via};
 pub use graph::{Graph, Node};
 pub use jobs::{Job, command_files};
@@ -34,7 +37,7 @@ pub use part::{Part, Parts};
 pub use reader::{Unknowns, Upstream};
 pub use selection::{Request, Selection};
 pub use summary::{Content, Detail, Fault, Remote, Summary, Use};
-pub use unit::{Analysis, Examined, LOCK_FILE};
+pub use unit::{Analysis, Examined};
 pub use variables::Origin;
 
 use self::generated::Generated;

@@ -1,28 +1,25 @@
 //! The one walk over a unit: render, bind variables, evaluate, and list every input.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::arguments::Arguments;
 use super::backend::{Storage, workspace};
+use super::configuration::{LOCK_FILE, add_configuration, add_lock_file};
 use super::data::Collector;
 use super::reader::Reader;
+use super::root::{Root, passed};
 use super::variables::{Origin, Sources};
 use super::view::{View, is_engine_file};
-use super::{Content, Detail, Fault, Part, Parts, Scene, Summary, Upstream, environment};
+use super::{Detail, Fault, Part, Scene, Summary, Upstream, environment};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
-use crate::engine::{ModuleCall, lock_file_flavor};
-use crate::lang::{
-    Assignment, Binding, Deployment, Expr, File, Flavor, Given, Mistake, Module, Survey, Value, bind_variables,
-};
+use crate::engine::ModuleCall;
+use crate::lang::{Assignment, Deployment, Expr, File, Flavor, Module, Survey, Value};
 use crate::project::{Input, Unit};
 use crate::state::Located;
 use crate::store::{Digest, Files, Kind, Traced, Tracker, Tree};
 use crate::template::Wanted;
-
-/// Variables that rendered files declare can be read by other templates, this many times over.
-const MOST_ROUNDS: usize = 5;
 
 pub struct Analysis {
     pub summary: Arc<Traced<Summary>>,
@@ -40,22 +37,6 @@ pub struct Examined<'a> {
     pub detail: &'a Detail,
     /// The files as the engine sees them.
     pub tree: &'a dyn Tree,
-}
-
-/// The root module with its variables.
-struct Root {
-    module: Arc<Module>,
-    assignments: Vec<(Origin, Assignment)>,
-    bindings: BTreeMap<String, Binding>,
-}
-
-impl Root {
-    /// A refused value is shown where it was set.
-    fn fault(&self, Mistake { rule, mut diagnostic, variable }: Mistake) -> Fault {
-        let winner = self.assignments.iter().rfind(|(_, it)| Some(&it.name) == variable.as_ref());
-        diagnostic.place = winner.and_then(|(_, it)| it.place.clone()).or(diagnostic.place.take());
-        Fault { rule: rule.into(), diagnostic }
-    }
 }
 
 struct Walk<'a> {
@@ -103,7 +84,7 @@ impl Walk<'_> {
         let flags: Vec<_> = arguments.variables.iter().chain(&analyzer.options.variables).collect();
         view.withhold.set(true);
         let sources = self.or_note(Sources::gather(view, inputs.as_deref().unwrap_or_default(), &flags));
-        let root = self.root(&sources);
+        let root = Root::load(view, self.flavor, &sources);
         let (workspace, workspace_note) = workspace(view);
         let values = root.bindings.iter().map(|(name, binding)| (name.clone(), binding.value.clone())).collect();
         let current = Value::string(workspace.as_deref().unwrap_or("default"));
@@ -129,10 +110,10 @@ impl Walk<'_> {
         }
         let mut data = self.collect(&survey, &modules, &arguments, accounted);
         sources.automatic.iter().for_each(|path| drop(data.provide(path)));
-        let configuration = self.add_configuration(&mut data, &modules, &survey, &backend.secrets());
-        let (locked, calls) = (self.add_lock_file(&mut data), module_calls(&survey));
+        let configuration = add_configuration(view, &mut data, &modules, &survey, &backend.secrets());
+        let (locked, calls) = (self.or_note(add_lock_file(view, &mut data, self.flavor)), module_calls(&survey));
         let Collector { mut parts, files, mut generated, unbounded, .. } = data;
-        self.add_variables(&mut parts, &root);
+        root.add_parts(&mut parts, view);
         environment::add_parts(&mut parts, &analyzer.ambient, settings, view, hash);
         let cli_args: Vec<_> = arguments.cli_args.iter().filter(|(_, words)| !words.is_empty()).collect();
         if !arguments.plan_args.is_empty() || !cli_args.is_empty() {
@@ -159,9 +140,10 @@ impl Walk<'_> {
             Located::Missing(settings) if !partial => self.errors.borrow_mut().push(storage.incomplete(settings)),
             // The backend may be in the file that could not be read.
             _ if partial && survey.backend.is_none() => located = Located::Unknown { object: None },
-            Located::At(address) => drop(
-                parts.insert(Part::Address, hash.digest(&(address, storage.workspace.as_deref().unwrap_or("default")))),
-            ),
+            Located::At(address) => {
+                let workspace = storage.workspace.as_deref().unwrap_or("default");
+                parts.insert(Part::Address, hash.digest(&(address, workspace)));
+            }
             _ => {}
         }
 
@@ -179,20 +161,12 @@ impl Walk<'_> {
                 (errors.is_empty() && !partial && root.module.files.is_empty()).then(|| no_configuration(unit)),
             );
         }
-        let mut faults = self.variable_faults(&root, partial || backend.runs_remotely());
+        let mut faults = root.faults(view, partial || backend.runs_remotely());
         if !partial {
             faults.extend(deployment.mistakes().into_iter().map(|mistake| root.fault(mistake)));
         }
 
-        let trace = reader.disk.trace();
-        generated.extend(reader.generated.take());
-        generated.extend(trace.paths().filter(|path| scene.generated.maker(path).is_some()).cloned());
-        for dir in
-            modules.iter().map(|module| module.dir.clone()).chain(settings.layers.iter().map(ProjectPath::parent))
-        {
-            let inside = scene.generated.under(&dir).filter(|path| path.parent() == dir && is_engine_file(path.name()));
-            generated.extend(inside.cloned());
-        }
+        generated.extend(self.generated_reads(&modules));
 
         let own = |mut diagnostic: Diagnostic| {
             diagnostic.place = diagnostic.place.take().map(|place| view.origin(place));
@@ -203,6 +177,7 @@ impl Walk<'_> {
             undeclared.map(|input| format!("{}: the stack declares no variable `{}`", input.place, input.name));
         let unused_config = (survey.backend.is_none() && !settings.backend_config.is_empty() && !partial)
             .then(|| "has no backend block, so `backend_config` is not used and its state is local".to_owned());
+        let Module { variables, outputs, resources, calls: called, .. } = &*root.module;
         let summary = Summary {
             digest: Digest::of_value(&parts),
             parts,
@@ -216,8 +191,8 @@ impl Walk<'_> {
             partial,
             mirrored,
             has_secrets: !settings.credentials.is_empty()
-                || root.module.variables.values().any(|variable| variable.sensitive)
-                || root.module.outputs.values().any(|output| output.sensitive),
+                || variables.values().any(|variable| variable.sensitive)
+                || outputs.values().any(|output| output.sensitive),
             backend_has_secrets: !backend.secrets().is_empty(),
             backend: backend.without_secrets(),
             encrypted: survey.encrypted || view.getenv("TF_ENCRYPTION").is_some(),
@@ -226,22 +201,10 @@ impl Walk<'_> {
             uses,
             remotes,
             generated,
-            variables: root.module.variables.keys().cloned().collect(),
-            outputs: root.module.outputs.keys().cloned().collect(),
-            sensitive_outputs: root
-                .module
-                .outputs
-                .iter()
-                .filter(|(_, it)| it.sensitive)
-                .map(|(name, _)| name.clone())
-                .collect(),
-            declared: root
-                .module
-                .resources
-                .keys()
-                .cloned()
-                .chain(root.module.calls.keys().map(|name| format!("module.{name}")))
-                .collect(),
+            variables: variables.keys().cloned().collect(),
+            outputs: outputs.keys().cloned().collect(),
+            sensitive_outputs: outputs.iter().filter(|(_, it)| it.sensitive).map(|(name, _)| name.clone()).collect(),
+            declared: resources.keys().cloned().chain(called.keys().map(|name| format!("module.{name}"))).collect(),
             modules: modules.iter().skip(1).map(|module| module.dir.clone()).collect(),
             templates,
             data_sources: survey.data_sources.clone(),
@@ -250,7 +213,6 @@ impl Walk<'_> {
                 || survey.providers.keys().any(|it| !locked.contains(&format!("{it}\" {{"))),
             calls,
         };
-        let variables = root.module.variables.iter();
         let detail = Detail {
             files,
             links: survey
@@ -261,7 +223,7 @@ impl Walk<'_> {
                 .collect(),
             products: survey.products.iter().chain(&settings.generates).cloned().collect(),
             passed: passed(&root, partial),
-            ephemeral: variables.filter(|(_, variable)| variable.ephemeral).map(|(name, _)| name.clone()).collect(),
+            ephemeral: variables.iter().filter(|(_, it)| it.ephemeral).map(|(name, _)| name.clone()).collect(),
             bindings: root.bindings,
             storage,
             remotes: remote_storage,
@@ -299,28 +261,20 @@ impl Walk<'_> {
         (self.or_note(inputs.map(Some)).unwrap_or(Some(Vec::new())), wiring)
     }
 
-    /// Templates read variables and may declare others, so this loads until the variables stay the same.
-    fn root(&self, sources: &Sources) -> Root {
-        let view = self.view;
-        let mut rounds = 0;
-        loop {
-            let module = Module::load(view, &view.scene.analyzer.parser, &view.unit.dir, self.flavor);
-            let assignments = sources.assignments(view, &module);
-            let given: Vec<Assignment> = assignments.iter().map(|(_, assignment)| assignment.clone()).collect();
-            let bindings = bind_variables(&module, &given);
-            let values: BTreeMap<_, _> = bindings.iter().map(|(name, it)| (name.clone(), it.value.clone())).collect();
-            values.values().for_each(|value| view.reader.hide(value));
-            // A secret that has the wrong type is a secret still.
-            let secret = given.iter().filter(|given| module.variables.get(&given.name).is_some_and(|it| it.sensitive));
-            secret.for_each(|given| view.reader.hide(&value_of(&given.given).sensitive()));
-            let before = view.reader.variables.replace(Some(values.clone()));
-            view.withhold.set(false);
-            rounds += 1;
-            if !view.withheld.get() || before == Some(values) || rounds > MOST_ROUNDS {
-                return Root { module: Arc::new(module), assignments, bindings };
-            }
-            view.forget_configuration();
+    /// The outputs of tasks and templates that were read, or that would be if they existed.
+    fn generated_reads(&self, modules: &[Arc<Module>]) -> BTreeSet<ProjectPath> {
+        let View { scene, unit, reader, .. } = *self.view;
+        let mut found = reader.generated.take();
+        if scene.project.tasks.is_empty() && scene.project.templates.is_empty() {
+            return found;
         }
+        found.extend(reader.disk.trace().paths().filter(|path| scene.generated.maker(path).is_some()).cloned());
+        let layers = unit.settings.layers.iter().map(ProjectPath::parent);
+        for dir in modules.iter().map(|module| module.dir.clone()).chain(layers) {
+            let inside = scene.generated.under(&dir).filter(|path| path.parent() == dir && is_engine_file(path.name()));
+            found.extend(inside.cloned());
+        }
+        found
     }
 
     fn collect<'a>(
@@ -346,121 +300,12 @@ impl Walk<'_> {
             .for_each(|path| data.file(path));
         data
     }
-
-    /// Adds the tokens of each file, and returns a digest of them all that holds no secret and needs no key.
-    fn add_configuration(
-        &self,
-        data: &mut Collector,
-        modules: &[Arc<Module>],
-        survey: &Survey,
-        secrets: &[String],
-    ) -> Digest {
-        let view = self.view;
-        let mut public = BTreeMap::new();
-        for file in modules.iter().flat_map(|module| &module.files) {
-            let sensitive = matches!(data.provide(&file.path), Some(Content::Rendered(it)) if it.value.sensitive);
-            let backend = survey.backend.as_ref().map(|block| &block.place).filter(|place| place.file == file.path);
-            let tokens = match sensitive || backend.is_some() && !secrets.is_empty() {
-                true => self.tokens_without_credentials(&file.path, backend, secrets).unwrap_or(file.tokens),
-                false => file.tokens,
-            };
-            let named = view.source(&file.path).map_or_else(|| file.path.clone(), |source| source.path());
-            public
-                .insert(&file.path, if sensitive { Digest::of_value(&view.reader.disk.probe(&named)) } else { tokens });
-            data.parts.insert(Part::Config(named), view.scene.analyzer.hash.digest(&(&file.path, tokens)));
-        }
-        Digest::of_value(&public)
-    }
-
-    /// A CI job's token differs in every job, and must not make every plan a miss.
-    fn tokens_without_credentials(
-        &self,
-        path: &ProjectPath,
-        backend: Option<&Place>,
-        secrets: &[String],
-    ) -> Option<Digest> {
-        let mut text = String::from_utf8(self.view.read(path).ok()?.to_vec()).ok()?;
-        if let Some(place) = backend {
-            let start = text.split_inclusive('\n').take(place.line as usize - 1).map(str::len).sum();
-            let rest = secrets.iter().fold(text.split_off(start), |rest, secret| rest.replacen(secret, "", 1));
-            text.push_str(&rest);
-        }
-        let credentials = self.view.unit.settings.credentials.values().map(|secret| format!("\"{}\"", secret.expose()));
-        let text = credentials.fold(text, |text, quoted| text.replace(&quoted, "\"\""));
-        File::parse(path, text.as_bytes()).ok().map(|file| file.tokens)
-    }
-
-    /// Returns its text.
-    fn add_lock_file(&self, data: &mut Collector) -> String {
-        let view = self.view;
-        let path = view.unit.dir.join(LOCK_FILE);
-        let Some(bytes) = (view.kind(&path) == Kind::File).then(|| view.read(&path).ok()).flatten() else {
-            return String::new();
-        };
-        if let Some(other) = lock_file_flavor(&bytes).filter(|flavor| *flavor != self.flavor) {
-            let program = other.program();
-            let error =
-                Diagnostic::new(format!("{path} is {program}'s, and the other engine's `init` would rewrite it"));
-            self.errors
-                .borrow_mut()
-                .push(error.hint(format!("use `--engine {program}`, or remove the file to switch")));
-        }
-        let tokens =
-            view.scene.analyzer.parser.file(view, &path).map_or_else(|_| Digest::of(&bytes), |file| file.tokens);
-        data.parts.insert(Part::LockFile, view.scene.analyzer.hash.digest(&tokens));
-        data.provide(&path);
-        String::from_utf8_lossy(&bytes).into_owned()
-    }
-
-    fn add_variables(&self, parts: &mut Parts, root: &Root) {
-        let credentials = &self.view.unit.settings.credentials;
-        for (name, binding) in &root.bindings {
-            let counts = !root.module.variables[name].ephemeral && !credentials.contains_key(&binding.source);
-            // The engine converts what it is given, and its plan's JSON shows that as given.
-            let value = binding.given.as_ref().filter(|_| counts).map(Value::canonical);
-            parts.extend(
-                value.map(|value| (Part::Variable(name.clone()), self.view.scene.analyzer.hash.digest(&value))),
-            );
-        }
-    }
-
-    /// `elsewhere` says that a value may come from where tfgraph cannot see it.
-    fn variable_faults(&self, root: &Root, elsewhere: bool) -> Vec<Fault> {
-        let elsewhere = elsewhere || !self.view.unit.settings.credentials_command.is_empty();
-        let fault = |(name, binding): (&String, &Binding)| {
-            let missing = !root.assignments.iter().any(|(_, assignment)| assignment.name == *name);
-            let rule = if missing { "missing_value" } else { "wrong_type" };
-            Some(Fault { rule: rule.into(), diagnostic: binding.error.clone().filter(|_| !(missing && elsewhere))? })
-        };
-        root.bindings.iter().filter_map(fault).collect()
-    }
 }
-
-pub const LOCK_FILE: &str = ".terraform.lock.hcl";
 
 /// Ignores comments and layout.
 fn tokens_of(expr: &Expr) -> Digest {
     let parsed = File::parse(&expr.place().file, format!("x = {}\n", expr.text()).as_bytes());
     parsed.map_or_else(|_| Digest::of(expr.text().as_bytes()), |file| file.tokens)
-}
-
-fn value_of(given: &Given) -> Value {
-    match given {
-        Given::Value(value) => value.clone(),
-        Given::Text(text) => Value::string(text.as_str()),
-    }
-}
-
-/// The winners that the engine would not find by itself. Where not all declarations were seen, it gets every one.
-fn passed(root: &Root, partial: bool) -> BTreeMap<String, Value> {
-    let winners: BTreeMap<_, _> = root.assignments.iter().map(|(origin, it)| (&it.name, (origin, it))).collect();
-    let ours =
-        winners.into_iter().filter(|(_, (origin, _))| !matches!(origin, Origin::Environment | Origin::Automatic));
-    let value = |(name, (_, assignment)): (&String, (_, &Assignment))| match root.bindings.get(name) {
-        Some(binding) => Some((name.clone(), binding.given.clone().unwrap_or_else(|| value_of(&assignment.given)))),
-        None => partial.then(|| (name.clone(), value_of(&assignment.given))),
-    };
-    ours.filter_map(value).collect()
 }
 
 fn module_calls(survey: &Survey) -> Vec<ModuleCall> {

@@ -41,6 +41,7 @@ impl Attempt<'_> {
             return Ok(Verdict::Unchanged(Some(plan)));
         }
         self.need_work()?;
+        self.rescue_state(&self.unit.dir.absolute(self.files().root()))?;
         let empty = status.is_some_and(|status| status.is_empty());
         if empty {
             self.check_no_unclaimed_state()?;

@@ -39,6 +39,12 @@ pub fn rescue(from: &Path, stack: &Path, name: &str) -> Result<std::path::PathBu
     move_it().context(|| format!("a state could not be saved, and its only copy {} cannot be moved", from.display()))
 }
 
+fn unsaved(id: &str, file: &Path) -> Diagnostic {
+    let push = format!("tfgraph run {id} -- state push {}", file.display());
+    Diagnostic::new(format!("a new state could not be saved, and is in {}", file.display()))
+        .hint(format!("before any other apply, run `{push}`; if it is out of date, remove the file"))
+}
+
 impl Attempt<'_> {
     /// Fails if there was one to rescue: planning on would make its resources again.
     pub fn rescue_state(&self, dir: &Path) -> Result<()> {
@@ -46,8 +52,34 @@ impl Attempt<'_> {
             return Ok(());
         }
         let safe = rescue(&dir.join(ERRORED), &self.unit.dir.absolute(self.files().root()), &slug(self.id()))?;
-        Err(Diagnostic::new(format!("the new state could not be saved, and is now in {}", safe.display()))
-            .hint(format!("before any other apply, run `tfgraph run {} -- state push {}`", self.id(), safe.display())))
+        Err(unsaved(self.id(), &safe))
+    }
+
+    /// A rescued state is removed once the backend has it. Until then nothing may be applied.
+    pub fn check_rescued(&mut self, status: &Status) -> Result<()> {
+        let entries = self.files().list(&self.unit.dir);
+        let is_ours =
+            |name: &str| name.starts_with("errored-") && name["errored-".len()..].starts_with(&slug(self.id()));
+        let rescued: Vec<_> =
+            entries.iter().filter(|it| is_ours(&it.name)).map(|it| self.unit.dir.join(&it.name)).collect();
+        for path in rescued {
+            let state = self
+                .files()
+                .read(&path)
+                .ok()
+                .and_then(|bytes| State::parse(&bytes, &self.run.builder.analyzer.hash).ok());
+            let file = path.absolute(self.files().root());
+            if state.is_some_and(|state| state.status.fingerprint == status.fingerprint) {
+                fs::remove_file(file).ok();
+                continue;
+            }
+            let unsaved = unsaved(self.id(), &file);
+            if matches!(self.run.options.mode, Mode::Apply | Mode::Destroy) {
+                return Err(unsaved);
+            }
+            self.notes.push(format!("{}; {}", unsaved.message, unsaved.hint.as_deref().unwrap_or_default()));
+        }
+        Ok(())
     }
 
     pub fn remember_home(&self, status: &Status) {

@@ -160,7 +160,7 @@ impl Run<'_> {
                 attempt.remote_values(remote, &offer);
             }
         }
-        attempt.mask
+        attempt.mask.clone()
     }
 
     /// The names of those reads whose values are not in their units' states yet.

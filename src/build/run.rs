@@ -67,6 +67,16 @@ impl<'a> Run<'a> {
         options: &'a Options,
         observer: &'a dyn Observer,
     ) -> Run<'a> {
+        Run::reading(builder, graph, options, observer)
+    }
+
+    /// For what only reads states and variables, as a hook may while its build has the turn.
+    pub fn reading(
+        builder: &'a Builder,
+        graph: &'a Graph,
+        options: &'a Options,
+        observer: &'a dyn Observer,
+    ) -> Run<'a> {
         builder.engines.reset();
         let (credentials, applied, external, engines, offers) = Default::default();
         let ledger = Ledger::open(&builder.analyzer.workdir);

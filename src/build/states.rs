@@ -51,6 +51,7 @@ impl Attempt<'_> {
         };
         self.state = Some(seen.clone());
         self.check_not_moved(&seen.status)?;
+        self.check_rescued(&seen.status)?;
         Ok(seen)
     }
 

@@ -42,6 +42,15 @@ pub struct Workplace {
     resolved: Option<Resolved>,
 }
 
+/// The values, ephemeral ones among them, are on the disk only while an engine may need them.
+impl Drop for Attempt<'_> {
+    fn drop(&mut self) {
+        for file in self.workplace.iter().flat_map(|it| it.var_file.iter().chain(&it.spec.backend_config)) {
+            fs::remove_file(file).ok();
+        }
+    }
+}
+
 /// A file name for a unit's id, which no other id has.
 pub fn slug(id: &str) -> String {
     let safe = id.chars().map(|c| if c.is_ascii_alphanumeric() || "-_@".contains(c) { c } else { '_' });

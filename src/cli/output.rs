@@ -27,32 +27,28 @@ pub struct Output {
 impl Output {
     pub fn run(&self, globals: &Globals) -> Exit {
         let session = globals.open()?;
-        session.with_unit(&self.unit, |target| {
-            let state = target.run(&session.options(Mode::Render), |run| run.state_of(target.unit));
-            let (state, mask) = state.map_err(|problems| target.refusal(problems))?;
-            let outputs = state.outputs.iter();
-            match &self.name {
-                Some(name) => {
-                    let missing = || Diagnostic::new(format!("the state of `{}` has no output `{name}`", target.id()));
-                    let output =
-                        state.outputs.get(name).ok_or_else(|| missing().suggest(name, state.outputs.keys()))?;
-                    self.print_one(&output.value)?;
-                }
-                None if self.json => {
-                    let all = outputs.map(|(name, it)| {
-                        (name.clone(), json!({"sensitive": it.sensitive, "type": it.kind, "value": it.value}))
-                    });
-                    print_json(&all.collect::<serde_json::Map<_, _>>());
-                }
-                None => out(&outputs
-                    .map(|(name, output)| match output.sensitive {
-                        true => format!("{name} = {}\n", Mask::TEXT),
-                        false => format!("{name} = {}\n", mask.text(&Value::from_json(&output.value).to_hcl())),
-                    })
-                    .collect::<String>()),
+        let ((state, mask), id) = session.read_unit(&self.unit, Mode::Render, |run, unit| run.state_of(unit))?;
+        let outputs = state.outputs.iter();
+        match &self.name {
+            Some(name) => {
+                let missing = || Diagnostic::new(format!("the state of `{id}` has no output `{name}`"));
+                let output = state.outputs.get(name).ok_or_else(|| missing().suggest(name, state.outputs.keys()))?;
+                self.print_one(&output.value)?;
             }
-            Ok(SUCCESS)
-        })
+            None if self.json => {
+                let all = outputs.map(|(name, it)| {
+                    (name.clone(), json!({"sensitive": it.sensitive, "type": it.kind, "value": it.value}))
+                });
+                print_json(&all.collect::<serde_json::Map<_, _>>());
+            }
+            None => out(&outputs
+                .map(|(name, output)| match output.sensitive {
+                    true => format!("{name} = {}\n", Mask::TEXT),
+                    false => format!("{name} = {}\n", mask.text(&Value::from_json(&output.value).to_hcl())),
+                })
+                .collect::<String>()),
+        }
+        Ok(SUCCESS)
     }
 
     fn print_one(&self, json: &serde_json::Value) -> Result<(), Diagnostic> {

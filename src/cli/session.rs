@@ -189,9 +189,27 @@ impl Session<'_> {
         let builder = Builder::new(&self.analyzer);
         let turn = self.wait_for_turn(&builder)?;
         let graph = self.graph()?;
-        let request = self.request(&Selectors { selectors: vec![name.to_owned()], ..Selectors::default() }, true);
-        let unit = graph.one_unit(&request)?;
-        work(&Target { session: self, builder: &builder, turn: &turn, graph: &graph, unit })
+        work(&Target { session: self, builder: &builder, turn: &turn, graph: &graph, unit: self.unit(&graph, name)? })
+    }
+
+    /// Reads something of one unit without waiting for a build, and returns it with the unit's id.
+    pub fn read_unit<T>(
+        &self,
+        name: &str,
+        mode: Mode,
+        read: impl FnOnce(&Run, usize) -> Result<T, Vec<Problem>>,
+    ) -> Result<(T, String), Refusal> {
+        let (builder, graph) = (Builder::new(&self.analyzer), self.graph()?);
+        let unit = self.unit(&graph, name)?;
+        let (id, progress) = (graph.id(unit).to_owned(), Progress::plain(&self.analyzer.cancel));
+        match read(&Run::reading(&builder, &graph, &self.options(mode), &progress), unit) {
+            Ok(found) => Ok((found, id)),
+            Err(problems) => Err(Refusal::Unit(id, problems)),
+        }
+    }
+
+    pub fn unit(&self, graph: &Graph, name: &str) -> Result<usize> {
+        graph.one_unit(&self.request(&Selectors { selectors: vec![name.to_owned()], ..Selectors::default() }, true))
     }
 }
 

@@ -34,33 +34,30 @@ struct Variable {
 impl Vars {
     pub fn run(&self, globals: &Globals) -> Exit {
         let session = globals.open_offline()?;
-        session.with_unit(&self.unit, |target| {
-            let found = target.run(&session.options(Mode::Offline), |run| run.variables_of(target.unit));
-            let (bindings, mask) = found.map_err(|problems| target.refusal(problems))?;
-            let mut variables = BTreeMap::new();
-            for (name, binding) in bindings {
-                let (text, known) = (binding.value.to_hcl(), binding.value.is_wholly_known());
-                let sensitive = binding.value.is_sensitive() || mask.text(&text) != text;
-                let text = match (&binding.error, sensitive, known) {
-                    (Some(_), ..) => "(no valid value)".into(),
-                    (_, true, _) => Mask::TEXT.into(),
-                    (.., false) => "(known after apply)".into(),
-                    _ => text,
-                };
-                binding.error.into_iter().for_each(|error| warn(None, &mask.diagnostic(error)));
-                let value = binding.value.to_json().filter(|_| !sensitive);
-                variables.insert(name, Variable { value, source: binding.source, sensitive, known, text });
-            }
-            if self.json {
-                print_json(&serde_json::json!({"version": 1, "variables": variables}));
-            } else {
-                let width = variables.keys().map(String::len).max().unwrap_or(0);
-                let line = |(name, it): (&String, &Variable)| {
-                    format!("{name:width$} = {}  {}\n", it.text, console::style(format!("# {}", it.source)).dim())
-                };
-                out(&variables.iter().map(line).collect::<String>());
-            }
-            Ok(SUCCESS)
-        })
+        let ((bindings, mask), _) = session.read_unit(&self.unit, Mode::Offline, |run, unit| run.variables_of(unit))?;
+        let mut variables = BTreeMap::new();
+        for (name, binding) in bindings {
+            let (text, known) = (binding.value.to_hcl(), binding.value.is_wholly_known());
+            let sensitive = binding.value.is_sensitive() || mask.text(&text) != text;
+            let text = match (&binding.error, sensitive, known) {
+                (Some(_), ..) => "(no valid value)".into(),
+                (_, true, _) => Mask::TEXT.into(),
+                (.., false) => "(known after apply)".into(),
+                _ => text,
+            };
+            binding.error.into_iter().for_each(|error| warn(None, &mask.diagnostic(error)));
+            let value = binding.value.to_json().filter(|_| !sensitive);
+            variables.insert(name, Variable { value, source: binding.source, sensitive, known, text });
+        }
+        if self.json {
+            print_json(&serde_json::json!({"version": 1, "variables": variables}));
+        } else {
+            let width = variables.keys().map(String::len).max().unwrap_or(0);
+            let line = |(name, it): (&String, &Variable)| {
+                format!("{name:width$} = {}  {}\n", it.text, console::style(format!("# {}", it.source)).dim())
+            };
+            out(&variables.iter().map(line).collect::<String>());
+        }
+        Ok(SUCCESS)
     }
 }

@@ -85,9 +85,11 @@ on_both_engines! {
         assert_eq!(p.count("apply"), 1);
         server.recover();
         p.run("clean");
+        p.fails("apply --auto-approve").says("could not be saved");
+        p.run("build").says("could not be saved");
         let advice = failed.stderr.split('`').find(|words| words.starts_with("tfgraph run")).unwrap();
         p.run(advice.strip_prefix("tfgraph ").unwrap());
-        p.run("build --detailed-exitcode");
+        p.run("build --detailed-exitcode").never_says("could not be saved");
     }
 
     fn the_http_and_local_examples_give_each_unit_its_state(p) {

@@ -54,6 +54,10 @@ on_both_engines! {
         assert_eq!(runs(p), "");
         p.apply("");
         assert_eq!(runs(p), "before_plan:a:a after_plan:a:a before_apply:a:a after_apply:a:a");
+
+        p.append("stacks/b/main.tf", output("\"applied\""));
+        p.append("Buildfile", hook("read", "after_apply", &format!("command = [\"{}\", \"output\", self.name]", env!("CARGO_BIN_EXE_tfgraph"))));
+        p.apply("").says("[b] o = \"applied\"");
     }
 
     fn no_plan_gets_past_a_changed_or_failing_policy(p) {
