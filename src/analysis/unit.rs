@@ -30,6 +30,8 @@ pub struct Analysis {
 pub struct Examined<'a> {
     pub unit: &'a Unit,
     pub deployment: &'a Deployment<'a>,
+    /// The same, but that defaults and the workspace are unknown where they may be set out of tfgraph's sight.
+    pub certain: &'a Deployment<'a>,
     pub survey: &'a Survey,
     /// Lowest precedence first.
     pub assignments: &'a [(Origin, Assignment)],
@@ -161,9 +163,13 @@ impl Walk<'_> {
                 (errors.is_empty() && !partial && root.module.files.is_empty()).then(|| no_configuration(unit)),
             );
         }
-        let mut faults = root.faults(view, partial || backend.runs_remotely());
+        let elsewhere = backend.runs_remotely() || located == Located::NeedsWorkspace;
+        let is_given = |name: &str| root.bindings[name].given.is_some();
+        let doubting = elsewhere.then(|| deployment.knowing_only(is_given, storage.workspace.is_some()));
+        let certain = doubting.as_ref().unwrap_or(&deployment);
+        let mut faults = root.faults(view, partial || elsewhere);
         if !partial {
-            faults.extend(deployment.mistakes().into_iter().map(|mistake| root.fault(mistake)));
+            faults.extend(certain.mistakes().into_iter().map(|mistake| root.fault(mistake)));
         }
 
         generated.extend(self.generated_reads(&modules));
@@ -236,6 +242,7 @@ impl Walk<'_> {
         let examined = Examined {
             unit,
             deployment: &deployment,
+            certain,
             survey: &survey,
             assignments,
             summary: &summary,

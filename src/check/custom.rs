@@ -13,7 +13,7 @@ pub fn check(graph: &Graph, examined: &Examined) -> Vec<Hit> {
     for rule in &graph.project().rules {
         let (mode, kind) = rule.resource.split_once('.').unwrap_or(("resource", &rule.resource));
         let is_covered = |block: &Block| block.kind == mode && block.label(0) == kind;
-        let instances = examined.deployment.instances();
+        let instances = examined.certain.instances();
         let resources = instances.iter().flat_map(|instance| instance.resources(is_covered));
         if examined.summary.partial {
             hits.extend(resources.take(1).map(|resource| unchecked(rule, &resource).at_origin(examined)));

@@ -32,7 +32,7 @@ pub fn unit(query: &Query, examined: &Examined) -> Unit {
             && !matches!(file, Some(Content::Rendered(draft)) if draft.value.waiting)
     };
     let mut blocks = Vec::new();
-    for instance in examined.deployment.instances() {
+    for instance in examined.certain.instances() {
         for block in top_level(instance.module(), query.merged).into_iter().filter(is_wanted) {
             let name = [&block.kind].into_iter().filter(|kind| *kind != "resource").chain(&block.labels);
             let name = name.map(String::as_str).collect::<Vec<_>>().join(".");

@@ -8,6 +8,7 @@ mod backends;
 mod check;
 mod dirty;
 mod estates;
+mod estates_found;
 mod examples;
 mod faults;
 mod inspect;

@@ -23,7 +23,7 @@ pub use survey::{CallSite, Settings, Survey};
 
 use self::instance::Frame;
 use self::reads::Reads;
-use super::{Flavor, Module, Parser, Value};
+use super::{Flavor, Module, Parser, Type, Value};
 use crate::base::ProjectPath;
 use crate::store::Tree;
 
@@ -73,6 +73,13 @@ impl<'a> Deployment<'a> {
         let root = self.root().module().clone();
         let fresh = Deployment::new(self.tree, self.parser, self.flavor, root, variables, self.workspace.clone());
         Deployment { planned: Some(planned), loaded: self.loaded.clone(), ..fresh }
+    }
+
+    /// The same code, with the other variables unknown, and the workspace too unless it is `chosen`.
+    pub fn knowing_only(&self, is_known: impl Fn(&str) -> bool, chosen: bool) -> Self {
+        let variables = self.variables.clone().into_iter().filter(|(name, _)| is_known(name)).collect();
+        let workspace = if chosen { self.workspace.clone() } else { Value::unknown_of(Type::String) };
+        Deployment { planned: None, workspace, ..self.supposing(variables, BTreeMap::new()) }
     }
 
     pub fn root(&self) -> Instance<'_> {
