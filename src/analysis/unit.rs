@@ -121,7 +121,6 @@ impl Walk<'_> {
         if !arguments.plan_args.is_empty() || !cli_args.is_empty() {
             parts.insert(Part::Arguments, hash.digest(&(&arguments.plan_args, cli_args)));
         }
-        parts.extend(survey.uses_place.as_ref().map(|_| (Part::Place, hash.digest(&view.root().to_string_lossy()))));
         let uses = reader.uses.take();
         for used in &uses {
             let name = used.wanted.describe(scene.project.units[used.unit].id.as_str());
@@ -132,6 +131,9 @@ impl Walk<'_> {
         let waiting = inputs.is_none() || !drafts.is_empty();
         let shaped = unit.env.is_some() || unit.each.is_some() || !unit.alone || !settings.overlay.is_empty();
         let mirrored = shaped || settings.isolate || !templates.is_empty();
+        // A mirror has another path than the stack's directory, and holds the unit's id.
+        let place = || hash.digest(&(view.root().to_string_lossy(), mirrored.then_some(&unit.id)));
+        parts.extend(survey.uses_place.as_ref().map(|_| (Part::Place, place())));
         let unparsed = modules.iter().flat_map(|module| &module.errors).chain(&sources.unreadable);
         let unparsed: Vec<Diagnostic> = unparsed.cloned().collect();
         let partial = waiting || !unparsed.is_empty() || !view.errors().is_empty();
