@@ -268,6 +268,8 @@ impl Search<'_> {
                 name => name,
             },
         };
+        // The service ignores case.
+        let [organization, name] = [organization, name].map(|part| part.map(|text| text.to_lowercase()));
         remote("hcp", organization, name, Some(String::new()))
     }
 

@@ -73,7 +73,7 @@ fn variable_files_in_one_tree_decide_envs_workspaces_and_edges() {
     p.write("modules/m/main.tf", variable("stage", &[]));
     p.append(
         "modules/m/main.tf",
-        "data \"tfe_outputs\" \"net\" {\n organization = \"o\"\n workspace = \"net-${var.stage}\"\n}\n",
+        "data \"tfe_outputs\" \"net\" {\n organization = \"o\"\n workspace = \"Net-${var.stage}\"\n}\n",
     );
     p.append("app/main.tf", module("m", "../modules/m", &["stage = var.stage"]));
     assert_eq!(listed(&p, ""), ["app@prod net@prod", "net@dev", "net@prod", "once"]);
