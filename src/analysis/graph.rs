@@ -31,6 +31,15 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// The files that it writes into the project.
+    pub fn outputs(self) -> &'a [ProjectPath] {
+        match self {
+            Node::Unit(_) => &[],
+            Node::Task(task) => &task.outputs,
+            Node::Template(template) => std::slice::from_ref(&template.output),
+        }
+    }
+
     pub fn env(self) -> Option<&'a Env> {
         match self {
             Node::Unit(unit) => unit.env.as_deref(),

@@ -30,8 +30,8 @@ pub fn affected(graph: &Graph, reference: &str, notices: &mut Vec<Diagnostic>) -
         }
     };
     let before: HashMap<&str, usize> = base.nodes().map(|node| (base.id(node), node)).collect();
-    let differs = |&node: &usize| match (before.get(graph.id(node)), inputs(graph, node)) {
-        (Some(&old), Some(now)) => inputs(&base, old) != Some(now) || is_unbounded(graph, node),
+    let differs = |&node: &usize| match (before.get(graph.id(node)), graph.inputs(node)) {
+        (Some(&old), Some(now)) => base.inputs(old) != Some(now) || is_unbounded(graph, node),
         _ => true,
     };
     let changed: BTreeSet<usize> = graph.nodes().into_par_iter().filter(differs).collect();
@@ -52,23 +52,25 @@ fn is_unbounded(graph: &Graph, node: usize) -> bool {
     graph.is_unit(node) && graph.summary(node).uncached.is_some()
 }
 
-/// `None` if they cannot be told.
-fn inputs(graph: &Graph, node: usize) -> Option<Digest> {
-    let needs: BTreeSet<&str> = graph.needs(node).into_iter().map(|need| graph.id(need)).collect();
-    let problems = |errors: &[Diagnostic]| errors.iter().map(|error| error.message.clone()).collect::<Vec<_>>();
-    let Node::Unit(unit) = graph.node(node) else {
-        let job = graph.job(node);
-        return Some(Digest::of_value(&(&job.parts, needs, problems(job.error.as_slice()))));
-    };
-    let (summary, project) = (graph.summary(node), graph.project());
-    let tree = Tracker::new(&graph.files, &graph.scene.analyzer.hash);
-    let hooks = project.hooks.iter().filter(|hook| hook.covers(unit)).map(|hook| {
-        let (command, globs) = hook.action(project, &tree, unit).ok()?;
-        Some((hook.on as u8, command_files(&graph.scene, &tree, &command, &globs, &[]).ok()?))
-    });
-    let hooks: Vec<_> = hooks.collect::<Option<_>>()?;
-    let parts = (summary.digest, summary.wiring, &summary.backend, problems(&summary.errors));
-    Some(Digest::of_value(&(parts, needs, hooks, &unit.settings.engine, &unit.settings.credentials_command)))
+impl Graph<'_> {
+    /// Stands for all of a node's inputs but states and other nodes' results. `None` if they cannot be told.
+    pub fn inputs(&self, node: usize) -> Option<Digest> {
+        let needs: BTreeSet<&str> = self.needs(node).into_iter().map(|need| self.id(need)).collect();
+        let problems = |errors: &[Diagnostic]| errors.iter().map(|error| error.message.clone()).collect::<Vec<_>>();
+        let Node::Unit(unit) = self.node(node) else {
+            let job = self.job(node);
+            return Some(Digest::of_value(&(&job.parts, needs, problems(job.error.as_slice()))));
+        };
+        let (summary, project) = (self.summary(node), self.project());
+        let tree = Tracker::new(&self.files, &self.scene.analyzer.hash);
+        let hooks = project.hooks.iter().filter(|hook| hook.covers(unit)).map(|hook| {
+            let (command, globs) = hook.action(project, &tree, unit).ok()?;
+            Some((hook.on as u8, command_files(&self.scene, &tree, &command, &globs, &[]).ok()?))
+        });
+        let hooks: Vec<_> = hooks.collect::<Option<_>>()?;
+        let parts = (summary.digest, summary.wiring, &summary.backend, problems(&summary.errors));
+        Some(Digest::of_value(&(parts, needs, hooks, &unit.settings.engine, &unit.settings.credentials_command)))
+    }
 }
 
 struct Git<'a>(&'a Path);

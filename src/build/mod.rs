@@ -25,6 +25,7 @@ mod run;
 mod states;
 mod workplace;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 pub use clean::clean;
@@ -39,7 +40,7 @@ use crate::analysis::Analyzer;
 use crate::base::{Diagnostic, Result};
 use crate::engine::{Engines, Installer};
 use crate::state::Reader;
-use crate::store::Lock;
+use crate::store::{Lock, Stamp};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -103,6 +104,15 @@ impl<'a> Builder<'a> {
         let workdir = &analyzer.workdir;
         let reader = Reader::new(workdir, analyzer.hash.clone());
         Builder { analyzer, engines: Engines::new(workdir), installer: Installer::new(workdir), reader }
+    }
+
+    /// Every build or apply in this checkout that learns anything writes it.
+    pub fn ledger_file(&self) -> PathBuf {
+        self.analyzer.workdir.path().join(ledger::FILE)
+    }
+
+    pub fn ledger_stamp(&self) -> Option<Stamp> {
+        Some(Stamp::of(&self.ledger_file().metadata().ok()?))
     }
 
     /// Take it before loading the graph: the process that had it may have changed files.

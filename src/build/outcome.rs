@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Mode, Plan};
-use crate::analysis::{Parts, Summary};
+use crate::analysis::Parts;
 use crate::base::{Diagnostic, Mask};
 use crate::engine::{Cancel, Failure};
 use crate::store::Tree;
@@ -154,8 +154,12 @@ pub struct Proposal<'a> {
 pub trait Observer: Sync {
     /// A node has reached `init`, `plan`, `apply` or the like.
     fn step(&self, _id: &str, _step: &str) {}
-    /// The engine starts on a unit with these inputs; `cancel` stops that unit alone.
-    fn working(&self, _unit: usize, _inputs: &Arc<crate::store::Traced<Summary>>, _cancel: &Cancel) {}
+    /// The engine starts on a unit's plan; `cancel` stops that unit alone.
+    fn planning(&self, _id: &str, _cancel: &Cancel) {}
+    /// Once it is, no further node starts.
+    fn is_superseded(&self) -> bool {
+        false
+    }
     /// A line from an apply, a task or a hook.
     fn line(&self, _id: &str, _text: &str) {}
     fn finished(&self, _outcome: &Outcome) {}

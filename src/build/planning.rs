@@ -150,7 +150,7 @@ impl Attempt<'_> {
                 .hint("leave this stack out of the hook's `stacks`")
                 .into());
         }
-        self.run.observer.working(self.index, &self.summary, &self.cancel);
+        self.run.observer.planning(self.id(), &self.cancel);
         let var_file =
             self.workplace.iter().flat_map(|it| &it.var_file).map(|file| format!("-var-file={}", file.display()));
         let args: Vec<String> =

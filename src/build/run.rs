@@ -256,6 +256,7 @@ impl<'a> Run<'a> {
     /// A closed stdout interrupts no apply that runs, and lets no other start.
     pub(super) fn is_stopping(&self) -> bool {
         self.cancel().is_requested()
+            || self.observer.is_superseded()
             || matches!(self.options.mode, Mode::Apply | Mode::Destroy) && self.observer.has_left()
     }
 

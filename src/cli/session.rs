@@ -114,7 +114,12 @@ impl Globals {
             "off" => CacheMode::Off,
             _ => CacheMode::Write,
         };
-        self.open_with(mode, Cancel::on_signals()?)
+        self.open_with(mode, Cancel::on_signals()?.child())
+    }
+
+    /// For a command that may run tasks, and reaches no server.
+    pub fn open_unshared(&self) -> Result<Session<'_>> {
+        self.open_with(CacheMode::Off, Cancel::on_signals()?.child())
     }
 
     fn open_with(&self, cache_mode: CacheMode, cancel: Cancel) -> Result<Session<'_>> {
