@@ -27,3 +27,5 @@ pub mod state;
 pub mod store;
 
 pub mod template;
+
+pub mod watch;

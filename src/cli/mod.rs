@@ -17,6 +17,7 @@ mod run;
 mod session;
 mod show;
 mod vars;
+mod watch;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -55,6 +56,8 @@ struct Cli {
 enum Command {
     /// Render, init and plan what is dirty; take the rest from the cache
     Build(build::Build),
+    /// Build, and build again what each change to a file dirties
+    Watch(watch::Watch),
     /// Plan afresh and apply, upstream first
     Apply(apply::Apply),
     /// Destroy the selection, downstream first
@@ -149,6 +152,7 @@ pub fn main() -> ExitCode {
     let globals = &cli.globals;
     let result = globals.enter().map_err(Refusal::from).and_then(|()| match &cli.command {
         Command::Build(command) => command.run(globals),
+        Command::Watch(command) => command.run(globals),
         Command::Apply(command) => command.run(globals),
         Command::Destroy(command) => command.run(globals),
         Command::Drift(command) => command.run(globals),

@@ -15,5 +15,5 @@ pub use explanation::explanation;
 pub use format::Destination;
 pub use problem::{Level, draw};
 pub use progress::{Progress, confirm};
-pub use stream::{err, out, print_json};
-pub use summary::{age, colored_plan, print_summary};
+pub use stream::{err, out, print_json, try_out};
+pub use summary::{age, colored_plan, headline, print_outcomes, print_summary, totals};

@@ -6,7 +6,11 @@ use serde::Serialize;
 
 /// Results. Each call is one write, so that parallel output is never interleaved.
 pub fn out(text: &str) {
-    stdout().lock().write_all(text.as_bytes()).ok();
+    try_out(text).ok();
+}
+
+pub fn try_out(text: &str) -> std::io::Result<()> {
+    stdout().lock().write_all(text.as_bytes())
 }
 
 /// Progress, warnings and errors.

@@ -13,15 +13,20 @@ use crate::build::{Action, Change, Mode, Outcome, Plan, Report, Verdict};
 const MOST_HARMLESS: usize = 12;
 
 pub fn print_summary(report: &Report, root: &Path, json: bool) {
+    print_outcomes(report, root, json);
+    if !json {
+        out(&format!("{}\n{}", totals(report), next_steps(report)));
+    }
+}
+
+/// The summary without its last lines.
+pub fn print_outcomes(report: &Report, root: &Path, json: bool) {
     let color = console::colors_enabled_stderr();
     report.notices.iter().for_each(|notice| err(&draw(Level::Warning, None, notice, None, color)));
     if !json {
         out(&table(report));
     }
     err(&failures(report, root, color));
-    if !json {
-        out(&format!("{}\n{}", totals(report), next_steps(report)));
-    }
 }
 
 fn table(report: &Report) -> String {
@@ -72,7 +77,7 @@ fn look(action: Action) -> (&'static str, Style) {
     }
 }
 
-fn headline(outcome: &Outcome, mode: Mode) -> (&'static str, Style, String) {
+pub fn headline(outcome: &Outcome, mode: Mode) -> (&'static str, Style, String) {
     let name = outcome.verdict.name();
     let Some(plan) = outcome.verdict.plan() else {
         return match outcome.verdict {
@@ -187,7 +192,7 @@ fn failures(report: &Report, root: &Path, color: bool) -> String {
     text
 }
 
-fn totals(report: &Report) -> String {
+pub fn totals(report: &Report) -> String {
     const ORDER: [&str; 10] =
         ["failed", "blocked", "planned", "applied", "destroyed", "built", "deferred", "skipped", "unchanged", "cached"];
     let mut counts: BTreeMap<&str, usize> = BTreeMap::new();

@@ -27,7 +27,7 @@ pub enum Probe {
 
 /// Every answer is memoised. To see a later change, take a [`fresh`](Files::fresh) view.
 pub struct Files {
-    view: Arc<View>,
+    pub(super) view: Arc<View>,
     layer: Option<Layer>,
     resolved: Map<ProjectPath, ProjectPath>,
 }
@@ -58,6 +58,16 @@ impl Files {
     /// whatever is reached through a symlink.
     pub fn without(&self, changed: &[ProjectPath]) -> Files {
         Files::on(self.view.without(changed))
+    }
+
+    /// A second handle on the same answers, without any overlay.
+    pub fn share(&self) -> Files {
+        Files { view: self.view.clone(), layer: None, resolved: Map::default() }
+    }
+
+    /// Whether it has been asked about this very path.
+    pub fn knows(&self, path: &ProjectPath) -> bool {
+        self.view.knows(path)
     }
 
     /// Directories appear and vanish as the changes imply.

@@ -1,8 +1,10 @@
 //! The disk's answers, each asked once. It knows nothing of overlays.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
+
+use foldhash::fast::RandomState;
 
 use super::disk::{Disk, Stat, not_a_file};
 use super::{Digest, Entry, Kind, Map, Probe};
@@ -32,16 +34,29 @@ impl View {
         let changed: HashSet<&str> = changed.iter().map(ProjectPath::as_str).collect();
         let nodes: Vec<_> = self.nodes.iter().map(|node| (node.key().clone(), node.value().clone())).collect();
         let kept = View::new(self.disk.clone(), nodes.len());
-        for (path, node) in nodes {
+        let mut is_stale_dir: HashMap<&str, bool, RandomState> = HashMap::default();
+        for (path, node) in &nodes {
+            let is_stale = |step| changed.contains(step) || self.stat(&ProjectPath::new(step)).symlink;
+            let parent = lineage(path).nth(1).unwrap_or(".");
             let stale = path.is_outside()
+                || node.stat.symlink
                 || above.contains(path.as_str())
                 || node.entries.iter().any(|entries| entries.iter().any(|entry| entry.symlink))
-                || lineage(&path).any(|step| changed.contains(step) || self.stat(&ProjectPath::new(step)).symlink);
+                || *is_stale_dir.entry(parent).or_insert_with(|| lineage(path).skip(1).any(is_stale));
             if !stale {
-                kept.nodes.insert(path, node);
+                kept.nodes.insert(path.clone(), node.clone());
             }
         }
         kept
+    }
+
+    pub fn knows(&self, path: &ProjectPath) -> bool {
+        self.nodes.contains_key(path)
+    }
+
+    /// Each path that was asked about, with whether it is a symlink and whether it was listed.
+    pub fn asked(&self) -> Vec<(ProjectPath, bool, bool)> {
+        self.nodes.iter().map(|node| (node.key().clone(), node.stat.symlink, node.entries.is_some())).collect()
     }
 
     pub fn stat(&self, path: &ProjectPath) -> Stat {

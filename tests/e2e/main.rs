@@ -19,3 +19,4 @@ mod speculation;
 mod tasks;
 mod templates;
 mod tidy;
+mod watch;

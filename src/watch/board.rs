@@ -1,0 +1,141 @@
+//! What the full-screen view shows, and what the keys do to it. It draws nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
+
+use ratatui::crossterm::event::{KeyCode, KeyEvent};
+
+use super::Wish;
+use crate::analysis::Graph;
+use crate::build::{Mode, Outcome, Verdict};
+use crate::report::{Level, draw, headline};
+
+#[derive(Default)]
+pub struct Row {
+    pub sign: &'static str,
+    pub what: String,
+    /// What it is at, while its result is not final.
+    pub busy: Option<String>,
+    pub speculative: bool,
+    pub reasons: Vec<String>,
+    pub notes: Vec<String>,
+    pub errors: String,
+    /// The last plan, which outlasts an error so that the next one can be compared with it.
+    pub plan: Option<(SystemTime, String)>,
+    pub has_plan: bool,
+    /// From the plan before to this one.
+    pub difference: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Board {
+    pub rows: BTreeMap<String, Row>,
+    pub selected: String,
+    pub scroll: usize,
+    /// The height of the details as last drawn.
+    pub page: usize,
+    pub filter: String,
+    pub typing: bool,
+    pub hide_clean: bool,
+    pub status: String,
+    /// Of the last report.
+    pub totals: String,
+    pub notices: Vec<String>,
+    pub broken: Option<String>,
+}
+
+impl Row {
+    pub fn fail(&mut self, errors: String) {
+        (self.sign, self.what, self.errors, self.has_plan) = ("✗", "failed".into(), errors, false);
+        self.reasons.clear();
+    }
+
+    pub fn finish(&mut self, graph: &Graph, outcome: &Outcome, mode: Mode) {
+        let verdict = &outcome.verdict;
+        (self.busy, self.speculative, self.notes) = (None, verdict.is_speculative(), outcome.notes.clone());
+        if let Verdict::Failed { problems, log } = verdict {
+            let drawn = problems.iter().map(|it| draw(Level::Error, None, &it.diagnostic, it.line.as_deref(), false));
+            return self.fail(drawn.chain(log.iter().map(|log| format!("log: {}\n", log.display()))).collect());
+        }
+        (self.sign, _, self.what) = headline(outcome, mode);
+        if mode == Mode::Offline && matches!(verdict, Verdict::UpToDate) {
+            self.what = "no errors".into();
+        }
+        let known = self.plan.as_ref().map(|(created, _)| *created);
+        let is_new = verdict.plan().is_none_or(|plan| Some(plan.created) != known);
+        if is_new || !self.has_plan {
+            self.reasons = outcome.reasons.clone();
+            self.difference = None;
+        }
+        (self.errors, self.has_plan) = (String::new(), verdict.plan().is_some());
+        if let Some(plan) = verdict.plan().filter(|_| is_new) {
+            let text = plan.text(&graph.scene).unwrap_or_default();
+            let compare = |(_, before): (_, String)| {
+                similar::TextDiff::from_lines(&before, &text).unified_diff().context_radius(2).to_string()
+            };
+            self.difference = self.plan.take().map(compare);
+            self.plan = Some((plan.created, text));
+        }
+    }
+
+    fn is_clean(&self) -> bool {
+        self.busy.is_none() && matches!(self.sign, "=" | "·")
+    }
+}
+
+impl Board {
+    pub fn load(&mut self, ids: &[&str], edited: &BTreeSet<String>) {
+        self.rows = ids.iter().map(|&id| (id.to_owned(), self.rows.remove(id).unwrap_or_default())).collect();
+        for id in edited {
+            self.rows.entry(id.clone()).or_default().busy = Some("queued".into());
+        }
+        (self.broken, self.status) = (None, "building".into());
+        // The view goes where the edit lands.
+        if let Some(first) = edited.first().filter(|_| !edited.contains(&self.selected)) {
+            self.selected = first.clone();
+        }
+        self.scroll = 0;
+    }
+
+    /// The rows that pass the filter, and which of them is selected.
+    pub fn visible(&self) -> (Vec<(&String, &Row)>, usize) {
+        let filter = self.filter.to_lowercase();
+        let passes = |(id, row): &(&String, &Row)| {
+            (id.to_lowercase().contains(&filter) || row.what.contains(&filter)) && !(self.hide_clean && row.is_clean())
+        };
+        let rows: Vec<_> = self.rows.iter().filter(passes).collect();
+        let at = rows.partition_point(|(id, _)| **id < self.selected).min(rows.len().saturating_sub(1));
+        (rows, at)
+    }
+
+    fn step(&mut self, by: isize) {
+        let (rows, at) = self.visible();
+        if let Some((id, _)) = rows.get(at.saturating_add_signed(by)).or(rows.last()) {
+            (self.selected, self.scroll) = ((*id).clone(), 0);
+        }
+    }
+
+    pub fn press(&mut self, key: KeyEvent) -> Option<Wish> {
+        match key.code {
+            KeyCode::Esc => (self.filter, self.typing) = Default::default(),
+            KeyCode::Enter => self.typing = false,
+            KeyCode::Backspace if self.typing => drop(self.filter.pop()),
+            KeyCode::Char(letter) if self.typing => self.filter.push(letter),
+            KeyCode::Char('/') => self.typing = true,
+            KeyCode::Up | KeyCode::Char('k') => self.step(-1),
+            KeyCode::Down | KeyCode::Char('j') => self.step(1),
+            KeyCode::Home | KeyCode::Char('g') => self.step(isize::MIN),
+            KeyCode::End | KeyCode::Char('G') => self.step(isize::MAX),
+            KeyCode::PageDown | KeyCode::Char(' ') => self.scroll += self.page,
+            KeyCode::PageUp | KeyCode::Char('b') => self.scroll = self.scroll.saturating_sub(self.page),
+            KeyCode::Char('c') => self.hide_clean = !self.hide_clean,
+            KeyCode::Char('R') => return Some(Wish::CheckAll),
+            KeyCode::Char('r') => {
+                let (rows, at) = self.visible();
+                return rows.get(at).map(|(id, _)| Wish::Refresh((*id).clone()));
+            }
+            _ => {}
+        }
+        None
+    }
+}

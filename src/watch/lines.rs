@@ -1,0 +1,71 @@
+//! `watch` in a pipe: plain lines, or one JSON document a line.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::Face;
+use crate::analysis::Graph;
+use crate::base::{Diagnostic, Mask};
+use crate::build::{Outcome, Problem, Report};
+use crate::engine::Cancel;
+use crate::report::{Document, Level, draw, err, print_outcomes, totals, try_out};
+use crate::store::{Files, Tree};
+
+pub struct Lines {
+    pub json: bool,
+    pub interval: Duration,
+    /// Requested when nobody reads any more.
+    pub quit: Cancel,
+}
+
+impl Lines {
+    fn print(&self, line: String) {
+        if try_out(&(line + "\n")).is_err() {
+            self.quit.request();
+        }
+    }
+
+    fn document(&self, document: &Document) {
+        self.print(serde_json::to_string(document).unwrap_or_default());
+    }
+}
+
+impl Face for Lines {
+    fn foresee(&self, id: &str, problems: &[Diagnostic]) {
+        problems.iter().for_each(|problem| self.line(id, &format!("error: {problem}")));
+    }
+
+    fn waiting(&self) {
+        err("waiting for another tfgraph in this project\n");
+    }
+
+    fn step(&self, id: &str, step: &str) {
+        self.line(id, step);
+    }
+
+    fn line(&self, id: &str, text: &str) {
+        err(&format!("[{id}] {text}\n"));
+    }
+
+    fn publish(&self, graph: &Graph, report: &Report, fresh: &HashSet<String>) {
+        let shown = |outcome: &&Outcome| fresh.contains(&outcome.id) || outcome.verdict.is_failure();
+        let outcomes = report.outcomes.iter().filter(shown).cloned().collect();
+        let (notices, engines) = (report.notices.clone(), report.engines.clone());
+        print_outcomes(&Report { outcomes, notices, engines, ..*report }, graph.files.root(), self.json);
+        match self.json {
+            true => self.document(&Document::new(graph, report)),
+            false => {
+                let interval = humantime::format_duration(self.interval);
+                self.print(format!("{}\nwatching; remote states are checked every {interval}", totals(report)));
+            }
+        }
+    }
+
+    fn broken(&self, error: &Diagnostic, files: &Files) {
+        let Problem { diagnostic, line } = Problem::new(error.clone(), files, &Mask::default());
+        err(&draw(Level::Error, None, &diagnostic, line.as_deref(), console::colors_enabled_stderr()));
+        if self.json {
+            self.document(&Document::of_error(error));
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Each node's latest outcome, from which a report of the whole selection is put together.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::mem::take;
+use std::time::Duration;
+
+use super::Face;
+use super::picture::Picture;
+use crate::base::Diagnostic;
+use crate::build::{Mode, Outcome, Report, Verdict};
+
+#[derive(Default)]
+pub struct Results {
+    /// Whether a report is due once no work is left.
+    pub newsworthy: bool,
+    latest: HashMap<String, Outcome>,
+    engines: BTreeSet<String>,
+    /// These three are since the last report.
+    fresh: HashSet<String>,
+    notices: Vec<Diagnostic>,
+    duration: Duration,
+}
+
+/// What a build would say of the node if it ran again at once.
+fn settled(outcome: &Outcome) -> Outcome {
+    let verdict = match &outcome.verdict {
+        Verdict::Planned(preview) => Verdict::Cached(preview.clone()),
+        Verdict::Built => Verdict::UpToDate,
+        _ => return outcome.clone(),
+    };
+    Outcome { verdict, reasons: Vec::new(), duration: Duration::ZERO, ..outcome.clone() }
+}
+
+fn is_repeated(former: &Outcome, now: &Outcome) -> bool {
+    let gist = |outcome: &Outcome| {
+        let verdict = &outcome.verdict;
+        (verdict.name(), verdict.is_speculative(), verdict.plan().map(|plan| plan.created), outcome.reasons.clone())
+    };
+    gist(&settled(former)) == gist(now)
+}
+
+impl Results {
+    pub fn has_changes(&self, id: &str) -> bool {
+        self.latest.get(id).and_then(|outcome| outcome.verdict.plan()).is_some_and(|plan| plan.has_changes)
+    }
+
+    pub fn record(&mut self, report: Report) {
+        self.engines.extend(report.engines);
+        self.duration += report.duration;
+        for notice in report.notices {
+            if !self.notices.contains(&notice) {
+                self.notices.push(notice);
+            }
+        }
+        for outcome in report.outcomes {
+            self.fresh.insert(outcome.id.clone());
+            // Work that is yet to be reported must not turn into a cache hit.
+            if !self.latest.get(&outcome.id).is_some_and(|former| is_repeated(former, &outcome)) {
+                self.newsworthy = true;
+                self.latest.insert(outcome.id.clone(), outcome);
+            }
+        }
+    }
+
+    pub fn publish(&mut self, picture: &Picture, mode: Mode, face: &dyn Face) {
+        let (fresh, notices, duration) = (take(&mut self.fresh), take(&mut self.notices), take(&mut self.duration));
+        if !take(&mut self.newsworthy) {
+            if !fresh.is_empty() {
+                face.rest();
+            }
+            return;
+        }
+        let (graph, selection) = (&picture.graph, &picture.selection);
+        let nodes = graph.dag.order().into_iter().filter(|node| selection.nodes.contains(node));
+        let outcomes = nodes.filter_map(|node| Some(Outcome { node, ..self.latest.remove(graph.id(node))? })).collect();
+        let notices = selection.notices.iter().cloned().chain(notices).collect();
+        let engines = self.engines.iter().cloned().collect();
+        let report = Report { mode, outcomes, notices, engines, duration, interrupted: false };
+        face.publish(graph, &report, &fresh);
+        face.rest();
+        self.latest = report.outcomes.iter().map(|outcome| (outcome.id.clone(), settled(outcome))).collect();
+    }
+}
