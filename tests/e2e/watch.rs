@@ -195,7 +195,7 @@ fn a_checkout_is_one_build_and_dropped_events_are_made_up_for() {
     watch.process.signal(Signal::STOP);
     let room =
         std::fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").map_or(0, |it| it.trim().parse().unwrap());
-    (0..room).for_each(|at: usize| p.write(&format!("noise{}", at % 2), "x"));
+    (0..=room).for_each(|at: usize| p.chmod(["a/main.tf", "a/data/0/0"][at % 2], 0o644));
     p.write("b/main.tf", output("2"));
     watch.process.signal(Signal::CONT);
     watch.reports(&["b planned"]);
@@ -247,10 +247,8 @@ fn the_full_screen_view_shows_what_an_edit_changed_and_restores_the_terminal() {
     let p = Project::new("tofu");
     p.write("app/main.tf", data("x", "\"small\""));
     p.write("network/main.tf", data("y", "\"wide\""));
-    p.script(
-        "../session",
-        &format!("stty -g; {} watch; echo status $?; stty -g; echo end; cat", env!("CARGO_BIN_EXE_tfgraph")),
-    );
+    let after = r#"echo "status $?"; [ "$(stty -g)" = "$modes" ] && echo restored; cat"#;
+    p.script("../session", &format!("modes=$(stty -g); {} watch; {after}", env!("CARGO_BIN_EXE_tfgraph")));
     let terminal = Terminal(&p);
     terminal.tmux("new-session -d -x 80 -y 24 ../session");
     assert!(terminal.shows("2 planned").contains("q quit"));
@@ -271,9 +269,6 @@ fn the_full_screen_view_shows_what_an_edit_changed_and_restores_the_terminal() {
     terminal.shows("narrow");
 
     terminal.tmux("send-keys q");
-    terminal.shows("status 0");
-    terminal.shows("end");
-    let screen = terminal.tmux("capture-pane -p -J -S -");
-    let lines: Vec<&str> = screen.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    assert_eq!(lines, [lines[0], "status 0", lines[0], "end"]);
+    assert!(terminal.shows("restored").contains("status 0"));
+    assert_eq!(terminal.tmux("display -p '#{alternate_on} #{cursor_flag}'"), "0 1\n");
 }
