@@ -13,6 +13,7 @@ mod examples;
 mod faults;
 mod inspect;
 mod library;
+pub mod model;
 mod project;
 mod running;
 mod speculation;
