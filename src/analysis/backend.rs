@@ -137,10 +137,9 @@ impl Storage {
     /// A private data directory knows nothing of an earlier `init -backend-config` by hand, and would plan against
     /// another state.
     pub(super) fn check_against_hand_init(&self, view: &View) -> Result<()> {
-        let file = data_dir(view).join("terraform.tfstate");
-        if !self.extra.is_empty() || view.kind(&file) != Kind::File {
+        let Some(file) = left_by_hand(view, "terraform.tfstate").filter(|_| self.extra.is_empty()) else {
             return Ok(());
-        }
+        };
         let record = view.read(&file).ok().and_then(|bytes| serde_json::from_slice::<serde_json::Value>(&bytes).ok());
         let Some(record) = record.filter(|record| record["backend"]["type"] == *self.kind && self.place.is_some())
         else {
@@ -177,9 +176,11 @@ impl Storage {
     }
 }
 
-/// Where the engine keeps its data when it is run by hand.
-fn data_dir(view: &View) -> ProjectPath {
-    view.unit.dir.join(view.getenv("TF_DATA_DIR").as_deref().filter(|dir| !dir.is_empty()).unwrap_or(".terraform"))
+/// A file that the engine left when it was run by hand, if it is there.
+fn left_by_hand(view: &View, name: &str) -> Option<ProjectPath> {
+    let usual = || view.lists(&view.unit.dir, ".terraform").then(|| ".terraform".to_owned());
+    let data_dir = view.getenv("TF_DATA_DIR").filter(|dir| !dir.is_empty()).or_else(usual)?;
+    Some(view.unit.dir.join(&data_dir).join(name)).filter(|file| view.kind(file) == Kind::File)
 }
 
 /// The workspace that the engine would use by hand, with a note if that is not plain to see.
@@ -189,9 +190,8 @@ pub fn workspace(view: &View) -> (Option<String>, Option<String>) {
         return (unit.settings.workspace.clone(), None);
     }
     let selected = || {
-        let file = data_dir(view).join("environment");
-        let bytes =
-            (unit.env.is_none() && unit.alone && view.kind(&file) == Kind::File).then(|| view.read(&file))?.ok()?;
+        let file = left_by_hand(view, "environment").filter(|_| unit.env.is_none() && unit.alone)?;
+        let bytes = view.read(&file).ok()?;
         Some((String::from_utf8_lossy(&bytes).trim().to_owned(), file.to_string()))
     };
     let from_variable =

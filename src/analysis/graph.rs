@@ -71,7 +71,7 @@ impl<'a> Graph<'a> {
 
     pub(super) fn of(scene: Scene<'a>, files: Files) -> Graph<'a> {
         let Project { units, tasks, templates, .. } = &scene.project;
-        let summary = |(index, unit)| scene.summary(index, &files, scene.engine(unit).likely_flavor(), None);
+        let summary = |(index, unit)| scene.summary(index, &files, scene.engine(unit).likely_flavor());
         let summaries: Vec<_> = units.par_iter().enumerate().map(summary).collect();
         let tasks = tasks.par_iter().map(|task| Job::of_task(&scene, &files, task));
         let templates = templates.par_iter().map(|template| Job::of_template(&scene, &files, template, &Unknowns));

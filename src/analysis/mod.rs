@@ -45,7 +45,7 @@ use crate::base::Result;
 use crate::engine::Cancel;
 use crate::lang::{Flavor, Parser};
 use crate::project::{Choice, Chooser, Loader, Outline, Project, Unit};
-use crate::store::{Cache, CacheMode, Digest, Files, HashKey, Memo, SharedConfig, Traced, Workdir};
+use crate::store::{Cache, CacheMode, Digest, Files, HashKey, Memo, SharedConfig, Trace, Traced, Workdir};
 use crate::template::Rendered;
 
 const CACHE_MB: u64 = 1024;
@@ -155,27 +155,43 @@ impl<'a> Scene<'a> {
         self.chooser.choose(&self.project, unit)
     }
 
-    /// The unit's summary, remembered if nothing that it read has changed. Without `upstream`, all that it reads of
-    /// other units is unknown.
-    pub fn summary(
+    /// The unit's summary with all that it reads of other units unknown; remembered if nothing that it read has changed.
+    fn summary(&self, index: usize, files: &Files, flavor: Flavor) -> Arc<Traced<Summary>> {
+        let Analyzer { hash, summaries, .. } = self.analyzer;
+        let (name, key) = (self.project.units[index].id.as_str(), Digest::of_value(&(self.key, flavor)));
+        summaries.get(name, key, files, hash).unwrap_or_else(|| {
+            self.remember(name, key, self.analyze(index, files, flavor, &Unknowns, |_| ()).0.summary)
+        })
+    }
+
+    /// The same with other units' values. `sound` is a summary whose reads are known to hold in `files`. Values seldom
+    /// change what a unit reads, so then no read is stored or checked a second time.
+    pub fn bound_summary(
         &self,
         index: usize,
         files: &Files,
         flavor: Flavor,
-        upstream: Option<&dyn Upstream>,
+        upstream: &dyn Upstream,
+        sound: Option<&Summary>,
     ) -> Arc<Traced<Summary>> {
         let Analyzer { hash, summaries, .. } = self.analyzer;
-        let name = format!("{}{}", self.project.units[index].id, if upstream.is_some() { "\0bound" } else { "" });
-        let key = Digest::of_value(&(self.key, flavor));
-        let upstream = upstream.unwrap_or(&Unknowns);
+        let (name, reads) = (format!("{}\0bound", self.project.units[index].id), sound.map(|sound| sound.reads));
+        let key = Digest::of_value(&(self.key, flavor, reads));
         let holds = |known: &Arc<Traced<Summary>>| known.value.uses.iter().all(|used| used.holds(upstream, hash));
         summaries.get(&name, key, files, hash).filter(holds).unwrap_or_else(|| {
-            let summary = self.analyze(index, files, flavor, upstream, |_| ()).0.summary;
-            // An error may have a passing cause, such as a renderer that is not installed yet.
-            if !self.past && summary.value.errors.is_empty() {
-                summaries.put(&name, key, summary.clone());
+            let mut summary = self.analyze(index, files, flavor, upstream, |_| ()).0.summary;
+            if let Some(same) = Arc::get_mut(&mut summary).filter(|new| Some(new.value.reads) == reads) {
+                same.trace = Trace::default();
             }
-            summary
+            self.remember(&name, key, summary)
         })
+    }
+
+    fn remember(&self, name: &str, key: Digest, summary: Arc<Traced<Summary>>) -> Arc<Traced<Summary>> {
+        // An error may have a passing cause, such as a renderer that is not installed yet.
+        if !self.past && summary.value.errors.is_empty() {
+            self.analyzer.summaries.put(name, key, summary.clone());
+        }
+        summary
     }
 }

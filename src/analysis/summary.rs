@@ -24,6 +24,8 @@ pub struct Summary {
     pub configuration: Digest,
     /// Stands for how it uses other units, where their values being unknown hides that from `parts`.
     pub wiring: Digest,
+    /// Of all that the analysis read.
+    pub(super) reads: Digest,
     /// Why it cannot be prepared at all.
     pub errors: Vec<Diagnostic>,
     /// Why its plan is sure to fail.

@@ -18,7 +18,7 @@ use crate::engine::ModuleCall;
 use crate::lang::{Assignment, Deployment, Expr, File, Flavor, Module, Survey, Value};
 use crate::project::{Input, Unit};
 use crate::state::Located;
-use crate::store::{Digest, Files, Kind, Traced, Tracker, Tree};
+use crate::store::{Digest, Files, Kind, Trace, Traced, Tracker, Tree};
 use crate::template::Wanted;
 
 pub struct Analysis {
@@ -62,8 +62,7 @@ impl Scene<'_> {
         let reader = Reader::new(self, &disk, unit.id.as_str(), (Some(unit), unit.env.as_deref()), upstream);
         let mut view = View::new(self, unit, &reader);
         let errors = RefCell::new(unit.fault.iter().cloned().chain(view.lay().err()).collect());
-        let (summary, detail, result) = Walk { view: &view, flavor, errors }.run(examine);
-        (Analysis { summary: Arc::new(Traced { value: summary, trace: disk.trace() }), detail }, result)
+        Walk { view: &view, flavor, errors }.run(examine)
     }
 }
 
@@ -76,7 +75,7 @@ impl Walk<'_> {
         })
     }
 
-    fn run<T>(&self, examine: impl FnOnce(&Examined) -> T) -> (Summary, Detail, T) {
+    fn run<T>(&self, examine: impl FnOnce(&Examined) -> T) -> (Analysis, T) {
         let View { scene, unit, reader, .. } = *self.view;
         let (view, analyzer, settings) = (self.view, scene.analyzer, &unit.settings);
         let hash = &analyzer.hash;
@@ -174,7 +173,9 @@ impl Walk<'_> {
             faults.extend(certain.mistakes().into_iter().map(|mistake| root.fault(mistake)));
         }
 
-        generated.extend(self.generated_reads(&modules));
+        let encrypted = survey.encrypted || view.getenv("TF_ENCRYPTION").is_some();
+        let trace = reader.disk.trace();
+        generated.extend(self.generated_reads(&modules, &trace));
 
         let own = |mut diagnostic: Diagnostic| {
             diagnostic.place = diagnostic.place.take().map(|place| view.origin(place));
@@ -190,6 +191,7 @@ impl Walk<'_> {
             digest: Digest::of_value(&parts),
             parts,
             configuration,
+            reads: Digest::of_value(&trace),
             wiring: Digest::of_value(&(inputs_wiring, drafts.iter().map(|it| reader.lineage(it)).collect::<Vec<_>>())),
             errors: errors.into_iter().map(own).collect(),
             faults: faults.into_iter().map(|fault| Fault { diagnostic: own(fault.diagnostic), ..fault }).collect(),
@@ -203,7 +205,7 @@ impl Walk<'_> {
                 || outputs.values().any(|output| output.sensitive),
             backend_has_secrets: !backend.secrets().is_empty(),
             backend: backend.without_secrets(),
-            encrypted: survey.encrypted || view.getenv("TF_ENCRYPTION").is_some(),
+            encrypted,
             workspace: storage.workspace.clone(),
             located,
             uses,
@@ -252,7 +254,7 @@ impl Walk<'_> {
             tree: view,
         };
         let result = examine(&examined);
-        (summary, detail, result)
+        (Analysis { summary: Arc::new(Traced { value: summary, trace }), detail }, result)
     }
 
     /// `None` while even their names are unknown. The digest stands for their expression, if it reads other units.
@@ -271,13 +273,10 @@ impl Walk<'_> {
     }
 
     /// The outputs of tasks and templates that were read, or that would be if they existed.
-    fn generated_reads(&self, modules: &[Arc<Module>]) -> BTreeSet<ProjectPath> {
+    fn generated_reads(&self, modules: &[Arc<Module>], trace: &Trace) -> BTreeSet<ProjectPath> {
         let View { scene, unit, reader, .. } = *self.view;
         let mut found = reader.generated.take();
-        if scene.project.tasks.is_empty() && scene.project.templates.is_empty() {
-            return found;
-        }
-        found.extend(reader.disk.trace().paths().filter(|path| scene.generated.maker(path).is_some()).cloned());
+        found.extend(trace.paths().filter(|path| scene.generated.maker(path).is_some()).cloned());
         let layers = unit.settings.layers.iter().map(ProjectPath::parent);
         for dir in modules.iter().map(|module| module.dir.clone()).chain(layers) {
             let inside = scene.generated.under(&dir).filter(|path| path.parent() == dir && is_engine_file(path.name()));

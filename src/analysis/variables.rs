@@ -44,10 +44,14 @@ impl Sources {
             sources.automatic.push(path);
         }
         for stem in &unit.settings.layers {
-            let entries = view.list(&stem.parent());
+            let dir = stem.parent();
+            if dir.parent() == unit.dir && !entries.iter().any(|entry| entry.name == dir.name()) {
+                continue;
+            }
+            let entries = view.list(&dir);
             for name in [".tfvars", ".tfvars.json"].map(|suffix| format!("{}{suffix}", stem.name())) {
                 if entries.iter().any(|entry| entry.name == name) {
-                    sources.add_file(view, Origin::Layer, &stem.parent().join(&name))?;
+                    sources.add_file(view, Origin::Layer, &dir.join(&name))?;
                 }
             }
         }

@@ -196,7 +196,8 @@ impl<'r> Attempt<'r> {
         } else if reads_generated || !self.summary().uses.is_empty() || guessed != self.flavor() {
             self.view = reads_generated.then(|| graph.files.fresh());
             let suppliers = Suppliers { run: self.run, reader: self.index };
-            self.summary = graph.scene.summary(self.index, self.files(), self.flavor(), Some(&suppliers));
+            let sound = (!reads_generated).then(|| graph.summary(self.index));
+            self.summary = graph.scene.bound_summary(self.index, self.files(), self.flavor(), &suppliers, sound);
         }
         self.check_summary()
     }

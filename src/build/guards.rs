@@ -69,7 +69,7 @@ impl Attempt<'_> {
                 .ok()
                 .and_then(|bytes| State::parse(&bytes, &self.run.builder.analyzer.hash).ok());
             let file = path.absolute(self.files().root());
-            if state.is_some_and(|state| state.status.fingerprint == status.fingerprint) {
+            if state.is_some_and(|state| state.status.content == status.content) {
                 fs::remove_file(file).ok();
                 continue;
             }
@@ -113,7 +113,7 @@ impl Attempt<'_> {
     pub fn check_not_moved(&self, status: &Status) -> Result<(), Stop> {
         if let Some(old) = self.former_home() {
             let now = self.run.read_home(self.unit, &old).map_or(old.status, |state| state.status);
-            if now.resources > 0 && now.fingerprint != status.fingerprint {
+            if now.resources > 0 && now.content != status.content {
                 let id = self.id();
                 return Err(Diagnostic::new(format!(
                     "its state's address changed, and {} still holds {} resources",

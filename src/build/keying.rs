@@ -24,9 +24,10 @@ pub struct Keyed {
 
 impl Run<'_> {
     pub(super) fn engine_of(&self, unit: &Unit) -> Result<Arc<Engine>, Diagnostic> {
-        let program = self.graph.scene.engine(unit).program;
+        let (program, files) = (self.graph.scene.engine(unit).program, &self.graph.files);
         let env: Vec<_> = unit.settings.environment.clone().into_iter().collect();
-        let engine = self.builder.engines.find(&program, &unit.dir.absolute(self.graph.files.root()), &env)?;
+        let engine =
+            self.builder.engines.find(&program, &unit.dir.absolute(files.root()), &files.list(&unit.dir), &env)?;
         self.engines.lock().insert(format!("{} {}", engine.flavor.program(), engine.version));
         Ok(engine)
     }

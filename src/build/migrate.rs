@@ -59,7 +59,7 @@ impl Run<'_> {
             if former.is_empty() {
                 return Err(Diagnostic::new(format!("{} holds nothing to migrate", migration.from)).into());
             }
-            if !present.status.is_empty() && present.status.fingerprint != former.fingerprint {
+            if !present.status.is_empty() && present.status.content != former.content {
                 return Err(Diagnostic::new(format!(
                     "{} holds another state, which a migration would overwrite",
                     migration.to
@@ -73,9 +73,8 @@ impl Run<'_> {
             attempt.state = Some(present);
             attempt.create_workspace()?;
             attempt.push(&bytes)?;
-            // A backend may give a pushed state a lineage of its own.
             let pushed = attempt.read_whole_state()?;
-            if pushed.status.resources != former.resources || pushed.outputs != State::parse(&bytes, hash)?.outputs {
+            if pushed.status.content != former.content {
                 return Err(Diagnostic::new(format!(
                     "{} does not hold what was pushed; {} is untouched",
                     migration.to, migration.from

@@ -16,7 +16,7 @@ use super::command::run_to_end;
 use super::process::Rules;
 use crate::base::{Context, Diagnostic, Result};
 use crate::lang::Flavor;
-use crate::store::{Digest, Stamp, Workdir, load_value, save_value};
+use crate::store::{Digest, Entry, Stamp, Workdir, load_value, save_value};
 
 const VERSION: u32 = 1;
 const VERSION_FILES: [&str; 7] = [
@@ -77,10 +77,17 @@ impl Engines {
     }
 
     /// `program` is a name or a path, and `env` the unit's own variables.
-    pub fn find(&self, program: &str, stack_dir: &Path, env: &[(String, String)]) -> Result<Arc<Engine>> {
+    /// `listed` is what lies in `stack_dir`.
+    pub fn find(
+        &self,
+        program: &str,
+        stack_dir: &Path,
+        listed: &[Entry],
+        env: &[(String, String)],
+    ) -> Result<Arc<Engine>> {
         let mut variables = self.variables.clone();
         variables.extend(env.iter().filter(|(name, _)| steers(name)).cloned());
-        let files = self.version_files(stack_dir);
+        let files = self.version_files(stack_dir, listed);
         self.found.get((program.to_owned(), files.clone(), variables.clone()), || {
             let program = locate(program, variables.get("PATH"))?;
             let memory = identity(&program, &files, &variables).map(|identity| self.dir.join(identity.short()));
@@ -97,12 +104,10 @@ impl Engines {
         })
     }
 
-    /// One listing for each stack, and a few probes for each directory above one.
-    fn version_files(&self, stack_dir: &Path) -> Vec<PathBuf> {
-        let listed = fs::read_dir(stack_dir).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let own = listed.filter(|name| VERSION_FILES.iter().any(|known| name == known));
-        let mut files: Vec<_> = own.map(|name| stack_dir.join(name)).collect();
-        files.sort_unstable();
+    /// The directories above a stack are probed once for all its neighbours.
+    fn version_files(&self, stack_dir: &Path, listed: &[Entry]) -> Vec<PathBuf> {
+        let own = listed.iter().filter(|entry| VERSION_FILES.contains(&entry.name.as_str()));
+        let mut files: Vec<_> = own.map(|entry| stack_dir.join(&entry.name)).collect();
         let parent = stack_dir.parent().unwrap_or(stack_dir);
         files.extend(self.above.get(parent.to_owned(), || {
             let candidates = parent.ancestors().flat_map(|dir| VERSION_FILES.map(|name| dir.join(name)));

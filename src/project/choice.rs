@@ -83,6 +83,15 @@ fn general(project: &Project) -> Choice {
     Choice { program: program.into(), basis }
 }
 
+/// The files of version managers, with the engine that each implies unless its text tells.
+const VERSION_FILES: [(&str, Option<Flavor>); 5] = [
+    (".opentofu-version", Some(Flavor::Tofu)),
+    (".terraform-version", Some(Flavor::Terraform)),
+    (".tool-versions", None),
+    ("mise.toml", None),
+    (".mise.toml", None),
+];
+
 /// The strongest sign in or above `dir` of the engine that its owners use.
 pub fn evidence(tree: &dyn Tree, dir: &ProjectPath, backend: Option<&str>) -> Option<Evidence> {
     let entries = tree.list(dir);
@@ -108,14 +117,12 @@ pub fn evidence(tree: &dyn Tree, dir: &ProjectPath, backend: Option<&str>) -> Op
     };
     let version_file = || {
         let parent = |dir: &ProjectPath| (!dir.is_root() && !dir.is_outside()).then(|| dir.parent());
-        std::iter::successors(Some(dir.clone()), parent).find_map(|dir| {
-            tree.list(&dir).iter().find_map(|entry| match entry.name.as_str() {
-                ".opentofu-version" | ".tofuswitchrc" => present(dir.join(&entry.name), Flavor::Tofu),
-                ".terraform-version" | ".tfswitchrc" => present(dir.join(&entry.name), Flavor::Terraform),
-                ".tool-versions" | "mise.toml" | ".mise.toml" => {
-                    by_words(dir.join(&entry.name), "terraform ", "opentofu ")
-                }
-                _ => None,
+        // A directory above is probed and not listed: a stack must not depend on the names of all its neighbours.
+        std::iter::successors(Some(dir.clone()), parent).find_map(|near| {
+            let mut names = VERSION_FILES.iter().filter(|(name, _)| near != *dir || tree.lists(dir, name));
+            names.find_map(|(name, flavor)| match flavor {
+                Some(flavor) => present(near.join(name), *flavor),
+                None => by_words(near.join(name), "terraform ", "opentofu "),
             })
         })
     };

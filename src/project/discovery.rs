@@ -139,8 +139,7 @@ fn is_configuration(renderers: &[Renderer], name: &str) -> bool {
 fn walk(loader: &Loader, hints: &Hints, dir: ProjectPath, above: &Ignores) -> Found {
     let files = loader.files;
     let entries = files.list(&dir);
-    let has = |name: &str| entries.iter().any(|entry| entry.name == name);
-    let ignores = if has(".gitignore") { above.inside(files, &dir) } else { above.clone() };
+    let ignores = above.inside(files, &dir);
     let below: Vec<ProjectPath> = entries
         .iter()
         .filter(|entry| entry.kind == Kind::Dir && !entry.symlink && !entry.name.starts_with('.'))
@@ -158,7 +157,7 @@ fn walk(loader: &Loader, hints: &Hints, dir: ProjectPath, above: &Ignores) -> Fo
     if entries.iter().any(|entry| entry.kind != Kind::Dir && counts(&entry.name)) {
         found.candidates.push(candidate(loader, hints, &dir));
     }
-    if has("terragrunt.hcl") {
+    if files.lists(&dir, "terragrunt.hcl") {
         found.terragrunt.push(dir.clone());
     }
     found.walked.push(dir);

@@ -28,11 +28,16 @@ impl Ignores {
             parent = parent.parent();
             parents.push(parent.clone());
         }
-        parents.iter().rev().fold(Ignores::default(), |ignores, parent| ignores.inside(tree, parent))
+        parents.iter().rev().fold(Ignores::default(), |ignores, parent| ignores.with_file_of(tree, parent))
     }
 
     /// These rules and those of `dir` itself.
     pub fn inside(&self, tree: &dyn Tree, dir: &ProjectPath) -> Ignores {
+        if tree.lists(dir, ".gitignore") { self.with_file_of(tree, dir) } else { self.clone() }
+    }
+
+    /// Does not list `dir`: a unit must not depend on the names of all its neighbours.
+    fn with_file_of(&self, tree: &dyn Tree, dir: &ProjectPath) -> Ignores {
         let mut rules = self.clone();
         let file = dir.join(".gitignore");
         if tree.kind(&file) == Kind::File

@@ -13,6 +13,8 @@ use crate::store::{Digest, HashKey};
 pub struct Status {
     /// The same for all empty states.
     pub fingerprint: Digest,
+    /// Without the lineage, which a backend may replace in a state that is pushed to it.
+    pub content: Digest,
     /// Whether there is a state with a lineage.
     pub exists: bool,
     /// The number of managed instances.
@@ -109,11 +111,13 @@ impl State {
         resources.iter_mut().flat_map(|resource| &mut resource.instances).for_each(normalize);
 
         let is_empty = outputs.is_empty() && resources.is_empty();
-        let mut content = serde_json::json!((!is_empty).then_some((&document.lineage, &resources, &outputs)));
+        let mut content = serde_json::json!((&resources, &outputs));
         content.sort_all_objects();
+        let content = hash.digest(&content.to_string());
         let managed = resources.iter().filter(|resource| resource.mode == "managed");
         let status = Status {
-            fingerprint: hash.digest(&content.to_string()),
+            fingerprint: hash.digest(&(content, (!is_empty).then_some(&document.lineage))),
+            content,
             exists: !document.lineage.is_empty(),
             empty: is_empty,
             resources: managed.map(|resource| resource.instances.len()).sum(),

@@ -3,8 +3,10 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use tfgraph::base::ProjectPath;
 use tfgraph::engine::{Engines, Site};
 use tfgraph::store::Workdir;
+use tfgraph::store::{Files, Tree};
 
 use super::Build;
 use crate::support::{data, output, provisioner, variable, wait_until};
@@ -79,14 +81,14 @@ on_both_engines! {
         ["a/main.tf", "b/main.tf", "pinned/.tool-versions"].iter().for_each(|name| p.write(name, ""));
         let (workdir, env) = (Workdir::open(&p.root).unwrap(), Vec::from_iter(p.env.clone()));
         let engines = Engines::new(&workdir);
-        let found = ["a", "b", "pinned"].map(|dir| engines.find(p.engine, &p.path(dir), &env).unwrap());
+        let found = ["a", "b", "pinned"].map(|dir| engines.find(p.engine, &p.path(dir), &Files::open(&p.root, None).list(&ProjectPath::new(dir)), &env).unwrap());
         assert_eq!(p.count("version"), 2);
         assert_eq!(format!("{:?}", found[0].flavor).to_lowercase(), p.engine);
         assert_eq!(found[2].version_files[0], p.path("pinned/.tool-versions"));
         assert!(p.files(".tfgraph/engines").is_empty());
 
-        let native = engines.find(p.scratch.join("real").join(p.engine).to_str().unwrap(), &p.root, &env).unwrap();
+        let native = engines.find(p.scratch.join("real").join(p.engine).to_str().unwrap(), &p.root, &[], &env).unwrap();
         assert_eq!((&native.version, p.files(".tfgraph/engines").len()), (&found[0].version, 1));
-        assert!(engines.find("no-such-engine", &p.root, &env).unwrap_err().hint.is_some());
+        assert!(engines.find("no-such-engine", &p.root, &[], &env).unwrap_err().hint.is_some());
     }
 }

@@ -25,7 +25,7 @@ impl<'a> Build<'a> {
     fn new(project: &'a Project) -> Build<'a> {
         let workdir = Workdir::open(&project.root).unwrap();
         let env = Vec::from_iter(project.env.clone());
-        let engine = Engines::new(&workdir).find(project.engine, &project.root, &env).unwrap();
+        let engine = Engines::new(&workdir).find(project.engine, &project.root, &[], &env).unwrap();
         let installer = Installer::new(&workdir).with_packages_in(project.scratch.join("packages"));
         Build { project, workdir, engine, installer, cancel: Cancel::default() }
     }
