@@ -1,6 +1,6 @@
 //! Work in which the engine's time counts most. Each of these runs once.
 
-use crate::measure::{JOBS, against, once, project, row, tfgraph, time};
+use crate::measure::{JOBS, TFGRAPH, against, once, project, row, tfgraph, time};
 use crate::monorepo::{State, apply, stack, write, write_for_terragrunt};
 use crate::support::{Project, S3, repository, tool};
 use crate::warm::no_op_against;
@@ -13,6 +13,19 @@ fn terragrunt(p: &Project, flags: &str, command: &str) -> f64 {
 }
 
 const PLAN: &str = "plan -lock=false";
+
+/// What the default of `-j` rests on.
+pub fn jobs() {
+    let p = project();
+    write(&p, 20, &State::Beside);
+    apply(&p, 20, &State::Beside);
+    tfgraph(&p, "build", "20 planned");
+    let times = [1, 2, 3, 4, 8].map(|jobs| (jobs, once(&p, TFGRAPH, &format!("build --refresh -j {jobs}")).0));
+    let best = times.iter().map(|(_, seconds)| *seconds).fold(f64::MAX, f64::min);
+    let default = once(&p, TFGRAPH, "build --refresh").0;
+    let measured = times.map(|(jobs, seconds)| format!("`-j {jobs}` {}", time(seconds))).join(", ");
+    row("20 plans", format!("{measured}; the default {}", time(default)), "the default within 10% of the best", default <= 1.1 * best);
+}
 
 pub fn new_units() {
     let p = project();

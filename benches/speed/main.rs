@@ -10,7 +10,7 @@ mod monorepo;
 mod statics;
 mod warm;
 
-const BENCHMARKS: [(&str, fn()); 11] = [
+const BENCHMARKS: [(&str, fn()); 12] = [
     ("noop", warm::no_op),
     ("scale", warm::scale),
     ("edit", warm::one_edit),
@@ -18,6 +18,7 @@ const BENCHMARKS: [(&str, fn()); 11] = [
     ("graph", statics::graph),
     ("check", statics::check),
     ("templates", statics::templates),
+    ("jobs", engines::jobs),
     ("new", engines::new_units),
     ("applied", engines::applied_units),
     ("shared", engines::shared_cache),
