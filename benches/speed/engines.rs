@@ -24,7 +24,12 @@ pub fn jobs() {
     let best = times.iter().map(|(_, seconds)| *seconds).fold(f64::MAX, f64::min);
     let default = once(&p, TFGRAPH, "build --refresh").0;
     let measured = times.map(|(jobs, seconds)| format!("`-j {jobs}` {}", time(seconds))).join(", ");
-    row("20 plans", format!("{measured}; the default {}", time(default)), "the default within 10% of the best", default <= 1.1 * best);
+    row(
+        "20 plans",
+        format!("{measured}; the default {}", time(default)),
+        "the default within 10% of the best",
+        default <= 1.1 * best,
+    );
 }
 
 pub fn new_units() {

@@ -64,6 +64,13 @@ pub struct Summary {
     pub floats: bool,
 }
 
+impl Summary {
+    /// Why one of a plain unit's files could not be read. Where no engine has the last word, that is an error.
+    pub fn unparsed(&self) -> Option<&Diagnostic> {
+        self.uncached.as_ref().filter(|_| self.partial)
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Fault {
     /// The name of the rule in `check`.

@@ -71,7 +71,7 @@ impl Run<'_> {
     pub fn variables_of(&self, unit: usize) -> Result<(BTreeMap<String, Binding>, Mask), Vec<Problem>> {
         Attempt::new(self, unit, true).alone(|attempt| {
             let detail = attempt.detail();
-            Stop::on_errors(attempt.summary().errors.clone())?;
+            Stop::on_errors(attempt.summary().errors.iter().chain(attempt.summary().unparsed()).cloned().collect())?;
             Ok((detail.bindings.clone(), attempt.mask.clone()))
         })
     }

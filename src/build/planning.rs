@@ -233,7 +233,7 @@ impl Attempt<'_> {
         if self.run.options.mode == Mode::Offline {
             self.check_faults()?;
             // No engine will have the last word on a file that does not parse.
-            Stop::on_errors(self.summary().uncached.iter().filter(|_| self.summary().partial).cloned().collect())?;
+            Stop::on_errors(self.summary().unparsed().into_iter().cloned().collect())?;
         }
         if !self.summary().mirrored || self.run.options.mode == Mode::Offline {
             return Ok(Verdict::UpToDate);

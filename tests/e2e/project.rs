@@ -182,6 +182,13 @@ fn a_buildfile_as_people_save_it_means_the_same() {
         p.write_bytes("Buildfile", text.as_bytes());
         assert_eq!(p.json("vars 'my app'")["variables"]["v"]["value"], "xé");
     }
+    for (name, text, words) in
+        [("terraform.tfvars", "# a note\rv = 1\r", "CR alone"), ("terraform.tfvars.json", "{\"v\": 1,}", ".json:1")]
+    {
+        p.write(&format!("stäcks/my app/{name}"), text);
+        p.fails("vars 'my app'").says(words);
+        p.remove(&format!("stäcks/my app/{name}"));
+    }
     p.write_bytes("Buildfile", &[0xff, 0xfe, b'a', 0]);
     p.fails("list").says("Buildfile").says("UTF");
 }

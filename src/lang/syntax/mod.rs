@@ -101,6 +101,10 @@ impl File {
         let bare = text.strip_prefix('\u{feff}');
         let source = Source::new(path, bare.unwrap_or(text));
         let body = match (source.is_json(), bare) {
+            // After a comment, the engines would take all the rest for a part of it.
+            (false, _) if text.contains('\r') && !text.contains('\n') => {
+                return Err(refuse(1, "its lines end in CR alone".into()).hint("save it with LF or CRLF line ends"));
+            }
             (true, Some(_)) => {
                 let message = "the engines refuse a JSON file that starts with a byte order mark (BOM)";
                 return Err(refuse(1, message.into()).hint("save it as UTF-8 without one"));
