@@ -2,6 +2,10 @@
 
 /// Bytes of a file that is parsed, and of data that is decompressed.
 pub const FILE_BYTES: usize = 32 << 20;
+/// Marks of punctuation in the code of one native file, and commas in a JSON one. Each stands for a parsed node, which
+/// takes far more memory than its text.
+pub const PUNCTUATION: usize = 1_000_000;
+pub(crate) const TOO_DENSE: &str = "the file has more than a million marks of punctuation";
 /// Levels of a JSON or YAML document, and of a value. The native parser stops at 64 by itself.
 pub const NESTING: usize = 100;
 /// Repeated object keys in one file; each costs a parse.

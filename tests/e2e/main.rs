@@ -6,6 +6,7 @@ pub mod support;
 mod applying;
 mod backends;
 mod check;
+mod check_limits;
 mod dirty;
 mod estates;
 mod estates_found;

@@ -29,6 +29,9 @@ fn label_count(parent: &str, kind: &str) -> Option<usize> {
 }
 
 pub(super) fn body(source: &Arc<Source>) -> Result<Body> {
+    if let Some((offset, _)) = source.text.match_indices(',').nth(limits::PUNCTUATION) {
+        return Err(source.error(offset, limits::TOO_DENSE));
+    }
     let document: &RawValue = serde_json::from_str(&source.text).map_err(|error| {
         let message = error.to_string();
         Diagnostic::new(format!("invalid JSON: {}", message.split(" at line ").next().unwrap_or_default()))

@@ -3,6 +3,8 @@
 //! hcl-edit takes no line break inside parts of a `for`, reads on into the next line of an object, and misjudges
 //! where some heredocs end. Literal text is later taken from the original, so the copy may differ there too.
 
+use crate::lang::limits;
+
 /// An offset, and what is wrong there.
 pub(super) type Refusal = (usize, &'static str);
 
@@ -41,9 +43,14 @@ pub(super) fn prepare(text: &str, syntax: Syntax) -> Result<String, Refusal> {
         Syntax::Template => Within::TemplateFile,
     };
     let mut scanner = Scanner { text, copy: text.into(), at: 0, open: vec![(outermost, 0)], last: b'{' };
+    let mut marks = 0;
     while let (Some(&(within, _)), Some(&byte)) = (scanner.open.last(), text.as_bytes().get(scanner.at)) {
         match within {
-            Within::Lines | Within::Brackets => scanner.code(byte, within),
+            _ if marks > limits::PUNCTUATION => return Err((scanner.at, limits::TOO_DENSE)),
+            Within::Lines | Within::Brackets => {
+                marks += usize::from(byte.is_ascii_punctuation() && byte != b'_');
+                scanner.code(byte, within);
+            }
             _ => scanner.literal(byte, within)?,
         }
     }

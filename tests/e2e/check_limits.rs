@@ -1,0 +1,60 @@
+//! Input past a limit is refused, or left unknown, within 1 GB of memory.
+
+use crate::support::*;
+
+/// Runs `check`. The cap is on the data segment, since the allocator reserves far more address space than it uses.
+#[track_caller]
+fn check(name: &str, text: &str) -> Finished {
+    let p = Project::new("tofu");
+    p.write("a/main.tf", variable("v", &["default = 1"]));
+    p.write_bytes(name, text.as_bytes());
+    let line = format!("-c 'ulimit -d 1000000; exec \"$0\" check' '{}'", env!("CARGO_BIN_EXE_tfgraph"));
+    let finished = Running::start(&mut p.command("sh", &line)).finish();
+    assert!(finished.status <= 1, "{name} gave {}: {:.300}\n{:.300}", finished.status, finished.stderr, text);
+    finished
+}
+
+fn nested(open: &str, close: &str) -> String {
+    format!("{}1{}", open.repeat(50_000), close.repeat(50_000))
+}
+
+#[test]
+fn size_and_nesting_are_refused() {
+    check("a/x.tf", &"#".repeat(33 << 20)).exited(1).says("larger than 32 MiB");
+    let dense = format!("[{}1]", "1,".repeat(5_000_000));
+    check("a/x.tf", &output(&dense)).exited(1).says("a million marks");
+    check("a/x.tf.json", &format!("{{\"locals\": {{\"l\": {dense}}}}}")).exited(1).says("a million marks");
+    for (open, close) in [("[", "]"), ("(", ")"), ("{a=", "}"), ("\"${", "}\""), ("!", ""), ("1+", ""), ("true?1:", "")]
+    {
+        check("a/x.tf", &output(&nested(open, close))).exited(1).says("a/x.tf:2");
+    }
+    check("a/x.tf", &nested("a {\n", "\n}")).exited(1).says("a/x.tf:");
+    check("a/terraform.tfvars", &format!("v = {}", nested("[", "]"))).exited(1).says("a/terraform.tfvars:1");
+    check("a/x.tf.json", &format!("{{\"locals\": {{\"l\": {}}}}}", nested("[", "]"))).exited(1).says("nested");
+    check("Buildfile", &format!("locals {{ l = {} }}", nested("[", "]"))).exited(1).says("Buildfile:1");
+    check("a/x.tf.j2", &format!("{{{{ {} }}}}", nested("[", "]"))).exited(1).says("a/x.tf.j2:1");
+}
+
+/// Locals of which each is twice the one before.
+fn doubling(twice: &str) -> String {
+    let lines = (1..64).map(|n| format!("l{n} = {}\n", twice.replace("X", &format!("local.l{}", n - 1))));
+    format!("locals {{\nl0 = \"0123456789\"\n{}}}\n", lines.collect::<String>())
+}
+
+#[test]
+fn expansion_is_refused_in_a_buildfile_and_unknown_in_a_stack() {
+    let calls = [
+        "format(\"%9999999999s\", 1)",
+        "indent(9999999999, \"a\\nb\")",
+        "setproduct(range(999), range(999), range(999))",
+    ];
+    let bombs = calls.map(|call| format!("locals {{ l = {call} }}\n"));
+    for bomb in bombs.into_iter().chain(["\"${X}${X}\"", "[X, X]"].map(doubling)) {
+        check("Buildfile", &bomb).exited(1).says("Buildfile:");
+        check("a/x.tf", &bomb).exited(0);
+    }
+    check("a/x.tf", "resource \"terraform_data\" \"x\" { count = 1e9 }\n").exited(0);
+    check("a/x.tf", &module("m", "../a", &[])).exited(1).says("cycle");
+    check("a/x.tf.j2", "{{ 'x' * 9999999999 }}").exited(1).says("a/x.tf.j2:1");
+    check("a/x.tf.j2", "{% include 'a/x.tf.j2' %}").exited(1).says("a/x.tf.j2:1");
+}
