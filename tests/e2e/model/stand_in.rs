@@ -44,6 +44,7 @@ fn output_in(state: impl AsRef<Path>) -> Option<String> {
 
 /// tfgraph's override says where a mirror's state lies, and nothing else.
 const BACKEND: &str = "zzzz_tfgraph_override.tf";
+const SPECULATION: &str = "~tfgraph_speculation_override.tf";
 
 fn state_path() -> PathBuf {
     let backend = read(BACKEND).unwrap_or_default();
@@ -70,7 +71,9 @@ fn digest_module(dir: &Path, digest: &mut DefaultHasher) {
             }
         }
         after(line, "source = \"").inspect(|source| digest_module(&dir.join(source), digest));
-        after(line, "config = { path = \"").map(output_in).hash(digest);
+        // A speculation points the reads of `s0` at an empty state, and writes the values into the code.
+        let is_read = |path: &&str| !(path.starts_with("../s0/") && Path::new(SPECULATION).exists());
+        after(line, "config = { path = \"").filter(is_read).map(output_in).hash(digest);
         // A data source that sees what another stack has applied.
         after(line, "\"live:").map(|stack| output_in(root().join(stack).join("terraform.tfstate"))).hash(digest);
         line.contains("path.cwd").then(|| std::env::current_dir().unwrap()).hash(digest);
