@@ -12,6 +12,9 @@ pub mod cli;
 
 pub mod engine;
 
+#[cfg(fuzzing)]
+pub mod fuzzing;
+
 pub mod graph;
 
 pub mod inspect;
