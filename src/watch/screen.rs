@@ -14,7 +14,7 @@ use super::board::{Board, Row};
 use super::{Face, Wish, layout};
 use crate::analysis::Graph;
 use crate::base::{Context, Diagnostic, Mask, Result};
-use crate::build::{Mode, Outcome, Problem, Report};
+use crate::build::{Mode, Outcome, Problem, Report, Verdict};
 use crate::engine::Cancel;
 use crate::report::{Level, draw, totals};
 use crate::store::Files;
@@ -134,7 +134,10 @@ impl Face for Screen {
         self.change_row(&outcome.id, |row| row.finish(graph, outcome, self.mode));
     }
 
-    fn publish(&self, _: &Graph, report: &Report, _: &HashSet<String>) {
+    fn publish(&self, graph: &Graph, report: &Report, _: &HashSet<String>) {
+        // A superseded build does not announce these, since their cause may be a plan that it interrupted.
+        let blocked = report.outcomes.iter().filter(|outcome| matches!(outcome.verdict, Verdict::Blocked));
+        blocked.for_each(|outcome| self.finished(graph, outcome));
         self.change(|board| board.notices = report.notices.iter().map(ToString::to_string).collect());
         self.change(|board| board.totals = totals(report));
     }
