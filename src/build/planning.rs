@@ -95,6 +95,9 @@ impl Attempt<'_> {
             "a fresh plan was asked for".to_owned()
         } else if plan.age() >= max_age {
             format!("its plan is older than `max_age` ({})", humantime::format_duration(max_age))
+        } else if scene.cache.is_shared() && plan.has_changes && plan.text(scene).is_none() {
+            // The text is an entry of its own. Asking for it also uploads it along with a plan that was made offline.
+            "its plan's text has left the cache".to_owned()
         } else if options.json_of == Some(self.index) && plan.json(scene).and(plan.text(scene)).is_none() {
             "its plan's JSON was not kept".to_owned()
         } else if options.mode != Mode::Apply && !self.open_policies(&plan)?.is_empty() && plan.json(scene).is_none() {
