@@ -8,6 +8,8 @@ pub mod build;
 
 pub mod check;
 
+pub mod ci;
+
 pub mod cli;
 
 pub mod engine;

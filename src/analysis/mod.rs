@@ -137,7 +137,7 @@ impl<'a> Scene<'a> {
     fn at(analyzer: &'a Analyzer, files: &Files, past: bool) -> Result<Scene<'a>> {
         let Analyzer { hash, parser, outlines, options, .. } = analyzer;
         let project = Loader { files, hash, parser, outlines, remember: !past }.load()?;
-        let url = std::env::var("TFGRAPH_CACHE_URL").ok().or(project.cache.url.clone()).filter(|url| !url.is_empty());
+        let url = project.cache.shared_url();
         let shared = url.filter(|_| !past).map(|url| SharedConfig { url, mode: options.cache_mode });
         let cap = project.cache.max_size_mb.unwrap_or(CACHE_MB).saturating_mul(1 << 20);
         Ok(Scene {

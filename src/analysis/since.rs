@@ -12,6 +12,7 @@ use rayon::prelude::*;
 
 use super::{Graph, Node, Scene, command_files};
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
+use crate::project::repository_top;
 use crate::store::{Digest, Overlay, Tracker, Tree};
 
 pub fn affected(graph: &Graph, reference: &str, notices: &mut Vec<Diagnostic>) -> Result<BTreeSet<usize>> {
@@ -116,7 +117,7 @@ impl Git<'_> {
             || self.text(&["ls-files", "-z", "--others", "--exclude-standard", "--full-name", ":/"]),
         );
         let (tracked, untracked) = (tracked?, untracked?);
-        let top = self.0.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(self.0);
+        let top = repository_top(self.0);
         let path = |name: &str| {
             ProjectPath::new(&pathdiff::diff_paths(top.join(name), self.0).unwrap_or_default().to_string_lossy())
         };

@@ -6,9 +6,11 @@ use clap::Args;
 
 use super::session::{Globals, Selectors, Session};
 use super::{CHANGES, Exit, FAILURE, SUCCESS};
+use crate::analysis::{Graph, Selection};
 use crate::base::Result;
 use crate::build::{Builder, Mode, Options, Report, Run};
-use crate::report::{Destination, Document, Progress, print_json, print_summary};
+use crate::project::find_root;
+use crate::report::{Destination, Document, Progress, in_actions, print_for_actions, print_json, print_summary};
 
 #[derive(Args, Default)]
 pub struct Outputs {
@@ -104,6 +106,15 @@ impl Outputs {
         dependencies: bool,
         options: impl FnOnce(&Session) -> Result<Options>,
     ) -> Result<Report> {
+        self.run_on(globals, |session, graph| graph.select(&session.request(selectors, dependencies)), options)
+    }
+
+    pub fn run_on(
+        &self,
+        globals: &Globals,
+        select: impl FnOnce(&Session, &Graph) -> Result<Selection>,
+        options: impl FnOnce(&Session) -> Result<Options>,
+    ) -> Result<Report> {
         let started = Instant::now();
         let execute = || {
             let session = globals.open()?;
@@ -111,24 +122,33 @@ impl Outputs {
             let builder = Builder::new(&session.analyzer);
             let turn = session.wait_for_turn(&builder)?;
             let graph = session.graph()?;
-            let selection = graph.select(&session.request(selectors, dependencies))?;
+            let selection = select(&session, &graph)?;
             let progress = Progress::new(selection.nodes.len(), self.json, &session.analyzer.cancel);
             let report = Run::new(&builder, &turn, &graph, &options, &progress).execute(&selection)?;
             drop(progress);
             let report = Report { duration: started.elapsed(), ..report };
+            let wanted = self.json || !self.report.is_empty() || in_actions();
+            let document = wanted.then(|| Document::new(&graph, &report));
+            document.iter().for_each(|document| print_for_actions(document, None, &session.root, self.json));
             print_summary(&report, &session.root, self.json);
-            let document = (self.json || !self.report.is_empty()).then(|| Document::new(&graph, &report));
             Ok((report, document))
         };
-        // An earlier run's report must not pass for this one's.
-        let (report, document) = match execute() {
-            Ok((report, document)) => (Ok(report), document),
-            Err(error) => (Result::Err(crate::base::Diagnostic::clone(&error)), Some(Document::of_error(&error))),
-        };
-        document.iter().filter(|_| self.json).for_each(print_json);
-        document
-            .iter()
-            .try_for_each(|document| self.report.iter().try_for_each(|destination| destination.write(document)))?;
-        report
+        match execute() {
+            Ok((report, document)) => document.iter().try_for_each(|it| self.deliver(it)).map(|()| report),
+            Err(error) => {
+                // An earlier run's report must not pass for this one's.
+                let document = Document::of_error(&error);
+                let root = find_root(&std::env::current_dir().unwrap_or_default());
+                print_for_actions(&document, Some(&error), &root, self.json);
+                self.deliver(&document).and(Err(error))
+            }
+        }
+    }
+
+    pub fn deliver(&self, document: &Document) -> Result<()> {
+        if self.json {
+            print_json(document);
+        }
+        self.report.iter().try_for_each(|destination| destination.write(document))
     }
 }

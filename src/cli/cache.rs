@@ -21,7 +21,7 @@ pub enum Cache {
         /// Such as 7d; 0s removes all
         #[arg(long, value_name = "TIME", default_value = "7d", value_parser = humantime::parse_duration)]
         older_than: Duration,
-        /// Prune the shared cache too
+        /// Prune the shared cache in place of the local one
         #[arg(long)]
         shared: bool,
     },

@@ -4,6 +4,7 @@ mod apply;
 mod build;
 mod cache;
 mod check;
+mod ci;
 mod clean;
 mod completions;
 mod explain;
@@ -93,6 +94,9 @@ enum Command {
     /// Manage the local and the shared cache
     #[command(subcommand)]
     Cache(cache::Cache),
+    /// Spread a build over GitLab's or GitHub's runners, and merge their reports
+    #[command(subcommand)]
+    Ci(ci::Ci),
     /// Print a shell's completions; in ~/.bashrc: source <(tfgraph completions bash)
     Completions(completions::Completions),
     /// Print the man page: tfgraph man | man -l -
@@ -171,6 +175,7 @@ pub fn main() -> ExitCode {
         Command::Completions(command) => command.run(),
         Command::Man => completions::man(),
         Command::Clean => clean::run(globals),
+        Command::Ci(command) => command.run(globals),
         Command::Cache(command) => command.run(globals),
     });
     let status = result.unwrap_or_else(|refusal| {

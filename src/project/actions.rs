@@ -77,6 +77,13 @@ pub struct CacheSettings {
     pub max_size_mb: Option<u64>,
 }
 
+impl CacheSettings {
+    /// An empty `TFGRAPH_CACHE_URL` switches the Buildfile's off.
+    pub fn shared_url(&self) -> Option<String> {
+        std::env::var("TFGRAPH_CACHE_URL").ok().or(self.url.clone()).filter(|url| !url.is_empty())
+    }
+}
+
 /// Every env if the block's attributes use `env`, else none.
 fn envs_of(block: &Block, envs: &[Arc<Env>]) -> Vec<Option<Arc<Env>>> {
     let uses_env = block.body.attributes.iter().any(|attribute| attribute.expr.roots().contains("env"));

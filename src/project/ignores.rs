@@ -21,7 +21,7 @@ impl Ignores {
     /// The rules that reach `dir` from the directories above it, up to the top of the git work tree.
     pub fn above(tree: &dyn Tree, dir: &ProjectPath) -> Ignores {
         let root = tree.root();
-        let top = root.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(root);
+        let top = super::repository_top(root);
         let mut parents = Vec::new();
         let mut parent = dir.clone();
         while parent.absolute(root).strip_prefix(top).is_ok_and(|rest| !rest.as_os_str().is_empty()) {

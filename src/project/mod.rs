@@ -64,6 +64,11 @@ pub fn find_root(start: &Path) -> PathBuf {
     buildfile.or_else(|| start.ancestors().find(|dir| dir.join(".git").exists())).unwrap_or(start).to_owned()
 }
 
+/// The top of the git work tree that holds the project, else the project's root.
+pub fn repository_top(root: &Path) -> &Path {
+    root.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(root)
+}
+
 impl Project {
     pub fn position(&self, id: &str) -> Option<usize> {
         self.units.binary_search_by(|unit| unit.id.as_str().cmp(id)).ok()

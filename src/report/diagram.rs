@@ -1,10 +1,12 @@
-//! The graph as text, Graphviz, Mermaid or JSON.
+//! The graph as text, Graphviz, Mermaid, JSON or HTML.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use clap::ValueEnum;
 use serde::Serialize;
 
+use super::html::{Card, Page};
+use super::summary::plural;
 use crate::analysis::{Graph, Link, Node, Part, Remote};
 use crate::base::ProjectPath;
 
@@ -14,6 +16,7 @@ pub enum DiagramFormat {
     Dot,
     Mermaid,
     Json,
+    Html,
 }
 
 #[derive(Serialize)]
@@ -130,6 +133,31 @@ impl Diagram {
             DiagramFormat::Dot => self.dot(),
             DiagramFormat::Mermaid => self.mermaid(),
             DiagramFormat::Json => serde_json::to_string_pretty(self).unwrap_or_default() + "\n",
+            DiagramFormat::Html => self.page().html(),
+        }
+    }
+
+    fn page(&self) -> Page {
+        let card = |node: &Vertex| {
+            let edges = || self.edges.iter().filter(|edge| edge.from == node.id);
+            let reasons = edges().map(|Arrow { to, why, at, .. }| {
+                ("Needs", format!("{to}: {why}{}", at.as_ref().map(|at| format!(" ({at})")).unwrap_or_default()))
+            });
+            let remotes = self.remote_states.iter().filter(|remote| remote.unit == node.id);
+            Card {
+                id: node.id.clone(),
+                summary: node.kind.into(),
+                facts: reasons.chain(remotes.map(|remote| ("Reads", remote.to_string()))).collect(),
+                needs: BTreeSet::from_iter(edges().map(|edge| edge.to.clone())).into_iter().collect(),
+                ..Card::default()
+            }
+        };
+        let subtitle = format!("{}, {}", plural(self.nodes.len(), "node"), plural(self.pairs().len(), "edge"));
+        Page {
+            title: "tfgraph graph".into(),
+            subtitle,
+            cards: self.nodes.iter().map(card).collect(),
+            ..Page::default()
         }
     }
 

@@ -7,13 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Graph, Node};
 use crate::base::{Context, Diagnostic, Result};
-use crate::build::{Action, Change, Counts, Outcome, Report, Review, Reviewed, Verdict};
+use crate::build::{Action, Change, Counts, Mode, Outcome, Report, Review, Reviewed, Verdict};
 
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub struct Document {
     pub version: u32,
+    /// build, apply, destroy, drift or render; empty if it could not start
+    #[serde(default)]
+    pub command: String,
     pub units: Vec<Entry>,
     /// Tasks and declared templates.
     #[serde(default)]
@@ -147,13 +150,24 @@ impl Document {
         let entries = report.outcomes.par_iter().map(|outcome| Entry::new(graph, outcome));
         let (units, files) = entries.partition(|entry| entry.path.is_some());
         let warnings = report.notices.iter().map(ToString::to_string).collect();
-        Document { version: VERSION, units, files, warnings, errors: Vec::new() }
+        let command = match report.mode {
+            Mode::Build | Mode::Explain => "build",
+            Mode::Apply => "apply",
+            Mode::Destroy => "destroy",
+            Mode::Drift => "drift",
+            Mode::Render | Mode::Offline => "render",
+        };
+        Document { units, files, warnings, ..Document::empty(command) }
+    }
+
+    pub fn empty(command: &str) -> Document {
+        let (units, files, warnings, errors) = Default::default();
+        Document { version: VERSION, command: command.into(), units, files, warnings, errors }
     }
 
     /// For a run that could not start.
     pub fn of_error(error: &Diagnostic) -> Document {
-        let (units, files, warnings) = Default::default();
-        Document { version: VERSION, units, files, warnings, errors: vec![error.to_string()] }
+        Document { errors: vec![error.to_string()], ..Document::empty("") }
     }
 
     pub fn read(file: &Path) -> Result<Document> {

@@ -6,11 +6,18 @@ use std::str::FromStr;
 use clap::ValueEnum;
 
 use super::Document;
+use super::html::Page;
+use super::junit::junit;
+use super::markdown::markdown;
 use crate::base::{Context, Result};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
     Json,
+    Markdown,
+    Junit,
+    Gitlab,
+    Html,
 }
 
 #[derive(Clone)]
@@ -35,6 +42,13 @@ impl Destination {
     pub fn write(&self, document: &Document) -> Result<()> {
         let text = match self.format {
             Format::Json => serde_json::to_string_pretty(document).unwrap_or_default() + "\n",
+            Format::Markdown => markdown(document),
+            Format::Junit => junit(document),
+            Format::Gitlab => {
+                let sums = [document.sum(|it| it.add), document.sum(|it| it.change), document.sum(|it| it.destroy)];
+                format!("{}\n", serde_json::json!({"create": sums[0], "update": sums[1], "delete": sums[2]}))
+            }
+            Format::Html => Page::of(document).html(),
         };
         // Not by a rename: the file may be a job summary or a device.
         let write = || {

@@ -1,16 +1,23 @@
 //! Turns what a build or a graph says into text, for people and for programs. It decides nothing.
 
+mod actions;
 mod diagram;
 mod document;
 mod explanation;
 mod format;
+mod html;
+mod junit;
+mod markdown;
+mod markup;
 mod problem;
 mod progress;
 mod stream;
 mod summary;
+mod wording;
 
+pub use actions::{in_actions, print_for_actions};
 pub use diagram::{Diagram, DiagramFormat};
-pub use document::Document;
+pub use document::{Document, Entry};
 pub use explanation::explanation;
 pub use format::Destination;
 pub use problem::{Level, draw};

@@ -11,6 +11,8 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::actions::{defuse, fold, in_actions};
+use super::stream::raw_err;
 use super::summary::{counts, plan_in_color};
 use super::{err, out};
 use crate::build::{Observer, Outcome, Proposal};
@@ -116,14 +118,17 @@ impl Observer for Progress {
         let to_stderr = self.json || ask && !std::io::stdout().is_terminal();
         let color = if to_stderr { console::colors_enabled_stderr() } else { console::colors_enabled() };
         let title = style(format!("── {id} ──")).bold().force_styling(color);
-        let mut shown = format!("\n{title}\n{}", plan_in_color(text, color));
+        let mut shown = match in_actions() && !ask {
+            true => fold(&format!("{id}: {}", counts(plan, false)), text),
+            false => defuse(&format!("\n{title}\n{}", plan_in_color(text, color))).into_owned(),
+        };
         if let Some(address) = empty_state {
             let warning = format!("The state of {id} is EMPTY ({address}), so everything in it will be created.");
-            shown += &format!("\n{}\n", style(warning).yellow().bold().force_styling(color));
+            shown += &format!("\n{}\n", style(defuse(&warning)).yellow().bold().force_styling(color));
         }
         self.above(|| {
             if to_stderr {
-                err(&shown)
+                raw_err(&shown)
             } else {
                 out(&shown)
             }

@@ -4,6 +4,8 @@ use std::io::{Write, stderr, stdout};
 
 use serde::Serialize;
 
+use super::actions::{defuse, defuse_json};
+
 /// Results. Each call is one write, so that parallel output is never interleaved.
 pub fn out(text: &str) {
     try_out(text).ok();
@@ -15,9 +17,13 @@ pub fn try_out(text: &str) -> std::io::Result<()> {
 
 /// Progress, warnings and errors.
 pub fn err(text: &str) {
+    raw_err(&defuse(text));
+}
+
+pub(super) fn raw_err(text: &str) {
     stderr().lock().write_all(text.as_bytes()).ok();
 }
 
 pub fn print_json(document: &impl Serialize) {
-    out(&(serde_json::to_string_pretty(document).unwrap_or_default() + "\n"));
+    out(&defuse_json(serde_json::to_string_pretty(document).unwrap_or_default() + "\n"));
 }

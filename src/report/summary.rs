@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use console::{Style, pad_str, style};
 
+use super::actions::defuse;
+use super::document::Changes;
 use super::{Level, draw, err, out};
 use crate::build::{Action, Change, Mode, Outcome, Plan, Report, Verdict};
 
@@ -15,7 +17,7 @@ const MOST_HARMLESS: usize = 12;
 pub fn print_summary(report: &Report, root: &Path, json: bool) {
     print_outcomes(report, root, json);
     if !json {
-        out(&format!("{}\n{}", totals(report), next_steps(report)));
+        out(&defuse(&format!("{}\n{}", totals(report), next_steps(report))));
     }
 }
 
@@ -24,7 +26,7 @@ pub fn print_outcomes(report: &Report, root: &Path, json: bool) {
     let color = console::colors_enabled_stderr();
     report.notices.iter().for_each(|notice| err(&draw(Level::Warning, None, notice, None, color)));
     if !json {
-        out(&table(report));
+        out(&defuse(&table(report)));
     }
     err(&failures(report, root, color));
 }
@@ -100,9 +102,13 @@ pub fn headline(outcome: &Outcome, mode: Mode) -> (&'static str, Style, String) 
 
 /// Such as `1 to add, 2 to replace`.
 pub fn counts(plan: &Plan, speculative: bool) -> String {
-    let replaced = || plan.changes.iter().filter(|change| change.action == Action::Replace);
-    let (all, maybe) = (replaced().count(), replaced().filter(|change| speculative && change.uncertain).count());
-    let counts = plan.counts;
+    let replaced = plan.changes.iter().filter(|change| change.action == Action::Replace);
+    name_counts(plan.counts.into(), plan.has_changes, replaced.map(|change| speculative && change.uncertain).collect())
+}
+
+/// `replaced` says of each replacement whether it is uncertain.
+pub fn name_counts(counts: Changes, has_changes: bool, replaced: Vec<bool>) -> String {
+    let (all, maybe) = (replaced.len(), replaced.iter().filter(|&&uncertain| uncertain).count());
     let named = [
         (counts.destroy.saturating_sub(all), "to destroy"),
         (all - maybe, "to replace"),
@@ -117,7 +123,7 @@ pub fn counts(plan: &Plan, speculative: bool) -> String {
         named.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
     match (named.is_empty(), counts.outputs) {
         (false, _) => named.join(", "),
-        (true, 0) if plan.has_changes => "changes".into(),
+        (true, 0) if has_changes => "changes".into(),
         (true, 0) => "no changes".into(),
         (true, outputs) => format!("{} to change", plural(outputs, "output")),
     }
@@ -192,16 +198,20 @@ fn failures(report: &Report, root: &Path, color: bool) -> String {
     text
 }
 
-pub fn totals(report: &Report) -> String {
+pub fn tally<'a>(statuses: impl Iterator<Item = &'a str>) -> String {
     const ORDER: [&str; 10] =
         ["failed", "blocked", "planned", "applied", "destroyed", "built", "deferred", "skipped", "unchanged", "cached"];
     let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-    report.outcomes.iter().for_each(|outcome| *counts.entry(outcome.verdict.name()).or_default() += 1);
+    statuses.for_each(|status| *counts.entry(status).or_default() += 1);
     let named: Vec<String> = ORDER.iter().filter_map(|name| Some(format!("{} {name}", counts.get(name)?))).collect();
+    if named.is_empty() { "nothing to do".into() } else { named.join(", ") }
+}
+
+pub fn totals(report: &Report) -> String {
     let cached = report.outcomes.iter().filter(|outcome| matches!(outcome.verdict, Verdict::Cached(_)));
     let oldest = cached.filter_map(|outcome| outcome.verdict.plan()).map(|plan| plan.age()).max();
     let oldest = oldest.map(|oldest| format!(" (oldest {})", age(oldest))).unwrap_or_default();
-    let all = if named.is_empty() { "nothing to do".into() } else { named.join(", ") };
+    let all = tally(report.outcomes.iter().map(|outcome| outcome.verdict.name()));
     let settled = report
         .outcomes
         .iter()
@@ -255,7 +265,7 @@ pub fn age(age: Duration) -> String {
 
 /// A plan's text for stdout.
 pub fn colored_plan(text: &str) -> String {
-    plan_in_color(text, console::colors_enabled())
+    plan_in_color(&defuse(text), console::colors_enabled())
 }
 
 pub fn plan_in_color(text: &str, color: bool) -> String {

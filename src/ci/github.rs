@@ -1,0 +1,22 @@
+//! The lines for `$GITHUB_OUTPUT`: a matrix for each wave, and what the merging step needs.
+
+use serde_json::{Value, json};
+
+use super::packing::WAVES;
+use super::{FanOut, Job};
+use crate::base::Result;
+
+impl FanOut {
+    pub fn github(&self) -> Result<String> {
+        let matrix = |wave: usize| {
+            let entry = |job: &Job| json!({"number": job.number, "name": job.name, "ticket": job.ticket});
+            format!(
+                "wave{}={}\n",
+                wave + 1,
+                Value::from_iter(self.jobs.iter().filter(|job| job.wave == wave).map(entry))
+            )
+        };
+        let matrices: String = (0..WAVES).map(matrix).collect();
+        self.within_limits(format!("{matrices}jobs={}\nwarnings={}\n", self.jobs.len(), self.warnings))
+    }
+}
