@@ -117,16 +117,20 @@ impl<'a> Reader<'a> {
         let env: Vec<_> = settings.iter().flat_map(|settings| settings.environment.clone()).collect();
         let command = renderer.map(|renderer| renderer.command(project, self.disk, [source.as_str(), "", ""]));
         let key = hash.digest(&(source, command.transpose()?, renderer.map(|renderer| (&renderer.files, &env))));
-        // A program sees only what is known, so one result serves with and without other units' values.
-        let name = format!("{}\0{target}\0{}", self.owner, self.upstream.has_values() && renderer.is_none());
+        let name_of = |bound: bool| format!("{}\0{target}\0{bound}", self.owner);
+        let name = name_of(self.upstream.has_values());
         let holds = |known: &Arc<Traced<Rendered>>| known.value.still_holds(self, hash);
-        let shared_key = || hash.key("render", &(&name, key, files.probe(source)));
-        let shared = || {
+        let shared_key = |name: &String| hash.key("render", &(name, key, files.probe(source)));
+        let local = |name: &String| analyzer.renders().get(name, key, files, hash).filter(holds);
+        let shared = |name: &String| {
             let known: Traced<Rendered> =
-                renderer.filter(|_| cache.is_shared()).and_then(|_| cache.get(&shared_key(), RENDER_VERSION))?;
+                renderer.filter(|_| cache.is_shared()).and_then(|_| cache.get(&shared_key(name), RENDER_VERSION))?;
             Some(Arc::new(known)).filter(|known| known.trace.holds(files, hash) && holds(known))
         };
-        if let Some(known) = analyzer.renders().get(&name, key, files, hash).filter(holds).or_else(shared) {
+        // A program sees only what is known, so its result without other units' values may serve with them too.
+        let unbound = (renderer.is_some() && self.upstream.has_values()).then(|| name_of(false));
+        let names = || unbound.iter().chain([&name]);
+        if let Some(known) = names().find_map(local).or_else(|| names().find_map(shared)) {
             self.absorb(&known);
             return Ok(known);
         }
@@ -153,7 +157,7 @@ impl<'a> Reader<'a> {
         if !*past && (renderer.is_none() || rendered.trace.holds(&files.fresh(), hash)) {
             analyzer.renders().put(&name, key, rendered.clone());
             if renderer.is_some() && cache.is_shared() {
-                cache.put(&shared_key(), RENDER_VERSION, &*rendered);
+                cache.put(&shared_key(&name), RENDER_VERSION, &*rendered);
             }
         }
         Ok(rendered)
