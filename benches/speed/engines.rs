@@ -43,7 +43,7 @@ pub fn new_units() {
         tool("xargs"),
         &format!("-a stacks.txt -n 1 -P {JOBS} sh -c '{steps}' {}", tool("tofu").display()),
     );
-    let ours = tfgraph(&p, "build", "100 planned");
+    let ours = tfgraph(&p, "build", &format!("{UNITS} planned"));
     let measured =
         format!("{}; `init`, `plan` and `show -json` under `xargs` {} ({:.2}×)", time(ours), time(bare), ours / bare);
     row("Nothing cached, 100 new units", measured, "at most 1.05×", ours <= 1.05 * bare);
@@ -55,7 +55,8 @@ pub fn applied_units() {
     write(&p, UNITS, &state);
     write_for_terragrunt(&theirs, UNITS, &state);
     apply(&p, UNITS, &state);
-    let (ours, fresh) = (tfgraph(&p, "build --detailed-exitcode", "100 planned"), terragrunt(&theirs, "", PLAN));
+    let (ours, fresh) =
+        (tfgraph(&p, "build --detailed-exitcode", &format!("{UNITS} planned")), terragrunt(&theirs, "", PLAN));
     row("Nothing cached, 100 applied units", against(ours, "Terragrunt", fresh), "faster", ours < fresh);
     p.set("TF_LOG", "error");
     p.set("TF_LOG_PATH", p.scratch.join("engine-started").to_str().unwrap());
@@ -70,9 +71,9 @@ pub fn shared_cache() {
     write(&p, UNITS, &state);
     write_for_terragrunt(&theirs, UNITS, &state);
     apply(&p, UNITS, &state);
-    tfgraph(&p, "build --detailed-exitcode", "100 planned");
+    tfgraph(&p, "build --detailed-exitcode", &format!("{UNITS} planned"));
     let ours = crate::measure::median(
-        (0..5).map(|n| tfgraph(&p.clone(&format!("clone-{n}")), "build", "100 cached")).collect(),
+        (0..5).map(|n| tfgraph(&p.clone(&format!("clone-{n}")), "build", &format!("{UNITS} cached"))).collect(),
     );
     let fresh = terragrunt(&theirs, "--experiment dependency-fetch-output-from-state", PLAN);
     row(
