@@ -82,7 +82,7 @@ fn usage(pid: u32) -> (f64, f64) {
 
 pub fn watch() {
     let p = primed(1000);
-    p.before_each("version", &format!("echo '{}'; exit", once(&p, tool("tofu"), "version -json").1));
+    p.before_each("version", &format!("echo '{}'; exit", once(&p, tool("tofu"), "version").1));
     p.before_each("plan", "date +%s%N > \"$scratch/plan-started\"; echo 'No changes.'; exit 0");
     let mut command = p.command(TFGRAPH, "watch --engine tofu");
     let (output, writer) = std::io::pipe().unwrap();
