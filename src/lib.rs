@@ -1,36 +1,36 @@
 //! `make` for Terraform and OpenTofu repositories.
+//!
+//! This crate is the `tfgraph` program. Its one library API is [`inspect`], which evaluates a unit's configuration.
 
-pub mod analysis;
+pub mod inspect;
 
-pub mod base;
-
-pub mod build;
-
-pub mod check;
-
-pub mod ci;
-
-pub mod cli;
-
-pub mod engine;
+mod analysis;
+mod base;
+mod build;
+mod check;
+mod ci;
+mod cli;
+mod engine;
+mod graph;
+mod lang;
+mod project;
+mod report;
+mod state;
+mod store;
+mod template;
+mod watch;
 
 #[cfg(fuzzing)]
 pub mod fuzzing;
 
-pub mod graph;
+// These tests need the real engines and servers, and also the private modules.
+#[cfg(test)]
+#[macro_use]
+#[path = "../tests/e2e/support/mod.rs"]
+pub mod support;
 
-pub mod inspect;
+#[cfg(test)]
+#[path = "../tests/layers/mod.rs"]
+mod layers;
 
-pub mod lang;
-
-pub mod project;
-
-pub mod report;
-
-pub mod state;
-
-pub mod store;
-
-pub mod template;
-
-pub mod watch;
+pub use cli::main;

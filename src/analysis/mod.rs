@@ -28,7 +28,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 pub use arguments::VarFlag;
-pub use backend::{Storage, flatten};
+pub use backend::flatten;
 pub use configuration::LOCK_FILE;
 pub use edges::{Edge, Link, Via};
 pub use graph::{Graph, Node};
@@ -37,7 +37,7 @@ pub use part::{Part, Parts};
 pub use reader::{Unknowns, Upstream};
 pub use selection::{Request, Selection};
 pub use summary::{Content, Detail, Fault, Remote, Summary, Use};
-pub use unit::{Analysis, Examined};
+pub use unit::Examined;
 pub use variables::Origin;
 
 use self::generated::Generated;

@@ -112,7 +112,7 @@ impl<T, E: fmt::Display> Context<T> for Result<T, E> {
     }
 }
 
-pub fn did_you_mean<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
+fn did_you_mean<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
     known
         .into_iter()
         .map(|candidate| (strsim::damerau_levenshtein(name, candidate.as_ref()), candidate))

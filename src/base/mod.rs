@@ -4,6 +4,6 @@ mod diagnostic;
 mod path;
 mod secret;
 
-pub use diagnostic::{Context, Diagnostic, Place, Result, did_you_mean};
+pub use diagnostic::{Context, Diagnostic, Place, Result};
 pub use path::ProjectPath;
 pub use secret::{Mask, Secret};

@@ -101,7 +101,8 @@ impl Installer {
     }
 
     /// Keeps providers in `dir`, not under the user's cache directory.
-    pub fn with_packages_in(self, dir: PathBuf) -> Installer {
+    #[cfg(test)]
+    pub fn with_packages_in(self, dir: std::path::PathBuf) -> Installer {
         Installer { packages: Packages(dir).into(), ..self }
     }
 

@@ -15,10 +15,10 @@ mod process;
 mod site;
 
 pub use cancel::Cancel;
-pub use command::{Ran, is_installed, run_command};
+pub use command::{is_installed, run_command};
 pub use failure::Failure;
 pub use find::{Engine, Engines};
 pub use installer::{InitSpec, Installer, Resolved};
 pub use lock_file::lock_file_flavor;
 pub use modules::ModuleCall;
-pub use site::{Planned, Site};
+pub use site::Site;

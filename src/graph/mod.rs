@@ -3,5 +3,5 @@
 mod dag;
 mod schedule;
 
-pub use dag::{Cycle, Dag};
+pub use dag::Dag;
 pub use schedule::schedule;

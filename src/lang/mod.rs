@@ -13,12 +13,10 @@ mod tests;
 mod value;
 
 pub use config::{
-    Assignment, Binding, Call, Flavor, Given, Module, Output, Requirement, Variable, bind_variables, is_config_file,
-    is_local_source, is_override_file, parse_variable_flag, read_variable_file,
+    Assignment, Binding, Call, Flavor, Given, Module, Variable, bind_variables, is_config_file, is_local_source,
+    parse_variable_flag, read_variable_file,
 };
-pub use deployment::{
-    CallSite, Context, Deployment, Instance, Mistake, Read, RemoteState, Resource, Settings, Survey, Target,
-};
+pub use deployment::{Context, Deployment, Instance, Mistake, RemoteState, Resource, Settings, Survey, Target};
 pub use eval::{Notice, Scope};
 pub use functions::{call_function, function_names};
 pub use speculation::{Speculated, Speculation};

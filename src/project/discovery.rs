@@ -83,7 +83,6 @@ pub struct Hints<'a> {
 #[derive(Default)]
 pub struct Found {
     pub candidates: Vec<Candidate>,
-    pub walked: Vec<ProjectPath>,
     pub terragrunt: Vec<ProjectPath>,
 }
 
@@ -94,7 +93,6 @@ pub fn discover(loader: &Loader, hints: &Hints) -> Found {
     found.candidates.extend(hints.declared.difference(&seen).map(|dir| candidate(loader, hints, dir)));
     found.candidates.sort_by(|a, b| a.dir.cmp(&b.dir));
     found.terragrunt.sort();
-    found.walked.sort();
 
     let outlines: Vec<_> = found.candidates.iter().map(|each| (each.dir.clone(), each.outline.clone())).collect();
     let mut callers = HashMap::new();
@@ -150,7 +148,6 @@ fn walk(loader: &Loader, hints: &Hints, dir: ProjectPath, above: &Ignores) -> Fo
     let mut found = Found::default();
     for child in below.into_par_iter().map(|child| walk(loader, hints, child, &ignores)).collect::<Vec<_>>() {
         found.candidates.extend(child.candidates);
-        found.walked.extend(child.walked);
         found.terragrunt.extend(child.terragrunt);
     }
     let counts = |name: &str| is_configuration(hints.renderers, name) && !ignores.covers(files, &dir.join(name), false);
@@ -158,9 +155,8 @@ fn walk(loader: &Loader, hints: &Hints, dir: ProjectPath, above: &Ignores) -> Fo
         found.candidates.push(candidate(loader, hints, &dir));
     }
     if files.lists(&dir, "terragrunt.hcl") {
-        found.terragrunt.push(dir.clone());
+        found.terragrunt.push(dir);
     }
-    found.walked.push(dir);
     found
 }
 

@@ -89,7 +89,6 @@ impl Loader<'_> {
             envs: envs.iter().map(|env| env.name.clone()).collect(),
             notices: terragrunt_notice(&found.terragrunt).into_iter().collect(),
             candidates: found.candidates,
-            walked: found.walked,
             by_stack,
             locals,
         };

@@ -22,10 +22,9 @@ pub use discovery::{Candidate, Outline, Verdict};
 pub use expansion::expand;
 pub use ignores::Ignores;
 pub use load::Loader;
-pub use scope::OutputReader;
 pub use select::{Selector, matcher};
-pub use settings::{BackendConfig, Retry, Settings};
-pub use unit::{Env, Input, Unit, UnitId};
+pub use settings::{BackendConfig, Settings};
+pub use unit::{Env, Input, Unit};
 
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::lang::Value;
@@ -48,8 +47,6 @@ pub struct Project {
     pub envs: Vec<String>,
     /// Every directory of configuration, sorted by path.
     pub candidates: Vec<Candidate>,
-    /// Every directory that discovery entered: a new stack can only appear in one of them.
-    pub walked: Vec<ProjectPath>,
     pub notices: Vec<Diagnostic>,
     /// The Buildfiles, and all that their expressions read.
     pub trace: Trace,

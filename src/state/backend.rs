@@ -55,10 +55,6 @@ impl Backend {
         matches!(self.kind.as_str(), "cloud" | "remote")
     }
 
-    pub fn has_workspaces(&self) -> bool {
-        self.kind != "http" && !self.settings.contains_key("workspaces.name")
-    }
-
     /// The first of `names` that is set, else the first of `variables`. `Some(None)` is set but not known.
     pub(super) fn lookup(&self, names: &[&str], variables: &[&str], env: Env) -> Option<Option<String>> {
         let is_set = |value: &Option<String>| value.as_deref() != Some("");

@@ -10,7 +10,7 @@ mod request;
 pub use address::{Address, Located};
 pub use backend::Backend;
 pub use document::{Output, State, Status};
-pub use instances::{Instance, Pattern};
+pub use instances::Pattern;
 pub use reader::Reader;
 
 /// Looks a variable up in a unit's environment.

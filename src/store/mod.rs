@@ -20,9 +20,9 @@ mod tree;
 mod view;
 mod workdir;
 
-pub use cache::{Cache, CacheMode, SharedConfig, Stats, Usage};
+pub use cache::{Cache, CacheMode, SharedConfig, Usage};
 pub use digest::{Digest, HashKey, Key, generate_key};
-pub use disk::{READ_LIMIT, Stamp};
+pub use disk::Stamp;
 pub use files::{Files, Probe};
 pub use footprint::Footprint;
 pub use glob::glob;

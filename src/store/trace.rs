@@ -60,11 +60,6 @@ impl Trace {
         let is_list = |answer: &Answer| matches!(answer, Answer::List(_));
         self.paths.iter().filter(move |(_, answers)| answers.iter().any(is_list)).map(|(path, _)| path)
     }
-
-    /// The environment variables that were read.
-    pub fn variables(&self) -> impl Iterator<Item = &str> {
-        self.variables.iter().map(|(name, _)| name.as_str())
-    }
 }
 
 /// A [`Tree`] that records each answer. Two answers that contradict each other make a trace that never holds.

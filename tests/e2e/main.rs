@@ -13,7 +13,6 @@ mod estates_found;
 mod examples;
 mod faults;
 mod inspect;
-mod library;
 pub mod model;
 mod pipelines;
 mod project;

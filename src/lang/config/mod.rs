@@ -66,12 +66,6 @@ pub struct Output {
     pub block: Arc<Block>,
 }
 
-impl Output {
-    pub fn place(&self) -> Place {
-        self.block.place()
-    }
-}
-
 pub struct Call {
     pub block: Arc<Block>,
 }

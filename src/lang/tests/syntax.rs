@@ -89,8 +89,6 @@ fn any_text_stays_text() {
 #[test]
 fn planned_values_keep_their_known_parts() {
     let partial = value(r#"{"a": [1, "?"], "b": "?", "c": null}"#);
-    let (after, unknown) = partial.to_planned();
-    assert_eq!(Value::from_planned(&after, &unknown), partial);
     let (after, unknown) =
         (serde_json::json!({"a": [1, null], "c": null}), serde_json::json!({"a": [false, true], "b": true}));
     assert_eq!(Value::from_planned(&after, &unknown), partial);

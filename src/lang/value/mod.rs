@@ -369,11 +369,6 @@ impl Value {
         Some(self.as_map()?.iter().map(|(key, field)| (key.clone(), field.clone().marked(self.marks))).collect())
     }
 
-    /// One member of a map or object; sensitive if it is.
-    pub fn field(&self, name: &str) -> Option<Value> {
-        Some(self.as_map()?.get(name)?.clone().marked(self.marks))
-    }
-
     /// Keys and members as `for` sees them, without the marks of the collection itself.
     pub(crate) fn entries(&self) -> Option<Vec<(Value, Value)>> {
         match &self.data {

@@ -93,10 +93,6 @@ impl Number {
             .then(|| Number::rounded(BigInt::from(mantissa) * sign, exponent.into(), DOUBLE))
     }
 
-    pub fn to_f64(&self) -> Option<f64> {
-        self.to_string().parse().ok()
-    }
-
     pub fn is_whole(&self) -> bool {
         self.0.exponent >= 0
     }

@@ -57,24 +57,6 @@ impl Value {
         })
     }
 
-    /// The inverse of `from_planned`.
-    pub fn to_planned(&self) -> (Json, Json) {
-        match &self.data {
-            _ if self.is_wholly_known() => (self.to_json().unwrap_or_default(), Json::Bool(false)),
-            Data::Sequence(list) => {
-                let (after, unknown) = list.members.iter().map(Value::to_planned).unzip();
-                (Json::Array(after), Json::Array(unknown))
-            }
-            Data::Mapping(map) => {
-                let (after, unknown) = (map.members.iter().map(|(key, member)| (key, member.to_planned())))
-                    .map(|(key, (after, unknown))| ((key.clone(), after), (key.clone(), unknown)))
-                    .unzip();
-                (Json::Object(after), Json::Object(unknown))
-            }
-            _ => (Json::Null, Json::Bool(true)),
-        }
-    }
-
     /// A literal on one line, in which any text stays text. An unknown is an expression that is unknown in a plan.
     pub fn to_hcl(&self) -> String {
         self.written(Style::Literal)

@@ -141,5 +141,6 @@ pub(super) fn send(method: &str, url: &str, body: &str, sign: impl FnOnce(&mut H
     sign(&mut request);
     let options = ClientOptions::new().with_allow_http(true).with_no_system_certificates(true);
     let client = ReqwestConnector::default().connect(&options).unwrap();
-    tfgraph::store::block_on(client.execute(request)).is_ok_and(|response| response.status().is_success())
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(client.execute(request)).is_ok_and(|response| response.status().is_success())
 }

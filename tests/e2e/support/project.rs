@@ -171,7 +171,8 @@ impl Project {
     }
 
     pub fn spawn(&self, args: &str) -> Running {
-        Running::start(&mut self.command(env!("CARGO_BIN_EXE_tfgraph"), args))
+        // The crate's own tests share this module, and cargo builds no program for them.
+        Running::start(&mut self.command(option_env!("CARGO_BIN_EXE_tfgraph").unwrap_or_default(), args))
     }
 
     /// Runs tfgraph, whatever its exit status.

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use tfgraph::store::{Cache, CacheMode, HashKey, Key, SharedConfig, generate_key};
+use crate::store::{Cache, CacheMode, HashKey, Key, SharedConfig, generate_key};
 
 use crate::support::{Azurite, HttpServer, Project, S3};
 

@@ -7,8 +7,8 @@ mod state;
 
 use std::sync::Arc;
 
-use tfgraph::engine::{Cancel, Engine, Engines, InitSpec, Installer, Site};
-use tfgraph::store::{Digest, Workdir};
+use crate::engine::{Cancel, Engine, Engines, InitSpec, Installer, Site};
+use crate::store::{Digest, Workdir};
 
 use crate::support::Project;
 

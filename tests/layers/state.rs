@@ -1,8 +1,8 @@
 //! A state that is read directly is the one that the engine pulls.
 
-use tfgraph::base::{ProjectPath, Result};
-use tfgraph::state::{Backend, Located, Reader, State, Status};
-use tfgraph::store::{Files, Workdir};
+use crate::base::{ProjectPath, Result};
+use crate::state::{Backend, Located, Reader, State, Status};
+use crate::store::{Files, Workdir};
 
 use super::Build;
 use crate::support::{HttpServer, Postgres, Project, S3, data, free_port, output};

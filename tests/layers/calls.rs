@@ -3,10 +3,10 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use tfgraph::base::ProjectPath;
-use tfgraph::engine::{Engines, Site};
-use tfgraph::store::Workdir;
-use tfgraph::store::{Files, Tree};
+use crate::base::ProjectPath;
+use crate::engine::{Engines, Site};
+use crate::store::Workdir;
+use crate::store::{Files, Tree};
 
 use super::Build;
 use crate::support::{data, output, provisioner, variable, wait_until};

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use tfgraph::engine::{InitSpec, ModuleCall, lock_file_flavor};
+use crate::engine::{InitSpec, ModuleCall, lock_file_flavor};
 
 use super::{Build, spec};
 use crate::support::{Project, module, output, repository};
@@ -44,7 +44,7 @@ on_both_engines! {
             fs::write(site.data_dir.join(name), "garbled").unwrap();
             assert_eq!(inits(&spec), count);
         }
-        spec.backend = tfgraph::store::Digest::of(b"other");
+        spec.backend = crate::store::Digest::of(b"other");
         assert_eq!((inits(&spec), inits(&spec)), (5, 5));
         assert!(site.plan(&[]).unwrap().has_changes);
         assert!(p.files("../packages").iter().all(|file| file.metadata().unwrap().len() < 1000), "an unpacked mirror is not copied");
@@ -53,7 +53,7 @@ on_both_engines! {
     fn parallel_units_share_one_copy_and_one_choice_until_an_upgrade(p) {
         ["a", "b", "c", "late"].iter().for_each(|stack| p.write(&format!("{stack}/main.tf"), NULL));
         publish(p, "1.0.0");
-        let (spec, version) = (spec(&["hashicorp/null"]), |resolved: tfgraph::engine::Resolved| resolved["provider hashicorp/null"].clone());
+        let (spec, version) = (spec(&["hashicorp/null"]), |resolved: crate::engine::Resolved| resolved["provider hashicorp/null"].clone());
         let build = Build::new(p);
         assert_eq!(build.installer.resolved(&spec, build.engine.flavor, None), None);
         std::thread::scope(|scope| {
