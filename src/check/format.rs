@@ -40,7 +40,7 @@ impl Format {
     pub fn write(self, findings: &[Finding], root: &Path, units: usize) -> String {
         let groups: Vec<Group> = findings.chunk_by(|a, b| a.identity() == b.identity()).map(Group).collect();
         // Code hosts name files from the top of the repository.
-        let top = root.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(root);
+        let top = crate::project::repository_top(root);
         let hosted = |place: &Place| ProjectPath::from_absolute(top, &place.file.absolute(root));
         match self {
             Format::Text => groups.iter().map(Group::text).chain([totals(&groups, units)]).collect(),

@@ -106,6 +106,11 @@ impl Files {
         }
     }
 
+    /// The digest of what `list` gives.
+    pub(super) fn listing(&self, dir: &ProjectPath) -> Digest {
+        if self.layer.is_some() { Digest::of_value(&*self.list(dir)) } else { self.view.listing(dir) }
+    }
+
     fn link(&self, path: &ProjectPath) -> Option<String> {
         match &self.layer {
             Some(layer) => layer.link(&self.view, path),

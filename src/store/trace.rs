@@ -27,7 +27,7 @@ impl Answer {
             Answer::Kind(kind) => files.kind(path) == *kind,
             Answer::Probe(probe) => files.probe(path) == *probe,
             Answer::Read(read) => matches!(files.probe(path), Probe::File { digest, .. } if digest == *read),
-            Answer::List(digest) => Digest::of_value(&*files.list(path)) == *digest,
+            Answer::List(digest) => files.listing(path) == *digest,
             Answer::Resolve(real) => files.resolve(path) == *real.as_ref().unwrap_or(path),
         }
     }
@@ -142,7 +142,7 @@ impl Tree for Tracker<'_> {
 
     fn list(&self, dir: &ProjectPath) -> Arc<[Entry]> {
         let entries = self.files.list(dir);
-        self.record(dir, Answer::List(Digest::of_value(&*entries)));
+        self.record(dir, Answer::List(self.files.listing(dir)));
         entries
     }
 

@@ -16,6 +16,8 @@ struct Node {
     probe: Option<Probe>,
     bytes: Option<(Arc<[u8]>, Digest)>,
     entries: Option<Arc<[Entry]>>,
+    /// The digest of `entries`.
+    listing: Option<Digest>,
 }
 
 pub(super) struct View {
@@ -65,7 +67,7 @@ impl View {
     }
 
     fn node(&self, path: &ProjectPath, stat: Stat) -> impl std::ops::DerefMut<Target = Node> {
-        self.nodes.entry(path.clone()).or_insert(Node { stat, probe: None, bytes: None, entries: None })
+        self.nodes.entry(path.clone()).or_insert(Node { stat, probe: None, bytes: None, entries: None, listing: None })
     }
 
     /// The answer so far, and the stat to find it with. No lock is held while the disk is asked.
@@ -97,6 +99,14 @@ impl View {
         let (bytes, digest) = node.bytes.get_or_insert(read?).clone();
         node.probe.get_or_insert(file(digest, stat));
         Ok((bytes, digest))
+    }
+
+    pub fn listing(&self, dir: &ProjectPath) -> Digest {
+        let (stat, known) = self.peek(dir, |node| node.listing);
+        known.unwrap_or_else(|| {
+            let digest = Digest::of_value(&*self.list(dir));
+            *self.node(dir, stat).listing.get_or_insert(digest)
+        })
     }
 
     pub fn list(&self, dir: &ProjectPath) -> Arc<[Entry]> {
