@@ -162,7 +162,7 @@ impl Model {
         let calls = self.p.calls();
         assert!(calls.iter().all(|call| call.is("version")), "{story}\na second build works: {calls:#?}\n{again:#?}");
         let clean = self.elsewhere(|| self.build());
-        assert!(clean.iter().all(|unit| unit["status"] != "cached"), "{story}\n{clean:#?}");
+        assert!(clean.iter().all(|unit| unit["status"] != "cached"), "{story}\nunits share a plan: {clean:#?}");
         for units in [&incremental, &again] {
             let (ours, theirs) = (results(units), results(&clean));
             let buildfile = self.world.buildfile();

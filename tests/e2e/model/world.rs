@@ -54,7 +54,7 @@ impl World {
             world.write_main(rng, stack);
             (0..3).for_each(|_| world.add_code(rng, stack));
         }
-        (0..4).for_each(|_| world.edit_buildfile(rng));
+        (0..10).for_each(|_| world.edit_buildfile(rng));
         world
     }
 
@@ -70,7 +70,7 @@ impl World {
     fn write_main(&mut self, rng: &mut Rng, stack: usize) {
         let source = format!("../../modules/{}", pick(rng, &["m0", "m1", "current"]));
         let mut text = variable("v", &["default = \"none\""]) + &module("m", &source, &[]);
-        let value = format!("\"${{var.v}}-${{module.m.o}}-{}\"", digit(rng));
+        let value = format!("\"${{var.v}}-${{module.m.o}}-${{terraform.workspace}}-{}\"", digit(rng));
         // Through a resource, the output is unknown until it is applied.
         text += &match stack == 0 && rng.bool() {
             true => {
@@ -90,12 +90,12 @@ impl World {
         let value = match rng.u8(..13) {
             0 => digit(rng).to_string(),
             1 => format!("try(file({}), \"\")", path(pick(rng, &DATA))),
-            2 => format!("try(file({}), \"\")", path(pick(rng, &["data/link", "build/out"]))),
+            2 => format!("try(file({}), \"\")", path("build/out")),
             3 => format!("fileexists({})", path(pick(rng, &DATA))),
             4 => format!("fileset({}, \"*.txt\")", path("data")),
             5 | 6 => path(pick(rng, &DATA)),
             7 => "path.cwd".into(),
-            8 => "terraform.workspace".into(),
+            8 => format!("try(file({}), \"\")", path("data/link")),
             9 => {
                 dir = format!("modules/{}", pick(rng, &["m0", "m1", "inner"]));
                 format!("try(file({}), \"\")", path(pick(rng, &DATA)))
@@ -117,18 +117,18 @@ impl World {
 
     fn edit_buildfile(&mut self, rng: &mut Rng) {
         let (stack, number) = (rng.usize(..self.stacks.len()), digit(rng));
-        let (name, value) = match rng.u8(..if stack == 0 { 9 } else { 14 }) {
+        let (name, value) = match rng.u8(..if stack == 0 { 9 } else { 16 }) {
             0 => ("isolate", "true".into()),
             1 => ("plan_args", format!("[\"-parallelism={number}\"]")),
             2 => ("environment", format!("{{ AWS_REGION = \"r{number}\" }}")),
             3 => ("overlay", "[\"config\"]".into()),
             4 => ("inputs", "{ v = \"local${local.n}\" }".into()),
-            5 | 6 => return self.local = number,
-            7 => return self.has_prod = rng.u8(..3) == 0,
-            8 => return self.task = rng.bool().then_some(number),
+            5 => return self.local = number,
+            6 => return self.has_prod = rng.u8(..3) == 0,
+            7 | 8 => return self.task = (rng.u8(..4) > 0).then_some(number),
             9 => ("envs", "local.envs".into()),
-            10 => ("workspace", format!("\"w{number}${{try(env.name, \"\")}}\"")),
-            11 => ("after", "[\"s0\"]".into()),
+            10 | 11 => ("workspace", format!("\"w{number}${{try(env.name, \"\")}}\"")),
+            12 | 13 => ("after", "[\"s0\"]".into()),
             _ => ("inputs", "{ v = stack.s0.o }".into()),
         };
         if self.stacks[stack].insert(name, value.clone()) == Some(value) {
