@@ -75,7 +75,7 @@ fn each_rule_finds_its_bad_example_and_not_its_good_one() {
 #[test]
 fn the_examples_have_no_findings() {
     let entries = fs::read_dir(repository("examples")).unwrap().map(|entry| entry.unwrap().path());
-    for example in entries.filter(|path| path.is_dir()) {
+    for example in entries.filter(|path| path.join("Buildfile").exists()) {
         let p = Project::new("tofu");
         p.copy_from(&example);
         assert_eq!(findings(&p), [] as [Value; 0], "{example:?}");
