@@ -1,7 +1,6 @@
 //! One run over a selection: the order of the nodes, and what one node's end means for the next.
 
-use std::collections::{BTreeSet, HashMap};
-use std::hash::Hash;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -15,29 +14,13 @@ use super::offer::Offer;
 use super::outcome::Stop;
 use super::{Builder, Consent, Mode, Observer, Options, Outcome, Problem, Report, Turn, Verdict};
 use crate::analysis::{Graph, Node, Selection};
-use crate::base::{Diagnostic, Mask, Result};
+use crate::base::{Diagnostic, Mask, Once, Result};
 use crate::engine::Cancel;
 use crate::graph::{Dag, schedule};
 use crate::state::{Address, State, Status};
 
 /// How many checks wait for a network at once.
 const REMOTE_LOOKUPS: usize = 16;
-
-/// Computes each key's value once, however many threads ask.
-pub(super) struct Once<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
-
-impl<K, V> Default for Once<K, V> {
-    fn default() -> Self {
-        Once(Mutex::default())
-    }
-}
-
-impl<K: Eq + Hash, V: Clone> Once<K, V> {
-    pub fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
-        let cell = self.0.lock().entry(key).or_default().clone();
-        cell.get_or_init(compute).clone()
-    }
-}
 
 /// How a node ended, and what its readers get.
 pub(super) struct End {

@@ -101,7 +101,7 @@ impl Attempt<'_> {
     /// The whole state as it is now, with its outputs.
     pub fn read_whole_state(&mut self) -> Result<Arc<State>, Stop> {
         let reader = &self.run.builder.reader;
-        Ok(match self.directly(|backend, address, files, env| reader.read(backend, address, files, env))? {
+        Ok(match self.directly(|backend, address, _, env| reader.read(backend, address, env))? {
             Some(state) => Arc::new(state),
             None => {
                 self.read_state()?.pulled.unwrap_or_else(|| Arc::new(State::empty(&self.run.builder.analyzer.hash)))
@@ -178,8 +178,7 @@ impl Run<'_> {
     pub(super) fn read_foreign(&self, foreign: &Foreign) -> Result<State> {
         let (hash, mask) = (&self.builder.analyzer.hash, Mask::default());
         let env = self.foreign_environment(foreign, &mask)?;
-        let direct =
-            self.builder.reader.read(foreign.backend, foreign.address, &self.graph.files, &|name| lookup(&env, name));
+        let direct = self.builder.reader.read(foreign.backend, foreign.address, &|name| lookup(&env, name));
         match direct.map_err(|error| mask.diagnostic(error))? {
             Some(state) => Ok(state),
             None => Ok(self

@@ -1,20 +1,17 @@
 //! Finds an engine's program and asks what it is. It does not choose between engines.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::hash::Hash;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
-
-use parking_lot::Mutex;
 
 use super::Cancel;
 use super::command::run_to_end;
 use super::process::Rules;
-use crate::base::{Context, Diagnostic, Result};
+use crate::base::{Context, Diagnostic, Once, Result};
 use crate::lang::Flavor;
 use crate::store::{Digest, Entry, Stamp, Workdir, load_value, save_value};
 
@@ -41,16 +38,6 @@ pub struct Engine {
     pub version_files: Vec<PathBuf>,
 }
 
-/// Computes each value once, however many threads ask.
-struct Once<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
-
-impl<K: Hash + Eq, V: Clone> Once<K, V> {
-    fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
-        let cell = self.0.lock().entry(key).or_default().clone();
-        cell.get_or_init(compute).clone()
-    }
-}
-
 type Variables = BTreeMap<String, String>;
 /// A program, with the files and variables that may steer it.
 type Question = (String, Vec<PathBuf>, Variables);
@@ -67,13 +54,13 @@ impl Engines {
         let own = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let variables = own.filter(|(name, _)| steers(name)).collect();
         let dir = workdir.path().join("engines");
-        Engines { dir, variables, above: Once(Mutex::default()), found: Once(Mutex::default()) }
+        Engines { dir, variables, above: Once::default(), found: Once::default() }
     }
 
     /// Forgets what holds for one build only.
     pub fn reset(&self) {
-        self.above.0.lock().clear();
-        self.found.0.lock().clear();
+        self.above.clear();
+        self.found.clear();
     }
 
     /// `program` is a name or a path, and `env` the unit's own variables.

@@ -80,7 +80,7 @@ impl Reader {
     }
 
     /// The state as it is now.
-    pub fn read(&self, backend: &Backend, address: &Address, _files: &Files, env: Env) -> Result<Option<State>> {
+    pub fn read(&self, backend: &Backend, address: &Address, env: Env) -> Result<Option<State>> {
         match self.fetch(backend, address, env, None)? {
             Fetched::Body { bytes, .. } => self.parse(address, &bytes),
             Fetched::NotModified | Fetched::Doubt => Ok(None),

@@ -1,0 +1,27 @@
+//! Work that many threads ask for, and one does.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+/// Computes each key's value once. No lock is held meanwhile, so a computation may ask for another key.
+pub struct Once<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
+
+impl<K, V> Default for Once<K, V> {
+    fn default() -> Self {
+        Once(Mutex::default())
+    }
+}
+
+impl<K: Eq + Hash, V: Clone> Once<K, V> {
+    pub fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
+        let cell = self.0.lock().entry(key).or_default().clone();
+        cell.get_or_init(compute).clone()
+    }
+
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+}
