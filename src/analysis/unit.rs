@@ -150,7 +150,7 @@ impl Walk<'_> {
             _ => {}
         }
 
-        let unbounded = unbounded.filter(|_| settings.files.is_empty()).map(unbounded_read);
+        let unbounded = unbounded.filter(|_| settings.files.is_empty()).map(|at| unbounded_read(at, &survey));
         let mut doubts = unparsed.into_iter().chain(unbounded).filter(|_| !waiting);
         let mut errors = view.errors();
         // A template that failed is the cause of whatever else went wrong.
@@ -326,10 +326,14 @@ fn module_calls(survey: &Survey) -> Vec<ModuleCall> {
     calls.collect()
 }
 
-fn unbounded_read(place: Place) -> Diagnostic {
-    Diagnostic::new("this reads a file whose path is not known before the plan")
-        .at(place)
-        .hint("name what it may read in the stack's `files`, such as `files = [\"config/**\"]`")
+fn unbounded_read(place: Place, survey: &Survey) -> Diagnostic {
+    let cause = match &survey.limit {
+        Some(limit) => {
+            Diagnostic::new(format!("{}, so what it reads is not known", limit.message)).at(limit.place.clone())
+        }
+        None => Diagnostic::new("this reads a file whose path is not known before the plan").at(place),
+    };
+    cause.hint("name what it may read in the stack's `files`, such as `files = [\"config/**\"]`")
 }
 
 fn no_configuration(unit: &Unit) -> Diagnostic {

@@ -14,8 +14,10 @@ pub const REPEATED_KEYS: usize = 200;
 pub const STEPS: u32 = 5_000_000;
 /// Sub-expressions under way at once, through references and templates.
 pub const EVALUATION_DEPTH: u32 = 300;
-/// Elements of one value at any depth, with a string counting one for each 16 bytes.
+/// Elements of one value at any depth, with a string counting one for each 16 bytes. It also bounds what one expression
+/// holds at once, and the locals, variables and outputs of one root module together.
 pub const VALUE_SIZE: usize = 4_000_000;
+pub(crate) const TOO_LARGE: &str = "more than 4 million elements or 64 MB of text";
 /// Instances of one `count`, `for_each` or `dynamic`. More are treated as one instance with an unknown key.
 pub const EXPANSION: usize = 10_000;
 /// Module instances of one root module.

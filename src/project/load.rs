@@ -12,7 +12,7 @@ use super::{
     matcher,
 };
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
-use crate::lang::{Attribute, Block, Parser, Value};
+use crate::lang::{Attribute, Block, Parser, Value, limits};
 use crate::store::{Digest, Files, HashKey, Kind, Memo, Tracker, Tree, glob};
 
 const MOST_UNITS: usize = 200_000;
@@ -139,12 +139,21 @@ fn locals(tree: &dyn Tree, buildfiles: &Buildfiles) -> Result<BTreeMap<String, V
     }
     // One that is still open is unknown, so that `try` cannot mistake it for an error.
     let mut values: BTreeMap<_, _> = open.iter().map(|local| (local.name.clone(), Value::unknown())).collect();
+    let mut size = 0;
     while let Some(&first) = open.first() {
         let mut waiting = Vec::new();
         for &local in &open {
             match Names::new(tree, &values).value(local)? {
-                value if value.is_wholly_known() => drop(values.insert(local.name.clone(), value)),
+                value if value.is_wholly_known() => {
+                    size += value.own_size();
+                    values.insert(local.name.clone(), value);
+                }
                 _ => waiting.push(local),
+            }
+            if size > limits::VALUE_SIZE {
+                return Err(Diagnostic::new(format!("the locals together have {}", limits::TOO_LARGE))
+                    .at(local.place())
+                    .hint("read large files in the stacks that need them"));
             }
         }
         if waiting.len() == open.len() {

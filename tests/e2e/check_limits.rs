@@ -49,9 +49,17 @@ fn expansion_is_refused_in_a_buildfile_and_unknown_in_a_stack() {
         "setproduct(range(999), range(999), range(999))",
     ];
     let bombs = calls.map(|call| format!("locals {{ l = {call} }}\n"));
-    for bomb in bombs.into_iter().chain(["\"${X}${X}\"", "[X, X]"].map(doubling)) {
-        check("Buildfile", &bomb).exited(1).says("Buildfile:");
-        check("a/x.tf", &bomb).exited(0);
+    // Each of these values is within the limit, and all of them would take 2 GB.
+    let large = |n| format!("join(\"{n}\", [local.part, local.part])");
+    let many = [
+        (0..200).map(|n| format!("l{n} = {}\n", large(n.to_string()))).collect(),
+        format!("l = length([for n in range(200) : {}])\n", large("${n}".into())),
+        format!("l = length([{}])\n", (0..200).map(|n| large(n.to_string()) + ",").collect::<String>()),
+    ];
+    let many = many.map(|locals: String| format!("locals {{\npart = format(\"%5000000s\", 1)\n{locals}}}\n"));
+    for bomb in bombs.into_iter().chain(many).chain(["\"${X}${X}\"", "[X, X]"].map(doubling)) {
+        check("Buildfile", &bomb).exited(1).says("Buildfile:").says("more than 4 million elements");
+        check("a/x.tf", &bomb).exited(0).says("more than 4 million elements");
     }
     check("a/x.tf", "resource \"terraform_data\" \"x\" { count = 1e9 }\n").exited(0);
     check("a/x.tf", &module("m", "../a", &[])).exited(1).says("cycle");

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::instance::{Instance, Slot};
 use super::remote;
-use crate::base::{Place, ProjectPath, Result};
+use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::lang::value::{Marks, go_json_string};
 use crate::lang::{Attribute, Block, Body, Expr, Flavor, Notice, Scope, Type, Value, limits};
 use crate::store::Tree;
@@ -49,11 +49,23 @@ impl<'d> Context<'d> {
 
     /// A part that fails is unknown. For its error, pass this context to `Expr::eval`.
     pub fn eval(&self, expr: &Expr) -> Value {
-        expr.eval(self).or_else(|_| expr.eval_leniently(self)).unwrap_or_else(|_| {
-            // Past a limit, nothing can be said of what the expression reads or waits for.
-            self.notice(Notice::AnyFile, &|| expr.place());
-            Value::unknown().marked(Marks::PENDING)
-        })
+        expr.eval(self).or_else(|_| expr.eval_leniently(self)).unwrap_or_else(|limit| self.give_up(expr, limit))
+    }
+
+    /// For a value that its module instance remembers.
+    pub(super) fn eval_to_keep(&self, expr: &Expr) -> Value {
+        if self.instance.deployment.kept.get() > limits::VALUE_SIZE {
+            let together = format!("the locals, variables and outputs together have {}", limits::TOO_LARGE);
+            return self.give_up(expr, Diagnostic::new(together));
+        }
+        self.eval(expr)
+    }
+
+    /// Past a limit, nothing can be said of what the expression reads or waits for.
+    fn give_up(&self, expr: &Expr, limit: Diagnostic) -> Value {
+        self.notice(Notice::AnyFile, &|| expr.place());
+        self.instance.deployment.reads.borrow_mut().limit.get_or_insert_with(|| limit.at(expr.place()));
+        Value::unknown().marked(Marks::PENDING)
     }
 
     /// The nested blocks of one kind in order, with those that `dynamic` blocks generate. Each comes with the context

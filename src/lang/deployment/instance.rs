@@ -133,6 +133,7 @@ impl<'d> Instance<'d> {
         }
         self.frame.values.borrow_mut().insert(key.clone(), None);
         let value = compute();
+        self.deployment.kept.update(|kept| kept + value.own_size());
         self.frame.values.borrow_mut().insert(key, Some(value.clone()));
         value
     }
@@ -144,7 +145,7 @@ impl<'d> Instance<'d> {
         }
         self.remember(Slot::Variable, name, || {
             let Some((call, context)) = self.caller() else { return variable.unknown() };
-            let argument = call.body.expr(name).map(|expr| (expr, context.eval(expr)));
+            let argument = call.body.expr(name).map(|expr| (expr, context.eval_to_keep(expr)));
             let value = variable.receive(argument.as_ref().map(|(_, given)| given.clone()));
             let value = value.unwrap_or_else(|_| variable.unknown());
             if let Some((expr, given)) = argument.filter(|(_, given)| value.is_shapeless() && !given.is_unknown()) {
@@ -156,13 +157,14 @@ impl<'d> Instance<'d> {
 
     pub fn local(&self, name: &str) -> Value {
         let Some(local) = self.module().locals.get(name) else { return Value::unknown() };
-        self.remember(Slot::Local, name, || self.context().eval(&local.expr))
+        self.remember(Slot::Local, name, || self.context().eval_to_keep(&local.expr))
     }
 
     pub fn output(&self, name: &str) -> Value {
         let Some(output) = self.module().outputs.get(name) else { return Value::unknown() };
         self.remember(Slot::Output, name, || {
-            let value = output.block.body.expr("value").map_or_else(Value::unknown, |expr| self.context().eval(expr));
+            let value = output.block.body.expr("value").map(|expr| self.context().eval_to_keep(expr));
+            let value = value.unwrap_or_else(Value::unknown);
             let value = match output.block.body.expr("type").map(declared_type) {
                 Some(of) => {
                     of.ok().and_then(|of| value.convert(&of).ok()).unwrap_or(Value::one_of(value.type_of(), [&value]))

@@ -8,7 +8,7 @@ mod reads;
 mod remote;
 mod survey;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -42,6 +42,8 @@ pub struct Deployment<'a> {
     frames: RefCell<Vec<Rc<Frame>>>,
     loaded: RefCell<BTreeMap<ProjectPath, Arc<Module>>>,
     reads: RefCell<Reads>,
+    /// The size of the values that the frames remember.
+    kept: Cell<usize>,
 }
 
 impl<'a> Deployment<'a> {
@@ -65,6 +67,7 @@ impl<'a> Deployment<'a> {
             frames: RefCell::new(vec![Frame::root(root).into()]),
             loaded: RefCell::default(),
             reads: RefCell::default(),
+            kept: Cell::new(0),
         }
     }
 

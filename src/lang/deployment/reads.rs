@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::context::{Context, Presence};
-use crate::base::{Place, ProjectPath};
+use crate::base::{Diagnostic, Place, ProjectPath};
 use crate::lang::functions::{locate, widen};
 use crate::lang::value::{HOLE, Marks};
 use crate::lang::{Notice, Scope, Value};
@@ -37,6 +37,7 @@ pub(super) struct Reads {
     bounded: BTreeMap<Target, Place>,
     unbounded: BTreeSet<Place>,
     pub uses_place: Option<Place>,
+    pub limit: Option<Diagnostic>,
 }
 
 impl Reads {

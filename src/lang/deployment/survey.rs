@@ -13,6 +13,8 @@ pub struct Survey {
     /// Missing modules and the like: the engine is sure to fail.
     pub errors: Vec<Diagnostic>,
     pub reads: Vec<Read>,
+    /// The first limit that an expression reached. Its read is then unbounded.
+    pub limit: Option<Diagnostic>,
     /// Files that the engine writes, with `*` for each unknown part.
     pub products: Vec<ProjectPath>,
     /// The first use of the checkout's own path.
@@ -72,7 +74,7 @@ impl Deployment<'_> {
         survey.products.sort();
         survey.products.dedup();
         let reads = self.reads.borrow();
-        Survey { reads: reads.all(), uses_place: reads.uses_place.clone(), ..survey }
+        Survey { reads: reads.all(), limit: reads.limit.clone(), uses_place: reads.uses_place.clone(), ..survey }
     }
 }
 

@@ -9,15 +9,20 @@ use crate::lang::{Value, limits};
 thread_local! {
     static DEPTH: Cell<u32> = const { Cell::new(0) };
     static STEPS: Cell<u32> = const { Cell::new(0) };
+    /// The size of the results that sub-expressions under way are waiting to combine.
+    static HELD: Cell<usize> = const { Cell::new(0) };
 }
 
 /// One sub-expression under way.
-pub(crate) struct Budget(());
+pub(crate) struct Budget {
+    held_before: usize,
+}
 
 impl Budget {
     pub fn step() -> Result<Budget> {
         let depth = DEPTH.get();
         STEPS.set(if depth == 0 { 0 } else { STEPS.get().saturating_add(1) });
+        HELD.set(if depth == 0 { 0 } else { HELD.get() });
         if Budget::is_spent() {
             return Err(Budget::spend(format!("the expression takes more than {} steps", limits::STEPS)));
         }
@@ -25,7 +30,13 @@ impl Budget {
             return Err(Budget::spend(format!("expressions are nested more than {depth} deep, through references")));
         }
         DEPTH.set(depth + 1);
-        Ok(Budget(()))
+        Ok(Budget { held_before: HELD.get() })
+    }
+
+    /// Ends the sub-expression: its result takes the place of its parts.
+    pub fn finish(self, result: Value) -> Result<Value> {
+        HELD.set(self.held_before.saturating_add(result.size()));
+        Budget::admit_elements(HELD.get()).and_then(|()| Budget::admit(result))
     }
 
     /// Whether the last evaluation on this thread has reached a limit, which `try` must not hide.
@@ -48,7 +59,7 @@ impl Budget {
     }
 
     pub fn too_large() -> Diagnostic {
-        Budget::spend(format!("the value has more than {} elements or {} levels", limits::VALUE_SIZE, limits::NESTING))
+        Budget::spend(format!("the value has {}, or more than {} levels", limits::TOO_LARGE, limits::NESTING))
     }
 
     fn spend(message: String) -> Diagnostic {

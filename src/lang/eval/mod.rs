@@ -75,12 +75,16 @@ struct Evaluator<'e> {
     outermost_read: usize,
     /// The results of calls inside loops that use none of the loops' names, such as the decoding of a file.
     invariant: HashMap<*const Node, Value>,
+    invariant_size: usize,
+    /// How many sub-expressions were unknown so far. With its real value, each of them may make the whole fail.
+    unknowns: usize,
     lenient: bool,
 }
 
 impl<'e> Evaluator<'e> {
     fn new(scope: &'e dyn Scope, source: &'e Source, lenient: bool) -> Self {
-        Evaluator { scope, source, bound: Vec::new(), outermost_read: usize::MAX, invariant: HashMap::new(), lenient }
+        let (bound, invariant, invariant_size, unknowns) = Default::default();
+        Evaluator { scope, source, bound, outermost_read: usize::MAX, invariant, invariant_size, unknowns, lenient }
     }
 
     fn place(&self, node: &Node) -> Place {
@@ -88,7 +92,8 @@ impl<'e> Evaluator<'e> {
     }
 
     fn eval(&mut self, node: &'e Node) -> Result<Value> {
-        let result = Budget::step().and_then(|_step| self.compute(node).and_then(Budget::admit));
+        let result = Budget::step().and_then(|step| self.compute(node).and_then(|value| step.finish(value)));
+        self.unknowns += usize::from(result.as_ref().is_ok_and(Value::is_unknown));
         match result {
             Err(_) if self.lenient && !Budget::is_spent() => Ok(Value::unknown()),
             Err(error) if error.place.is_none() => Err(error.at(self.place(node))),
@@ -135,7 +140,9 @@ impl<'e> Evaluator<'e> {
         let result = compute(self);
         if let Ok(value) = &result
             && (1..=self.outermost_read).contains(&self.bound.len())
+            && self.invariant_size <= limits::VALUE_SIZE
         {
+            self.invariant_size += value.size();
             self.invariant.insert(node, value.clone());
         }
         self.outermost_read = self.outermost_read.min(before);
@@ -303,12 +310,13 @@ impl<'e> Evaluator<'e> {
     fn first_success(&mut self, args: &'e [Node], node: &Node) -> Result<Value> {
         let (mut possible, mut failure) = (Vec::new(), None);
         for arg in args {
-            match self.attempt(arg)? {
-                Ok(value) if value.is_wholly_known() && possible.is_empty() => return Ok(value),
+            let (result, is_sure) = self.attempt_surely(arg)?;
+            match result {
+                Ok(value) if is_sure && possible.is_empty() => return Ok(value),
                 Ok(value) => possible.push(value),
                 Err(error) => failure = Some(error),
             }
-            if possible.last().is_some_and(Value::is_wholly_known) {
+            if is_sure {
                 break;
             }
         }
@@ -322,10 +330,17 @@ impl<'e> Evaluator<'e> {
     }
 
     fn succeeds(&mut self, node: &'e Node) -> Result<Value> {
-        Ok(match self.attempt(node)? {
-            Ok(value) if !value.is_wholly_known() => Value::unknown_of(Type::Bool).marked(value.all_marks()),
-            result => Value::bool(result.is_ok()),
+        Ok(match self.attempt_surely(node)? {
+            (Ok(value), false) => Value::unknown_of(Type::Bool).marked(value.all_marks()),
+            (result, _) => Value::bool(result.is_ok()),
         })
+    }
+
+    /// Also says whether it is sure to succeed.
+    fn attempt_surely(&mut self, node: &'e Node) -> Result<(Result<Value>, bool)> {
+        let (before, result) = (self.unknowns, self.attempt(node)?);
+        let is_sure = self.unknowns == before && result.as_ref().is_ok_and(Value::is_wholly_known);
+        Ok((result, is_sure))
     }
 }
 
@@ -333,8 +348,8 @@ impl<'e> Evaluator<'e> {
 pub(crate) fn concatenate(parts: &[Value]) -> Result<Value> {
     let marks = Marks::within(parts);
     Budget::admit_bytes(parts.iter().filter_map(Value::as_str).map(str::len).sum())?;
-    if let Some(text) = parts.iter().map(Value::as_str).collect::<Option<String>>() {
-        return Ok(Value::string(text).marked(marks));
+    if let Some(texts) = parts.iter().map(Value::as_str).collect::<Option<Vec<_>>>() {
+        return Ok(Value::string(texts.concat()).marked(marks));
     }
     let mut shapes = vec![String::new()];
     for part in parts {

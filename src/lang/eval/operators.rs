@@ -1,5 +1,7 @@
 //! Unary and binary operators, and the conditional.
 
+use std::collections::BTreeMap;
+
 use super::{Budget, Evaluator};
 use crate::base::{Diagnostic, Result};
 use crate::lang::syntax::{Binary, Kind, Node, Unary};
@@ -71,6 +73,8 @@ impl<'e> Evaluator<'e> {
         let condition = condition?;
         let sensitive = yes.iter().chain(&no).any(|branch| branch.marks.has(Marks::SENSITIVE));
         let result = match condition.as_bool() {
+            Some(true) if no.is_err() && self.may_clash(&yes, &parts[2])? => Value::one_of(Type::Unknown, &yes),
+            Some(false) if yes.is_err() && self.may_clash(&no, &parts[1])? => Value::one_of(Type::Unknown, &no),
             Some(true) => choose(yes?, no.ok(), &parts[2])?,
             Some(false) => choose(no?, yes.ok(), &parts[1])?,
             None => {
@@ -80,6 +84,37 @@ impl<'e> Evaluator<'e> {
             }
         };
         Ok(if sensitive { result.sensitive() } else { result }.marked(condition.marks))
+    }
+
+    /// A tuple or object with a member that fails keeps the other members' types, which the branch taken must suit.
+    fn may_clash(&mut self, taken: &Result<Value>, failed: &'e Node) -> Result<bool> {
+        let literal = std::iter::successors(Some(failed), |node| match &node.kind {
+            Kind::Wrapped(inner) => Some(inner),
+            _ => None,
+        });
+        let (Ok(taken), Some(Kind::Tuple(_) | Kind::Object(_))) = (taken, literal.last().map(|node| &node.kind)) else {
+            return Ok(false);
+        };
+        let types = [taken.type_of(), self.remains(failed)?.type_of()];
+        let typed: Vec<_> = types.iter().flat_map(Type::members).filter(|of| of.name() != "any").collect();
+        Ok(common_type(&types).is_none_or(|of| matches!(of, Type::List(_) | Type::Map(_)) && unify(&typed).is_none()))
+    }
+
+    /// What is left of an expression if each member that fails is unknown.
+    fn remains(&mut self, node: &'e Node) -> Result<Value> {
+        Ok(match &node.kind {
+            Kind::Wrapped(inner) => self.remains(inner)?,
+            Kind::Tuple(items) => Value::tuple(items.iter().map(|item| self.remains(item)).collect::<Result<_>>()?),
+            Kind::Object(pairs) => {
+                let mut fields = BTreeMap::new();
+                for (key, value) in pairs {
+                    let Some(key) = self.remains(key)?.to_text() else { return Ok(Value::unknown()) };
+                    fields.insert(key, self.remains(value)?);
+                }
+                Value::object(fields)
+            }
+            _ => self.attempt(node)?.unwrap_or_else(|_| Value::unknown()),
+        })
     }
 }
 

@@ -51,7 +51,13 @@ impl Value {
             },
             (Data::Sequence(from), Type::List(element) | Type::Set(element)) => {
                 let items = from.members.iter().enumerate().map(|(at, item)| inside(item, element, "element", &at));
-                let (items, element) = agree(items.collect::<Result<_, _>>()?, element, from.element.as_ref())?;
+                let items: Vec<Value> = items.collect::<Result<_, _>>()?;
+                // The engines find no one type for a bare null beside a collection, though they do in a map.
+                let is_collection = |item: &Value| item.as_slice().is_some() || item.as_map().is_some();
+                if items.iter().any(|item| item.type_of_null() == Some(&Type::Any)) && items.iter().any(is_collection) {
+                    return Ok(Value::unknown().marked(self.all_marks()));
+                }
+                let (items, element) = agree(items, element, from.element.as_ref())?;
                 if matches!(to, Type::Set(_)) { Value::set(element, items) } else { Value::list(element, items) }
             }
             (Data::Sequence(from), Type::Tuple(wanted)) if from.element.is_none() => {

@@ -216,6 +216,23 @@ impl Value {
         Summary { marks: inner.marks | self.marks, ..inner }
     }
 
+    /// As [`limits::VALUE_SIZE`] counts it.
+    pub(crate) fn size(&self) -> usize {
+        self.summary().size
+    }
+
+    /// The part of its size that it shares with no other value.
+    pub fn own_size(&self) -> usize {
+        let sum = |members: &mut dyn Iterator<Item = &Value>| 1 + members.map(Value::own_size).sum::<usize>();
+        match &self.data {
+            Data::String(text) => self.size().div_ceil(Arc::strong_count(text)),
+            Data::Unknown(unknown) => self.size().div_ceil(Arc::strong_count(unknown)),
+            Data::Sequence(it) if Arc::strong_count(it) == 1 => sum(&mut it.members.iter()),
+            Data::Mapping(it) if Arc::strong_count(it) == 1 => sum(&mut it.members.values()),
+            _ => 1,
+        }
+    }
+
     pub(crate) fn is_within_limits(&self) -> bool {
         let summary = self.summary();
         summary.size <= limits::VALUE_SIZE && summary.depth <= limits::NESTING

@@ -38,7 +38,7 @@ impl Type {
         matches!(self, Type::Bool | Type::Number | Type::String)
     }
 
-    fn members(&self) -> Vec<Type> {
+    pub(crate) fn members(&self) -> Vec<Type> {
         match self {
             Type::List(element) | Type::Set(element) | Type::Map(element) => vec![Type::clone(element)],
             Type::Tuple(items) => items.to_vec(),
