@@ -69,6 +69,15 @@ impl<'a> Graph<'a> {
         Ok(Graph::of(Scene::load(analyzer, &files)?, files))
     }
 
+    /// For a process that loads one graph. One thread reads the Buildfile while the others look at the files of the
+    /// last run, so the view may know of paths that no node reads any more.
+    pub fn load_once(analyzer: &'a Analyzer) -> Result<Graph<'a>> {
+        let files = analyzer.look();
+        let (scene, ()) =
+            rayon::join(|| Scene::load(analyzer, &files), || analyzer.summaries.prefetch(&files, &analyzer.hash));
+        Ok(Graph::of(scene?, files))
+    }
+
     pub(super) fn of(scene: Scene<'a>, files: Files) -> Graph<'a> {
         let Project { units, tasks, templates, .. } = &scene.project;
         let summary = |(index, unit)| scene.summary(index, &files, scene.engine(unit).likely_flavor());

@@ -97,7 +97,7 @@ impl Analyzer {
 
     /// The files as they are now.
     pub fn look(&self) -> Files {
-        self.files.fresh()
+        self.files.fresh_for_all()
     }
 
     pub fn save(&self) {

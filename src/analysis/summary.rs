@@ -11,14 +11,14 @@ use crate::base::{Diagnostic, Mask, Place, ProjectPath};
 use crate::engine::ModuleCall;
 use crate::lang::{Binding, Value};
 use crate::state::{Backend, Located};
-use crate::store::{Digest, HashKey, Traced};
+use crate::store::{Digest, HashKey, Packed, Traced};
 use crate::template::{Rendered, Wanted};
 
 /// Holds no secret, so it is stored.
 #[derive(Serialize, Deserialize)]
 pub struct Summary {
     /// The parts of the key that need neither the engine nor a state.
-    pub parts: Parts,
+    pub parts: Packed<Parts>,
     pub digest: Digest,
     /// Of the configuration alone, unkeyed: the same in any clone.
     pub configuration: Digest,

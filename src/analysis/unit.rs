@@ -18,7 +18,7 @@ use crate::engine::ModuleCall;
 use crate::lang::{Assignment, Deployment, Expr, File, Flavor, Module, Survey, Value};
 use crate::project::{Input, Unit};
 use crate::state::Located;
-use crate::store::{Digest, Files, Kind, Trace, Traced, Tracker, Tree};
+use crate::store::{Digest, Files, Kind, Packed, Trace, Traced, Tracker, Tree};
 use crate::template::Wanted;
 
 pub struct Analysis {
@@ -187,8 +187,9 @@ impl Walk<'_> {
         let unused_config = (survey.backend.is_none() && !settings.backend_config.is_empty() && !partial)
             .then(|| "has no backend block, so `backend_config` is not used and its state is local".to_owned());
         let Module { variables, outputs, resources, calls: called, .. } = &*root.module;
+        let parts = Packed::new(&parts);
         let summary = Summary {
-            digest: Digest::of_value(&parts),
+            digest: parts.digest(),
             parts,
             configuration,
             reads: Digest::of_value(&trace),

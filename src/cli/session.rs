@@ -139,7 +139,7 @@ impl Globals {
 
 impl Session<'_> {
     pub fn graph(&self) -> Result<ManuallyDrop<Graph<'_>>> {
-        Graph::load(&self.analyzer, self.analyzer.look()).map(ManuallyDrop::new)
+        Graph::load_once(&self.analyzer).map(ManuallyDrop::new)
     }
 
     pub fn request(&self, selectors: &Selectors, dependencies: bool) -> Request {

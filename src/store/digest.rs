@@ -8,7 +8,7 @@ use crate::base::{Diagnostic, Result};
 
 /// Names content.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Digest(pub(super) [u8; 32]);
+pub struct Digest(#[serde(with = "serde_bytes")] pub(super) [u8; 32]);
 
 impl Digest {
     pub fn of(bytes: &[u8]) -> Digest {
@@ -101,6 +101,6 @@ pub(super) fn random<const N: usize>() -> [u8; N] {
     bytes
 }
 
-fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
+pub(super) fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
     postcard::to_stdvec(value).expect("hashed values hold only sized sequences and maps")
 }

@@ -35,9 +35,7 @@ pub struct Files {
 impl Files {
     /// `cache` is where digests and listings are kept between runs.
     pub fn open(root: &Path, cache: Option<PathBuf>) -> Files {
-        let disk = Disk::open(root, cache);
-        let expected = disk.size() * 3 / 2;
-        Files::on(View::new(Arc::new(disk), expected))
+        Files::on(View::new(Arc::new(Disk::open(root, cache)), 0))
     }
 
     fn on(view: View) -> Files {
@@ -52,6 +50,11 @@ impl Files {
     /// An empty view of the disk, on the same stat cache.
     pub fn fresh(&self) -> Files {
         Files::on(View::new(self.view.disk.clone(), 0))
+    }
+
+    /// A fresh view with room for the whole project.
+    pub fn fresh_for_all(&self) -> Files {
+        Files::on(View::new(self.view.disk.clone(), self.view.disk.size() * 9 / 8))
     }
 
     /// A view that asks again about these paths, what lies above and below them, what lies outside the project, and

@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::UNIX_EPOCH;
 
+use bytes::Bytes;
+use rayon::prelude::*;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::persist::unpack;
 use super::{Digest, Files, HashKey, Map, Stamp, Trace, save_value};
@@ -27,7 +29,7 @@ pub struct Traced<T> {
 struct Slot<T> {
     key: Digest,
     used: AtomicU64,
-    encoded: Vec<u8>,
+    encoded: Bytes,
     decoded: OnceLock<Option<Arc<Traced<T>>>>,
 }
 
@@ -36,12 +38,14 @@ struct Row<'a> {
     name: &'a str,
     key: Digest,
     used: u64,
-    #[serde(serialize_with = "as_bytes")]
+    #[serde(with = "serde_bytes")]
     encoded: &'a [u8],
 }
 
-fn as_bytes<S: Serializer>(bytes: &&[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_bytes(bytes)
+impl<T: DeserializeOwned> Slot<T> {
+    fn traced(&self) -> Option<&Arc<Traced<T>>> {
+        self.decoded.get_or_init(|| postcard::from_bytes(&self.encoded).ok()).as_ref()
+    }
 }
 
 pub struct Memo<T> {
@@ -60,12 +64,12 @@ impl<T: Serialize + DeserializeOwned> Memo<T> {
     }
 
     fn load(file: &Path, owner: Digest) -> Option<Map<String, Arc<Slot<T>>>> {
-        let bytes = fs::read(file).ok()?;
+        let bytes = Bytes::from(fs::read(file).ok()?);
         let (writer, rows): (Digest, Vec<Row>) = postcard::from_bytes(unpack(VERSION, &bytes)?).ok()?;
         let slot = |row: &Row| Slot {
             key: row.key,
             used: row.used.into(),
-            encoded: row.encoded.to_vec(),
+            encoded: bytes.slice_ref(row.encoded),
             decoded: OnceLock::new(),
         };
         (writer == owner).then(|| rows.iter().map(|row| (row.name.to_owned(), Arc::new(slot(row)))).collect())
@@ -86,7 +90,7 @@ impl<T: Serialize + DeserializeOwned> Memo<T> {
 
     pub fn get(&self, name: &str, key: Digest, files: &Files, hash: &HashKey) -> Option<Arc<Traced<T>>> {
         let slot = self.slots.get(name).filter(|slot| slot.key == key)?.clone();
-        let traced = slot.decoded.get_or_init(|| postcard::from_bytes(&slot.encoded).ok()).as_ref()?;
+        let traced = slot.traced()?;
         if slot.used.load(Relaxed) + RENEW_DAYS <= self.today {
             slot.used.store(self.today, Relaxed);
             self.dirty.store(true, Relaxed);
@@ -94,8 +98,17 @@ impl<T: Serialize + DeserializeOwned> Memo<T> {
         traced.trace.holds(files, hash).then(|| traced.clone())
     }
 
+    /// Does ahead of time most of what [`get`](Memo::get) will do for each value: decodes it, and asks `files`.
+    pub fn prefetch(&self, files: &Files, hash: &HashKey)
+    where
+        T: Send + Sync,
+    {
+        let slots: Vec<_> = self.slots.iter().map(|slot| slot.clone()).collect();
+        slots.par_iter().filter_map(|slot| slot.traced()).for_each(|traced| _ = traced.trace.holds(files, hash));
+    }
+
     pub fn put(&self, name: &str, key: Digest, traced: Arc<Traced<T>>) {
-        let encoded = self.file.as_ref().and_then(|_| postcard::to_stdvec(&traced).ok()).unwrap_or_default();
+        let encoded = self.file.as_ref().and_then(|_| postcard::to_stdvec(&traced).ok()).unwrap_or_default().into();
         let slot = Arc::new(Slot { key, used: self.today.into(), encoded, decoded: Some(traced).into() });
         let old = self.slots.insert(name.to_owned(), slot.clone());
         if old.is_none_or(|old| old.key != key || old.encoded != slot.encoded) {
