@@ -123,11 +123,16 @@ impl<'a> Run<'a> {
             let end = self.held_back(dag, node).map_or_else(|| self.visit(node, false), Some);
             end.map_or(Some(()), |end| self.record(end))
         };
-        let work = |node, ()| {
-            let end = self.held_back(dag, node).or_else(|| self.visit(node, true));
-            end.map(|end| self.record(end));
-        };
-        schedule(dag, nodes, lookups, if asks { 1 } else { self.options.jobs }, check, work);
+        let saving = std::sync::Once::new();
+        std::thread::scope(|scope| {
+            let work = |node, ()| {
+                // The analysis is written while the first engine runs, so that the end need not wait for it.
+                saving.call_once(|| drop(scope.spawn(|| self.builder.analyzer.save())));
+                let end = self.held_back(dag, node).or_else(|| self.visit(node, true));
+                end.map(|end| self.record(end));
+            };
+            schedule(dag, nodes, lookups, if asks { 1 } else { self.options.jobs }, check, work);
+        });
     }
 
     fn record(&self, end: End) -> Option<()> {
