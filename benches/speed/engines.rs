@@ -1,6 +1,6 @@
-//! Work in which the engine's time counts most. Each of these runs once.
+//! Work in which the engine's time counts most.
 
-use crate::measure::{JOBS, TFGRAPH, against, once, project, row, tfgraph, time};
+use crate::measure::{JOBS, TFGRAPH, against, middle_pair, once, project, row, tfgraph, time};
 use crate::monorepo::{State, apply, stack, write, write_for_terragrunt};
 use crate::support::{Project, S3, repository, tool};
 use crate::warm::no_op_against;
@@ -32,7 +32,8 @@ pub fn jobs() {
     );
 }
 
-pub fn new_units() {
+/// The seconds of tfgraph, and of the bare commands.
+fn plan_new_units() -> (f64, f64) {
     let p = project();
     write(&p, UNITS, &State::Beside);
     let by_hand = p.clone("by-hand");
@@ -43,7 +44,11 @@ pub fn new_units() {
         tool("xargs"),
         &format!("-a stacks.txt -n 1 -P {JOBS} sh -c '{steps}' {}", tool("tofu").display()),
     );
-    let ours = tfgraph(&p, "build", &format!("{UNITS} planned"));
+    (tfgraph(&p, "build", &format!("{UNITS} planned")), bare)
+}
+
+pub fn new_units() {
+    let (ours, bare) = middle_pair((0..3).map(|_| plan_new_units()).collect(), |ours, bare| ours / bare);
     let measured =
         format!("{}; `init`, `plan` and `show -json` under `xargs` {} ({:.2}×)", time(ours), time(bare), ours / bare);
     row("Nothing cached, 100 new units", measured, "at most 1.05×", ours <= 1.05 * bare);

@@ -62,6 +62,12 @@ pub fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
+/// Of pairs that ran back to back, the one whose `gap` is the median. A machine's drift then counts for neither side.
+pub fn middle_pair(mut pairs: Vec<(f64, f64)>, gap: fn(f64, f64) -> f64) -> (f64, f64) {
+    pairs.sort_by(|a, b| gap(a.0, a.1).total_cmp(&gap(b.0, b.1)));
+    pairs[pairs.len() / 2]
+}
+
 pub fn time(seconds: f64) -> String {
     if seconds < 1.0 { format!("{:.1} ms", seconds * 1e3) } else { format!("{seconds:.1} s") }
 }

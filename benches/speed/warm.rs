@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use crate::measure::{TFGRAPH, Timing, against, median, once, repeated, row, tfgraph, time};
+use crate::measure::{TFGRAPH, Timing, against, median, middle_pair, once, repeated, row, tfgraph, time};
 use crate::monorepo::{primed, stack, write_for_ninja};
 use crate::support::{Project, tool, wait_until};
 
@@ -56,7 +56,7 @@ pub fn one_edit() {
     by_hand.by_hand(&stack(LEAF), "version");
     by_hand.root = by_hand.path(&stack(LEAF));
     by_hand.write("boot.sh", "echo edited\n");
-    let rounds: Vec<(f64, f64)> = (0..16)
+    let rounds: Vec<(f64, f64)> = (0..32)
         .map(|round| {
             edit_leaf(&p, round);
             let plan = format!("plan -input=false -no-color -lock=false -var 'upstream=[{id},{id}]' -out=plan");
@@ -66,9 +66,8 @@ pub fn one_edit() {
         // The first has an `init`.
         .skip(1)
         .collect();
-    let (ours, engine): (Vec<_>, Vec<_>) = rounds.into_iter().unzip();
-    let (ours, engine) = (median(ours), median(engine));
-    let measured = format!("{}; `plan` and `show` {} ({} more)", time(ours), time(engine), time(ours - engine));
+    let (ours, engine) = middle_pair(rounds, |ours, engine| ours - engine);
+    let measured = format!("{} more than the {} of `plan` and `show`", time(ours - engine), time(engine));
     row("One leaf edited, 1,000 units", measured, "at most 100 ms more", ours - engine <= 0.1);
 }
 
