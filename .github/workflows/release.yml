@@ -19,6 +19,8 @@ jobs:
     runs-on: ${{ matrix.os }}
     env:
       NAME: tfgraph-${{ github.ref_name }}-${{ matrix.target }}
+      CARGO_PROFILE_RELEASE_LTO: fat
+      CARGO_PROFILE_RELEASE_CODEGEN_UNITS: 1
     steps:
       - uses: actions/checkout@v5
       - run: rustup update stable && rustup default stable
