@@ -1,6 +1,6 @@
 //! Work in which the engine's time counts most.
 
-use crate::measure::{JOBS, TFGRAPH, against, middle_pair, once, project, row, tfgraph, time};
+use crate::measure::{JOBS, TFGRAPH, against, median_by, once, project, row, tfgraph, time};
 use crate::monorepo::{State, apply, stack, write, write_for_terragrunt};
 use crate::support::{Project, S3, repository, tool};
 use crate::warm::no_op_against;
@@ -48,7 +48,7 @@ fn plan_new_units() -> (f64, f64) {
 }
 
 pub fn new_units() {
-    let (ours, bare) = middle_pair((0..3).map(|_| plan_new_units()).collect(), |ours, bare| ours / bare);
+    let (ours, bare) = median_by((0..3).map(|_| plan_new_units()).collect(), |(ours, bare)| ours / bare);
     let measured =
         format!("{}; `init`, `plan` and `show -json` under `xargs` {} ({:.2}×)", time(ours), time(bare), ours / bare);
     row("Nothing cached, 100 new units", measured, "at most 1.05×", ours <= 1.05 * bare);

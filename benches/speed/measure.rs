@@ -57,15 +57,14 @@ pub fn repeated(p: &Project, runs: usize, prepare: &str, command: &str) -> Timin
     Timing { seconds: result["median"].as_f64().unwrap(), megabytes: peak / 1e6 }
 }
 
-pub fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+pub fn median(values: Vec<f64>) -> f64 {
+    median_by(values, |value| value)
 }
 
-/// Of pairs that ran back to back, the one whose `gap` is the median. A machine's drift then counts for neither side.
-pub fn middle_pair(mut pairs: Vec<(f64, f64)>, gap: fn(f64, f64) -> f64) -> (f64, f64) {
-    pairs.sort_by(|a, b| gap(a.0, a.1).total_cmp(&gap(b.0, b.1)));
-    pairs[pairs.len() / 2]
+/// Given pairs that ran back to back and their gap, a machine's drift counts for neither side.
+pub fn median_by<T: Copy>(mut items: Vec<T>, key: fn(T) -> f64) -> T {
+    items.sort_by(|a, b| key(*a).total_cmp(&key(*b)));
+    items[items.len() / 2]
 }
 
 pub fn time(seconds: f64) -> String {

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use crate::measure::{TFGRAPH, Timing, against, median, middle_pair, once, repeated, row, tfgraph, time};
+use crate::measure::{TFGRAPH, Timing, against, median, median_by, once, repeated, row, tfgraph, time};
 use crate::monorepo::{primed, stack, write_for_ninja};
 use crate::support::{Project, tool, wait_until};
 
@@ -66,7 +66,7 @@ pub fn one_edit() {
         // The first has an `init`.
         .skip(1)
         .collect();
-    let (ours, engine) = middle_pair(rounds, |ours, engine| ours - engine);
+    let (ours, engine) = median_by(rounds, |(ours, engine)| ours - engine);
     let measured = format!("{} more than the {} of `plan` and `show`", time(ours - engine), time(engine));
     row("One leaf edited, 1,000 units", measured, "at most 100 ms more", ours - engine <= 0.1);
 }
