@@ -101,7 +101,7 @@ impl Query {
                 dependents: false,
                 dependencies: false,
             };
-            let graph = Graph::load(&analyzer, analyzer.look())?;
+            let graph = Graph::load_once(&analyzer)?;
             analyzer.save();
             Ok(self.answer(&graph, graph.select(&request)?.nodes))
         };
