@@ -15,31 +15,40 @@ fn ids(p: &Project) -> Vec<String> {
     p.units("list").into_keys().collect()
 }
 
-on_both_engines! {
-    fn new_adopts_the_states_that_were_made_by_hand(p) {
-        let server = HttpServer::start();
-        server.authorize(p);
-        p.write("app/main.tf", sized(PARTIAL_HTTP));
-        p.write("plain/main.tf", output("1"));
-        for (env, size) in [("dev", 1), ("prod", 3)] {
-            p.write(&format!("app/env/{env}/backend.tfvars"), format!("address = \"{}\"\n", server.url(env)));
-            p.write(&format!("app/env/{env}/terraform.tfvars"), format!("size = {size}\n"));
-            let colleague = p.clone(env);
-            for arguments in [
-                format!("init -backend-config=env/{env}/backend.tfvars"),
-                format!("apply -auto-approve -var-file=env/{env}/terraform.tfvars"),
-            ] {
-                let mut engine = colleague.command(tool(p.engine), &format!("-chdir=app {arguments}"));
-                Running::start(&mut engine).finish().exited(0);
-            }
+on_both_engines!(new_adopts_the_states_that_were_made_by_hand);
+
+fn new_adopts_the_states_that_were_made_by_hand(p: &mut Project) {
+    let server = HttpServer::start();
+    server.authorize(p);
+    p.write("app/main.tf", sized(PARTIAL_HTTP));
+    p.write("plain/main.tf", output("1"));
+    for (env, size) in [("dev", 1), ("prod", 3)] {
+        p.write(
+            &format!("app/env/{env}/backend.tfvars"),
+            format!("address = \"{}\"\n", server.url(env)),
+        );
+        p.write(
+            &format!("app/env/{env}/terraform.tfvars"),
+            format!("size = {size}\n"),
+        );
+        let colleague = p.clone(env);
+        for arguments in [
+            format!("init -backend-config=env/{env}/backend.tfvars"),
+            format!("apply -auto-approve -var-file=env/{env}/terraform.tfvars"),
+        ] {
+            let mut engine = colleague.command(tool(p.engine), &format!("-chdir=app {arguments}"));
+            Running::start(&mut engine).finish().exited(0);
         }
-        p.run("new");
-        assert!(p.read("Buildfile").contains("backend_config = \"app/env/${env.name}/backend.tfvars\""));
-        assert_eq!(p.planned(""), ["app@dev", "app@prod", "plain"]);
-        p.run("build app --detailed-exitcode");
-        assert_eq!(p.applied("app@prod", "o"), 3);
-        p.assert_no_work();
     }
+    p.run("new");
+    assert!(
+        p.read("Buildfile")
+            .contains("backend_config = \"app/env/${env.name}/backend.tfvars\"")
+    );
+    assert_eq!(p.planned(""), ["app@dev", "app@prod", "plain"]);
+    p.run("build app --detailed-exitcode");
+    assert_eq!(p.applied("app@prod", "o"), 3);
+    p.assert_no_work();
 }
 
 #[test]

@@ -52,84 +52,143 @@ fn example(p: &Project, name: &str) {
     p.run("build --env dev --detailed-exitcode");
 }
 
-on_both_engines! {
-    fn http_states_take_one_request_and_a_fault_is_never_an_empty_state(p) {
-        let server = HttpServer::start();
-        server.authorize(p);
-        trio(p, &|name| server.backend(name));
-        an_apply_elsewhere_is_seen(p);
-        server.take_requests();
-        p.assert_no_work();
-        assert_eq!((server.take_requests().len(), p.count("state pull"), server.locked().len()), (3, 0, 0));
+on_both_engines!(
+    http_states_take_one_request_and_a_fault_is_never_an_empty_state,
+    a_backends_password_is_neither_an_input_nor_shown,
+    a_state_that_the_backend_refuses_is_moved_to_safety,
+    the_http_and_local_examples_give_each_unit_its_state,
+    any_other_backend_goes_through_state_pull
+);
 
-        let plans = p.count("plan");
-        server.fail("*", 403);
-        assert_eq!(p.statuses("build"), ["aside failed", "down blocked", "up failed"]);
-        assert_eq!(p.statuses("build --assume-state"), ["aside cached", "down cached", "up cached"]);
-        drop(server);
-        assert_eq!(p.statuses("apply --auto-approve"), ["aside failed", "down blocked", "up failed"]);
-        assert_eq!(p.count("plan"), plans);
-    }
+fn http_states_take_one_request_and_a_fault_is_never_an_empty_state(p: &mut Project) {
+    let server = HttpServer::start();
+    server.authorize(p);
+    trio(p, &|name| server.backend(name));
+    an_apply_elsewhere_is_seen(p);
+    server.take_requests();
+    p.assert_no_work();
+    assert_eq!(
+        (
+            server.take_requests().len(),
+            p.count("state pull"),
+            server.locked().len()
+        ),
+        (3, 0, 0)
+    );
 
-    fn a_backends_password_is_neither_an_input_nor_shown(p) {
-        let server = HttpServer::start();
-        let login = format!("retry_max = 0\nusername = \"{}\"\npassword = \"{{{{ getenv('JOB') }}}}\"", HttpServer::USERNAME);
-        p.write("a/backend.tf.j2", server.backend("a").replace("retry_max = 0", &login));
-        p.write("a/main.tf", output("1"));
-        p.set("JOB", HttpServer::PASSWORD);
-        assert_eq!(p.planned(""), ["a"]);
-        p.set("JOB", "rotated-token");
-        assert!(p.planned("--assume-state").is_empty());
-        p.fails("build").never_says("rotated-token");
-        let stored = p.files(".tfgraph").into_iter().filter(|file| file.ends_with("summaries") || file.ends_with("ledger"));
-        assert!(stored.map(|file| fs::read(file).unwrap()).all(|bytes| !String::from_utf8_lossy(&bytes).contains("rotated-token")));
-    }
+    let plans = p.count("plan");
+    server.fail("*", 403);
+    assert_eq!(
+        p.statuses("build"),
+        ["aside failed", "down blocked", "up failed"]
+    );
+    assert_eq!(
+        p.statuses("build --assume-state"),
+        ["aside cached", "down cached", "up cached"]
+    );
+    drop(server);
+    assert_eq!(
+        p.statuses("apply --auto-approve"),
+        ["aside failed", "down blocked", "up failed"]
+    );
+    assert_eq!(p.count("plan"), plans);
+}
 
-    fn a_state_that_the_backend_refuses_is_moved_to_safety(p) {
-        let server = HttpServer::start();
-        server.authorize(p);
-        p.write("Buildfile", stack("a", &["isolate = true", "retry = { on = [\".\"] }"]));
-        p.write("stacks/a/main.tf", server.backend("a") + &data("x", "1"));
-        server.fail("POST", 403);
-        let failed = p.fails("apply --auto-approve");
-        failed.says("could not be saved");
-        assert_eq!(p.count("apply"), 1);
-        server.recover();
-        p.run("clean");
-        p.fails("apply --auto-approve").says("could not be saved");
-        p.run("build").says("could not be saved");
-        let advice = failed.stderr.split('`').find(|words| words.starts_with("tfgraph run")).unwrap();
-        p.run(advice.strip_prefix("tfgraph ").unwrap());
-        p.run("build --detailed-exitcode").never_says("could not be saved");
-    }
+fn a_backends_password_is_neither_an_input_nor_shown(p: &mut Project) {
+    let server = HttpServer::start();
+    let login = format!(
+        "retry_max = 0\nusername = \"{}\"\npassword = \"{{{{ getenv('JOB') }}}}\"",
+        HttpServer::USERNAME
+    );
+    p.write(
+        "a/backend.tf.j2",
+        server.backend("a").replace("retry_max = 0", &login),
+    );
+    p.write("a/main.tf", output("1"));
+    p.set("JOB", HttpServer::PASSWORD);
+    assert_eq!(p.planned(""), ["a"]);
+    p.set("JOB", "rotated-token");
+    assert!(p.planned("--assume-state").is_empty());
+    p.fails("build").never_says("rotated-token");
+    let stored = p
+        .files(".tfgraph")
+        .into_iter()
+        .filter(|file| file.ends_with("summaries") || file.ends_with("ledger"));
+    assert!(
+        stored
+            .map(|file| fs::read(file).unwrap())
+            .all(|bytes| !String::from_utf8_lossy(&bytes).contains("rotated-token"))
+    );
+}
 
-    fn the_http_and_local_examples_give_each_unit_its_state(p) {
-        let server = HttpServer::start();
-        server.authorize(p);
-        p.set("CI_API_V4_URL", &server.url("api/v4"));
-        example(p, "backend-http");
-        assert!(server.state("api/v4/projects/1/terraform/state/dev-stacks-app").is_some() && server.locked().is_empty());
+fn a_state_that_the_backend_refuses_is_moved_to_safety(p: &mut Project) {
+    let server = HttpServer::start();
+    server.authorize(p);
+    p.write(
+        "Buildfile",
+        stack("a", &["isolate = true", "retry = { on = [\".\"] }"]),
+    );
+    p.write("stacks/a/main.tf", server.backend("a") + &data("x", "1"));
+    server.fail("POST", 403);
+    let failed = p.fails("apply --auto-approve");
+    failed.says("could not be saved");
+    assert_eq!(p.count("apply"), 1);
+    server.recover();
+    p.run("clean");
+    p.fails("apply --auto-approve").says("could not be saved");
+    p.run("build").says("could not be saved");
+    let advice = failed
+        .stderr
+        .split('`')
+        .find(|words| words.starts_with("tfgraph run"))
+        .unwrap();
+    p.run(advice.strip_prefix("tfgraph ").unwrap());
+    p.run("build --detailed-exitcode")
+        .never_says("could not be saved");
+}
 
-        p.root = p.scratch.join("local");
-        example(p, "backend-local");
-        assert!(p.read("state/dev-stacks-app.tfstate").contains("terraform_data"));
-    }
+fn the_http_and_local_examples_give_each_unit_its_state(p: &mut Project) {
+    let server = HttpServer::start();
+    server.authorize(p);
+    p.set("CI_API_V4_URL", &server.url("api/v4"));
+    example(p, "backend-http");
+    assert!(
+        server
+            .state("api/v4/projects/1/terraform/state/dev-stacks-app")
+            .is_some()
+            && server.locked().is_empty()
+    );
 
-    fn any_other_backend_goes_through_state_pull(p) {
-        let server = Postgres::start();
-        trio(p, &|name| server.backend(name));
-        an_apply_elsewhere_is_seen(p);
-        assert!(p.count("state pull") > 0);
+    p.root = p.scratch.join("local");
+    example(p, "backend-local");
+    assert!(
+        p.read("state/dev-stacks-app.tfstate")
+            .contains("terraform_data")
+    );
+}
 
-        p.write("Buildfile", stack("aside", &["workspace = \"new\""]));
-        p.run("migrate aside --forget");
-        p.write("stacks/aside/main.tf", server.backend("aside") + &output("terraform.workspace"));
-        assert_eq!(p.planned("aside"), ["aside"]);
-        assert_eq!(p.value("aside", "o"), "new");
-        assert!(!p.clone("looks").by_hand("stacks/aside", "workspace list").stdout.contains("new"));
-        p.apply("aside");
-        assert_eq!(p.applied("aside", "o"), "new");
-    }
+fn any_other_backend_goes_through_state_pull(p: &mut Project) {
+    let server = Postgres::start();
+    trio(p, &|name| server.backend(name));
+    an_apply_elsewhere_is_seen(p);
+    assert!(p.count("state pull") > 0);
+
+    p.write("Buildfile", stack("aside", &["workspace = \"new\""]));
+    p.run("migrate aside --forget");
+    p.write(
+        "stacks/aside/main.tf",
+        server.backend("aside") + &output("terraform.workspace"),
+    );
+    assert_eq!(p.planned("aside"), ["aside"]);
+    assert_eq!(p.value("aside", "o"), "new");
+    assert!(
+        !p.clone("looks")
+            .by_hand("stacks/aside", "workspace list")
+            .stdout
+            .contains("new")
+    );
+    p.apply("aside");
+    assert_eq!(p.applied("aside", "o"), "new");
 }
 
 /// One server for both engines, since it is slow to start.

@@ -17,55 +17,99 @@ fn writes(front: &Front) -> Vec<String> {
     requests.iter().map(line).collect()
 }
 
-on_both_engines! {
-    fn an_s3_bucket_and_its_lock_table(p) {
-        let moto = Moto::start();
-        let more = ["dynamodb_table = \"locks\""];
-        p.write("a/main.tf", moto.backend("states", "a", &more) + &output("1"));
-        p.write("b/main.tf", moto.backend("states", "b", &more) + &output("1"));
-        p.write("c/main.tf", output("1"));
-        p.fails("build").says("the bucket does not exist").says("tfgraph bootstrap");
+on_both_engines!(
+    an_s3_bucket_and_its_lock_table,
+    an_azure_container,
+    the_engines_own_error_names_the_command_too
+);
 
-        let refused = p.fails("bootstrap");
-        refused.says("--auto-approve").says("in eu-west-1").says("+ the lock table locks");
-        assert_eq!(refused.stdout.matches("+ the bucket s3://states").count(), 1);
-        assert_eq!(writes(&moto.front), [""; 0]);
+fn an_s3_bucket_and_its_lock_table(p: &mut Project) {
+    let moto = Moto::start();
+    let more = ["dynamodb_table = \"locks\""];
+    p.write(
+        "a/main.tf",
+        moto.backend("states", "a", &more) + &output("1"),
+    );
+    p.write(
+        "b/main.tf",
+        moto.backend("states", "b", &more) + &output("1"),
+    );
+    p.write("c/main.tf", output("1"));
+    p.fails("build")
+        .says("the bucket does not exist")
+        .says("tfgraph bootstrap");
 
-        p.run("bootstrap --auto-approve").says("created the bucket");
-        assert!(moto.ask("GET", "states?versioning").contains("<Status>Enabled<"));
-        assert!(moto.ask("GET", "states?encryption").contains("AES256"));
-        assert!(moto.ask("GET", "states?location").contains("eu-west-1"));
-        assert_eq!(moto.ask("GET", "states?publicAccessBlock").matches(">true<").count(), 4);
-        p.run("bootstrap").says("nothing to create");
-        assert_eq!(writes(&moto.front), [""; 0]);
+    let refused = p.fails("bootstrap");
+    refused
+        .says("--auto-approve")
+        .says("in eu-west-1")
+        .says("+ the lock table locks");
+    assert_eq!(
+        refused.stdout.matches("+ the bucket s3://states").count(),
+        1
+    );
+    assert_eq!(writes(&moto.front), [""; 0]);
 
-        p.apply("a");
-        assert!(moto.front.take().iter().any(|seen| seen.header("x-amz-target").ends_with("PutItem")));
-        assert_eq!(p.applied("a", "o"), 1);
-    }
+    p.run("bootstrap --auto-approve").says("created the bucket");
+    assert!(
+        moto.ask("GET", "states?versioning")
+            .contains("<Status>Enabled<")
+    );
+    assert!(moto.ask("GET", "states?encryption").contains("AES256"));
+    assert!(moto.ask("GET", "states?location").contains("eu-west-1"));
+    assert_eq!(
+        moto.ask("GET", "states?publicAccessBlock")
+            .matches(">true<")
+            .count(),
+        4
+    );
+    p.run("bootstrap").says("nothing to create");
+    assert_eq!(writes(&moto.front), [""; 0]);
 
-    fn an_azure_container(p) {
-        let azurite = Azurite::start();
-        let front = azurite.as_cloud(p, |_| Reply::text(500, ""));
-        p.set("ARM_ACCESS_KEY", Azurite::KEY);
-        p.write("a/main.tf", Azurite::backend("states", "a", &[]) + &output("1"));
-        p.write("b/main.tf", Azurite::backend("container", "b", &[]) + &output("1"));
-        p.fails("build a").says("the container does not exist").says("tfgraph bootstrap");
-        front.take();
-        p.run("bootstrap --auto-approve").says("account/container exists");
-        assert_eq!(writes(&front), ["PUT /states?restype=container"]);
-        p.run("bootstrap").says("nothing to create");
-        p.apply("a");
-        assert_eq!(p.applied("a", "o"), 1);
-    }
+    p.apply("a");
+    assert!(
+        moto.front
+            .take()
+            .iter()
+            .any(|seen| seen.header("x-amz-target").ends_with("PutItem"))
+    );
+    assert_eq!(p.applied("a", "o"), 1);
+}
 
-    fn the_engines_own_error_names_the_command_too(p) {
-        let moto = Moto::start();
-        p.write("a/main.tf", moto.backend("states", "a", &["insecure = true"]) + &output("1"));
-        p.fails("build").says("tfgraph bootstrap");
-        assert!(p.count("init") > 0);
-        p.fails("bootstrap --auto-approve").says("does not follow `insecure`");
-    }
+fn an_azure_container(p: &mut Project) {
+    let azurite = Azurite::start();
+    let front = azurite.as_cloud(p, |_| Reply::text(500, ""));
+    p.set("ARM_ACCESS_KEY", Azurite::KEY);
+    p.write(
+        "a/main.tf",
+        Azurite::backend("states", "a", &[]) + &output("1"),
+    );
+    p.write(
+        "b/main.tf",
+        Azurite::backend("container", "b", &[]) + &output("1"),
+    );
+    p.fails("build a")
+        .says("the container does not exist")
+        .says("tfgraph bootstrap");
+    front.take();
+    p.run("bootstrap --auto-approve")
+        .says("account/container exists");
+    assert_eq!(writes(&front), ["PUT /states?restype=container"]);
+    p.run("bootstrap").says("nothing to create");
+    p.apply("a");
+    assert_eq!(p.applied("a", "o"), 1);
+}
+
+fn the_engines_own_error_names_the_command_too(p: &mut Project) {
+    let moto = Moto::start();
+    p.write(
+        "a/main.tf",
+        moto.backend("states", "a", &["insecure = true"]) + &output("1"),
+    );
+    p.fails("build").says("tfgraph bootstrap");
+    assert!(p.count("init") > 0);
+    p.fails("bootstrap --auto-approve")
+        .says("does not follow `insecure`");
 }
 
 #[test]

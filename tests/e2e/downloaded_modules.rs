@@ -63,86 +63,108 @@ pub fn serve_registry(p: &mut Project, location: String) -> Arc<AtomicUsize> {
     requests
 }
 
-on_both_engines! {
-    fn a_registry_module_with_a_range_is_downloaded_once(p) {
-        let (library, url) = library(p, "library", &(variable("v", &[]) + &output("var.v")));
-        library.write("m/sub/main.tf", variable("v", &[]) + &module("m", "../", &["v = var.v"]) + &output("module.m.o"));
-        library.commit();
-        let requests = serve_registry(p, url);
-        let call = |source| module("m", source, &["version = \"~> 1.0\"", "v = \"top\""]) + &output("module.m.o");
-        p.write("a/main.tf", call("registry.example.com/acme/thing/aws"));
-        p.write("b/main.tf", call("registry.example.com/acme/thing/aws//sub"));
-        assert_eq!(p.planned(""), ["a", "b"]);
-        assert_eq!(p.value("b", "o"), "top");
-        assert_eq!((requests.load(SeqCst), p.count("get")), (2, 1));
-        p.assert_no_work();
-    }
+on_both_engines!(
+    a_registry_module_with_a_range_is_downloaded_once,
+    a_remote_state_in_a_module_is_an_edge_once_it_is_fetched,
+    all_units_get_the_fetched_copy_until_an_upgrade,
+    a_file_url_is_read_in_place,
+    an_archive_is_fetched_and_what_it_reads_counts,
+    a_module_that_cannot_be_fetched_leaves_its_unit_uncached
+);
 
-    fn a_remote_state_in_a_module_is_an_edge_once_it_is_fetched(p) {
-        let code = remote_state("net", "../net/terraform.tfstate") + &output("data.terraform_remote_state.net.outputs.o");
-        let (_, url) = library(p, "library", &code);
-        p.write("net/main.tf", output("1"));
-        p.write("app/main.tf", calls(&format!("{url}?ref=main")));
-        p.run("list").says("has not been fetched");
-        assert_eq!(p.count("get"), 0);
+fn a_registry_module_with_a_range_is_downloaded_once(p: &mut Project) {
+    let (library, url) = library(p, "library", &(variable("v", &[]) + &output("var.v")));
+    library.write(
+        "m/sub/main.tf",
+        variable("v", &[]) + &module("m", "../", &["v = var.v"]) + &output("module.m.o"),
+    );
+    library.commit();
+    let requests = serve_registry(p, url);
+    let call = |source| {
+        module("m", source, &["version = \"~> 1.0\"", "v = \"top\""]) + &output("module.m.o")
+    };
+    p.write("a/main.tf", call("registry.example.com/acme/thing/aws"));
+    p.write(
+        "b/main.tf",
+        call("registry.example.com/acme/thing/aws//sub"),
+    );
+    assert_eq!(p.planned(""), ["a", "b"]);
+    assert_eq!(p.value("b", "o"), "top");
+    assert_eq!((requests.load(SeqCst), p.count("get")), (2, 1));
+    p.assert_no_work();
+}
 
-        p.apply("");
-        assert_eq!(p.applied("app", "o"), 1);
-        assert_eq!(p.units("list")["app"]["needs"][0], "net");
-        p.write("net/main.tf", output("2"));
-        p.apply("");
-        assert_eq!(p.applied("app", "o"), 2);
-        assert_eq!(p.count("get"), 1);
-    }
+fn a_remote_state_in_a_module_is_an_edge_once_it_is_fetched(p: &mut Project) {
+    let code = remote_state("net", "../net/terraform.tfstate")
+        + &output("data.terraform_remote_state.net.outputs.o");
+    let (_, url) = library(p, "library", &code);
+    p.write("net/main.tf", output("1"));
+    p.write("app/main.tf", calls(&format!("{url}?ref=main")));
+    p.run("list").says("has not been fetched");
+    assert_eq!(p.count("get"), 0);
 
-    fn all_units_get_the_fetched_copy_until_an_upgrade(p) {
-        let (inner, inner_url) = library(p, "inner", &output("\"one\""));
-        let (outer, outer_url) = library(p, "outer", &calls(&format!("{inner_url}?ref=main")));
-        outer.git("tag v1.0.0");
-        p.write("modules/local/main.tf", calls(&format!("{outer_url}?ref=v1.0.0")));
-        p.write("a/main.tf", calls("../modules/local"));
-        assert_eq!(p.planned(""), ["a"]);
+    p.apply("");
+    assert_eq!(p.applied("app", "o"), 1);
+    assert_eq!(p.units("list")["app"]["needs"][0], "net");
+    p.write("net/main.tf", output("2"));
+    p.apply("");
+    assert_eq!(p.applied("app", "o"), 2);
+    assert_eq!(p.count("get"), 1);
+}
 
-        inner.write("m/main.tf", output("\"two\""));
-        inner.commit();
-        p.remove(".tfgraph/git");
-        p.write("b/main.tf", calls("../modules/local"));
-        assert_eq!(p.planned(""), ["b"]);
-        assert_eq!(p.value("b", "o"), "one");
-        assert_eq!(p.planned("--upgrade"), ["a", "b"]);
-        assert_eq!(p.value("a", "o"), "two");
-        p.assert_no_work();
-    }
+fn all_units_get_the_fetched_copy_until_an_upgrade(p: &mut Project) {
+    let (inner, inner_url) = library(p, "inner", &output("\"one\""));
+    let (outer, outer_url) = library(p, "outer", &calls(&format!("{inner_url}?ref=main")));
+    outer.git("tag v1.0.0");
+    p.write(
+        "modules/local/main.tf",
+        calls(&format!("{outer_url}?ref=v1.0.0")),
+    );
+    p.write("a/main.tf", calls("../modules/local"));
+    assert_eq!(p.planned(""), ["a"]);
 
-    fn a_file_url_is_read_in_place(p) {
-        p.write("../draft/main.tf", output("1"));
-        let url = format!("file://{}/draft", p.scratch.display());
-        p.write("a/main.tf", module("first", &url, &[]) + &calls(&url));
-        assert_eq!(p.planned(""), ["a"]);
-        p.write("../draft/main.tf", output("2"));
-        assert_eq!(p.planned(""), ["a"]);
-        assert_eq!(p.value("a", "o"), 2);
-        p.assert_no_work();
-    }
+    inner.write("m/main.tf", output("\"two\""));
+    inner.commit();
+    p.remove(".tfgraph/git");
+    p.write("b/main.tf", calls("../modules/local"));
+    assert_eq!(p.planned(""), ["b"]);
+    assert_eq!(p.value("b", "o"), "one");
+    assert_eq!(p.planned("--upgrade"), ["a", "b"]);
+    assert_eq!(p.value("a", "o"), "two");
+    p.assert_no_work();
+}
 
-    fn an_archive_is_fetched_and_what_it_reads_counts(p) {
-        let (library, _) = library(p, "library", &output("file(\"../outside.txt\")"));
-        let archive = p.scratch.join("library.tar.gz");
-        library.git(&format!("archive -o {} HEAD", archive.display()));
-        p.write("a/main.tf", calls(&format!("{}//m", Path::display(&archive))));
-        p.write("outside.txt", "one");
-        assert_eq!(p.planned(""), ["a"]);
-        p.write("outside.txt", "two");
-        assert_eq!(p.planned(""), ["a"]);
-        assert_eq!(p.value("a", "o"), "two");
-        p.assert_no_work();
-    }
+fn a_file_url_is_read_in_place(p: &mut Project) {
+    p.write("../draft/main.tf", output("1"));
+    let url = format!("file://{}/draft", p.scratch.display());
+    p.write("a/main.tf", module("first", &url, &[]) + &calls(&url));
+    assert_eq!(p.planned(""), ["a"]);
+    p.write("../draft/main.tf", output("2"));
+    assert_eq!(p.planned(""), ["a"]);
+    assert_eq!(p.value("a", "o"), 2);
+    p.assert_no_work();
+}
 
-    fn a_module_that_cannot_be_fetched_leaves_its_unit_uncached(p) {
-        let (_, url) = library(p, "library", &output("1"));
-        p.write("a/main.tf", calls(&format!("{url}?ref=main")));
-        p.before_each("get", "exit 1");
-        p.run("build").says("cannot fetch the module");
-        assert_eq!(p.planned(""), ["a"]);
-    }
+fn an_archive_is_fetched_and_what_it_reads_counts(p: &mut Project) {
+    let (library, _) = library(p, "library", &output("file(\"../outside.txt\")"));
+    let archive = p.scratch.join("library.tar.gz");
+    library.git(&format!("archive -o {} HEAD", archive.display()));
+    p.write(
+        "a/main.tf",
+        calls(&format!("{}//m", Path::display(&archive))),
+    );
+    p.write("outside.txt", "one");
+    assert_eq!(p.planned(""), ["a"]);
+    p.write("outside.txt", "two");
+    assert_eq!(p.planned(""), ["a"]);
+    assert_eq!(p.value("a", "o"), "two");
+    p.assert_no_work();
+}
+
+fn a_module_that_cannot_be_fetched_leaves_its_unit_uncached(p: &mut Project) {
+    let (_, url) = library(p, "library", &output("1"));
+    p.write("a/main.tf", calls(&format!("{url}?ref=main")));
+    p.before_each("get", "exit 1");
+    p.run("build").says("cannot fetch the module");
+    assert_eq!(p.planned(""), ["a"]);
 }

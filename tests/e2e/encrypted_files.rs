@@ -19,78 +19,134 @@ fn holders(p: &Project, text: &str) -> String {
         .stdout
 }
 
-on_both_engines! {
-    fn a_file_is_decrypted_once_and_only_its_used_values_count(p) {
-        let local = "locals {\n all = yamldecode(sops_decrypt_file(\"secrets.yaml\"))\n other = local.all.other\n}\n";
-        let blocks = [stack("a", &[READS]), stack("b", &["inputs = { password = local.other }"]), stack("plain", &[])];
-        p.write("Buildfile", local.to_owned() + &blocks.concat());
-        p.write("stacks/a/main.tf", uses("password", &[]));
-        p.write("stacks/b/main.tf", uses("password", &["sensitive = true"]));
-        p.write("stacks/plain/main.tf", output("1"));
-        p.encrypt("secrets.yaml", "password: marker-one\nother: marker-two\n");
-        p.commit();
-        for command in ["list", "graph", "check", "vars a", "render", "inspect a '*'"] {
-            p.run(command);
-        }
-        assert_eq!(p.take_decryptions(), 0);
-        p.run("build").never_says("MARKER").never_says("marker");
-        assert_eq!(p.take_decryptions(), 1);
-        p.assert_no_work();
-        assert_eq!(p.take_decryptions(), 0);
-        p.run("show a --json").says("MARKER-ONE");
-        assert_eq!(holders(p, "marker-"), "");
+on_both_engines!(
+    a_file_is_decrypted_once_and_only_its_used_values_count,
+    no_clear_text_stays_after_templates_previews_outputs_or_failures,
+    a_layer_may_be_encrypted
+);
 
-        p.encrypt("secrets.yaml", "password: marker-one\nother: marker-new\n");
-        assert_eq!(Vec::from_iter(p.units("list --since main").into_keys()), ["a", "b"]);
-        assert_eq!(p.planned(""), ["b"]);
-        p.apply("");
-        assert!(p.read("stacks/b/terraform.tfstate").contains("MARKER-NEW"));
-        assert_eq!(holders(p, "marker-"), "");
+fn a_file_is_decrypted_once_and_only_its_used_values_count(p: &mut Project) {
+    let local = "locals {\n all = yamldecode(sops_decrypt_file(\"secrets.yaml\"))\n other = local.all.other\n}\n";
+    let blocks = [
+        stack("a", &[READS]),
+        stack("b", &["inputs = { password = local.other }"]),
+        stack("plain", &[]),
+    ];
+    p.write("Buildfile", local.to_owned() + &blocks.concat());
+    p.write("stacks/a/main.tf", uses("password", &[]));
+    p.write("stacks/b/main.tf", uses("password", &["sensitive = true"]));
+    p.write("stacks/plain/main.tf", output("1"));
+    p.encrypt("secrets.yaml", "password: marker-one\nother: marker-two\n");
+    p.commit();
+    for command in [
+        "list",
+        "graph",
+        "check",
+        "vars a",
+        "render",
+        "inspect a '*'",
+    ] {
+        p.run(command);
     }
+    assert_eq!(p.take_decryptions(), 0);
+    p.run("build").never_says("MARKER").never_says("marker");
+    assert_eq!(p.take_decryptions(), 1);
+    p.assert_no_work();
+    assert_eq!(p.take_decryptions(), 0);
+    p.run("show a --json").says("MARKER-ONE");
+    assert_eq!(holders(p, "marker-"), "");
 
-    fn no_clear_text_stays_after_templates_previews_outputs_or_failures(p) {
-        let down = "inputs = { password = stack.a.o, both = { id = stack.a.id, key = sops_decrypt_file(\"key.txt\") } }";
-        p.write("Buildfile", stack("a", &[READS]) + &stack("down", &[down]));
-        let id = "output \"id\" { value = terraform_data.password.id }\n";
-        p.write("stacks/a/main.tf", uses("password", &[]) + &output("var.password") + id);
-        p.write("stacks/a/more.tf.j2", data("rendered", "\"{{ var.password }}\""));
-        p.write("stacks/down/main.tf", uses("password", &[]) + &variable("both", &[]) + &data("both", "var.both"));
-        p.encrypt("secrets.yaml", "password: marker-one\n");
-        p.encrypt("key.txt", "marker-key");
-        assert_eq!(p.planned(""), ["a", "down"]);
-        assert_eq!(holders(p, "marker-"), "");
-        p.assert_no_work();
-        for command in ["show a", "show down", "apply --auto-approve", "output a", "build"] {
-            p.run(command).never_says("marker-").never_says("MARKER-");
-            assert_eq!(holders(p, "marker-"), "", "{command}");
-        }
-        p.assert_no_work();
-        p.append("stacks/a/main.tf", provisioner("fails", "echo ${var.password}; exit 1"));
-        p.fails("apply --auto-approve").never_says("marker-");
-        assert_eq!(holders(p, "marker-"), "");
+    p.encrypt("secrets.yaml", "password: marker-one\nother: marker-new\n");
+    assert_eq!(
+        Vec::from_iter(p.units("list --since main").into_keys()),
+        ["a", "b"]
+    );
+    assert_eq!(p.planned(""), ["b"]);
+    p.apply("");
+    assert!(p.read("stacks/b/terraform.tfstate").contains("MARKER-NEW"));
+    assert_eq!(holders(p, "marker-"), "");
+}
+
+fn no_clear_text_stays_after_templates_previews_outputs_or_failures(p: &mut Project) {
+    let down = "inputs = { password = stack.a.o, both = { id = stack.a.id, key = sops_decrypt_file(\"key.txt\") } }";
+    p.write("Buildfile", stack("a", &[READS]) + &stack("down", &[down]));
+    let id = "output \"id\" { value = terraform_data.password.id }\n";
+    p.write(
+        "stacks/a/main.tf",
+        uses("password", &[]) + &output("var.password") + id,
+    );
+    p.write(
+        "stacks/a/more.tf.j2",
+        data("rendered", "\"{{ var.password }}\""),
+    );
+    p.write(
+        "stacks/down/main.tf",
+        uses("password", &[]) + &variable("both", &[]) + &data("both", "var.both"),
+    );
+    p.encrypt("secrets.yaml", "password: marker-one\n");
+    p.encrypt("key.txt", "marker-key");
+    assert_eq!(p.planned(""), ["a", "down"]);
+    assert_eq!(holders(p, "marker-"), "");
+    p.assert_no_work();
+    for command in [
+        "show a",
+        "show down",
+        "apply --auto-approve",
+        "output a",
+        "build",
+    ] {
+        p.run(command).never_says("marker-").never_says("MARKER-");
+        assert_eq!(holders(p, "marker-"), "", "{command}");
     }
+    p.assert_no_work();
+    p.append(
+        "stacks/a/main.tf",
+        provisioner("fails", "echo ${var.password}; exit 1"),
+    );
+    p.fails("apply --auto-approve").never_says("marker-");
+    assert_eq!(holders(p, "marker-"), "");
+}
 
-    fn a_layer_may_be_encrypted(p) {
-        p.write("Buildfile", "env \"dev\" {}\n");
-        p.write("a/main.tf", uses("password", &[]));
-        p.write("b/main.tf", uses("token", &[]) + &variable("size", &["default = 1"]));
-        p.write("plain/main.tf", output("1"));
-        p.encrypt("tfvars/dev.tfvars.json", r#"{"password": "marker-json"}"#);
-        p.encrypt("b/tfvars/base.tfvars", "token = \"marker-whole\"\r\n");
-        p.run("check");
-        p.apply("").never_says("MARKER");
-        assert!(p.read("a/terraform.tfstate.d/dev/terraform.tfstate").contains("MARKER-JSON"));
-        assert!(p.read("b/terraform.tfstate.d/dev/terraform.tfstate").contains("MARKER-WHOLE"));
-        assert_eq!((p.take_decryptions(), holders(p, "marker-")), (2, String::new()));
-        p.run("build --detailed-exitcode");
+fn a_layer_may_be_encrypted(p: &mut Project) {
+    p.write("Buildfile", "env \"dev\" {}\n");
+    p.write("a/main.tf", uses("password", &[]));
+    p.write(
+        "b/main.tf",
+        uses("token", &[]) + &variable("size", &["default = 1"]),
+    );
+    p.write("plain/main.tf", output("1"));
+    p.encrypt("tfvars/dev.tfvars.json", r#"{"password": "marker-json"}"#);
+    p.encrypt("b/tfvars/base.tfvars", "token = \"marker-whole\"\r\n");
+    p.run("check");
+    p.apply("").never_says("MARKER");
+    assert!(
+        p.read("a/terraform.tfstate.d/dev/terraform.tfstate")
+            .contains("MARKER-JSON")
+    );
+    assert!(
+        p.read("b/terraform.tfstate.d/dev/terraform.tfstate")
+            .contains("MARKER-WHOLE")
+    );
+    assert_eq!(
+        (p.take_decryptions(), holders(p, "marker-")),
+        (2, String::new())
+    );
+    p.run("build --detailed-exitcode");
 
-        p.encrypt("tfvars/dev.tfvars.json", r#"{"password": "marker-next"}"#);
-        assert_eq!(p.planned(""), ["a@dev"]);
-        p.encrypt("b/tfvars/base.tfvars", "token = \"marker-whole\"\nsize = 2\n");
-        p.fails("build").says("hides its names, and sets `size`");
-        p.encrypt("b/tfvars/base.tfvars", "\u{feff}size = 1\ntoken = marker-bare\n");
-        p.fails("build").says("line 2 of the decrypted").never_says("marker");
-    }
+    p.encrypt("tfvars/dev.tfvars.json", r#"{"password": "marker-next"}"#);
+    assert_eq!(p.planned(""), ["a@dev"]);
+    p.encrypt(
+        "b/tfvars/base.tfvars",
+        "token = \"marker-whole\"\nsize = 2\n",
+    );
+    p.fails("build").says("hides its names, and sets `size`");
+    p.encrypt(
+        "b/tfvars/base.tfvars",
+        "\u{feff}size = 1\ntoken = marker-bare\n",
+    );
+    p.fails("build")
+        .says("line 2 of the decrypted")
+        .never_says("marker");
 }
 
 #[test]

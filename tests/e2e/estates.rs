@@ -129,91 +129,143 @@ fn remote_states_follow_workspaces_and_say_what_is_unresolved() {
     graph.says("warning").says("`after`");
 }
 
-on_both_engines! {
-    fn a_credentials_command_runs_once_and_only_when_needed(p) {
-        p.write("Buildfile", "project { credentials_command = [\"./assume\", env.name] }\nenv \"dev\" {}\nenv \"prod\" {}\n");
-        p.write("../suffix", "first");
-        p.script("assume", "echo \"$1\" >> ../runs; echo SESSION=$$; echo \"export TF_VAR_token='tok-$1-$(cat ../suffix)'\"");
-        for name in ["a", "b"] {
-            p.write(&format!("{name}/main.tf"), variable("token", &[]) + &data("x", "var.token") + &output("substr(var.token, 0, 7)"));
-        }
-        p.run("list");
-        assert!(!p.exists("../runs"));
-        assert_eq!(p.planned("").len(), 4);
-        assert_eq!((p.read("../runs").lines().count(), p.value("a@dev", "o")), (2, json!("tok-dev")));
-        p.run("show b@prod").says("(sensitive)").never_says("tok-prod-");
-        p.remove("../runs");
-        p.assert_no_work();
-        assert_eq!(p.read("../runs").lines().count(), 2);
+on_both_engines!(
+    a_credentials_command_runs_once_and_only_when_needed,
+    only_a_matching_error_is_retried_and_an_apply_is_planned_again,
+    an_unresolved_remote_state_is_planned_every_time_until_after_bounds_it,
+    a_floating_git_module_is_cloned_once_and_stays_until_an_upgrade
+);
 
-        // A variable that it prints counts. Where no variable is declared, a clean build needs no credentials.
-        p.write("../suffix", "second");
-        assert_eq!(p.planned("").len(), 4);
-        for name in ["a", "b"] {
-            p.write(&format!("{name}/main.tf"), output("1"));
-        }
-        p.run("build");
-        p.remove("../runs");
-        p.assert_no_work();
-        assert!(!p.exists("../runs"));
-
-        p.script("assume", "echo TOKEN=half-a-secret; echo 'expired: half-a-secret' >&2; exit 1");
-        p.fails("build --refresh").says("expired").never_says("half-a-secret");
-        p.script("assume", "echo just-a-secret");
-        p.fails("build --refresh").says("line 1").never_says("just-a-secret");
+fn a_credentials_command_runs_once_and_only_when_needed(p: &mut Project) {
+    p.write("Buildfile", "project { credentials_command = [\"./assume\", env.name] }\nenv \"dev\" {}\nenv \"prod\" {}\n");
+    p.write("../suffix", "first");
+    p.script("assume", "echo \"$1\" >> ../runs; echo SESSION=$$; echo \"export TF_VAR_token='tok-$1-$(cat ../suffix)'\"");
+    for name in ["a", "b"] {
+        p.write(
+            &format!("{name}/main.tf"),
+            variable("token", &[]) + &data("x", "var.token") + &output("substr(var.token, 0, 7)"),
+        );
     }
+    p.run("list");
+    assert!(!p.exists("../runs"));
+    assert_eq!(p.planned("").len(), 4);
+    assert_eq!(
+        (p.read("../runs").lines().count(), p.value("a@dev", "o")),
+        (2, json!("tok-dev"))
+    );
+    p.run("show b@prod")
+        .says("(sensitive)")
+        .never_says("tok-prod-");
+    p.remove("../runs");
+    p.assert_no_work();
+    assert_eq!(p.read("../runs").lines().count(), 2);
 
-    fn only_a_matching_error_is_retried_and_an_apply_is_planned_again(p) {
-        p.write("Buildfile", stack("a", &["retry = { on = [\"Request.*Exceeded\"], attempts = 2 }"]));
-        p.write("stacks/a/main.tf", data("x", "1"));
-        p.break_next("plan", "AccessDenied");
-        p.fails("build");
-        assert_eq!(p.count("plan"), 1);
-        p.break_next("plan", "RequestLimitExceeded");
-        p.run("build").says("tried again after: RequestLimitExceeded");
-
-        p.break_next("apply", "RequestLimitExceeded");
-        let before = p.calls().len();
-        p.apply("");
-        let calls: Vec<_> = p.calls().split_off(before).into_iter().filter(|call| call.is("plan") || call.is("apply")).collect();
-        assert_eq!(calls.iter().map(|call| call.is("plan")).collect::<Vec<_>>(), [true, false, true, false]);
-
-        p.before_each("plan", "printf '\\nError: RequestLimitExceeded\\n' >&2; exit 1");
-        let plans = p.count("plan");
-        p.fails("build");
-        assert_eq!(p.count("plan"), plans + 2);
+    // A variable that it prints counts. Where no variable is declared, a clean build needs no credentials.
+    p.write("../suffix", "second");
+    assert_eq!(p.planned("").len(), 4);
+    for name in ["a", "b"] {
+        p.write(&format!("{name}/main.tf"), output("1"));
     }
+    p.run("build");
+    p.remove("../runs");
+    p.assert_no_work();
+    assert!(!p.exists("../runs"));
 
-    fn an_unresolved_remote_state_is_planned_every_time_until_after_bounds_it(p) {
-        p.write("stacks/up/main.tf", output("1"));
-        p.write("stacks/a/main.tf", data("x", "\"../up\"") + &remote_state("r", "${terraform_data.x.output}/terraform.tfstate"));
-        p.run("build");
-        assert_eq!(p.planned(""), ["stacks/a"]);
-        p.run("explain stacks/a").says("planned every time").says("unresolved");
-        p.write("Buildfile", stack("a", &["after = [\"stacks/up\"]"]));
-        assert_eq!(p.planned(""), ["a"]);
-        p.assert_no_work();
+    p.script(
+        "assume",
+        "echo TOKEN=half-a-secret; echo 'expired: half-a-secret' >&2; exit 1",
+    );
+    p.fails("build --refresh")
+        .says("expired")
+        .never_says("half-a-secret");
+    p.script("assume", "echo just-a-secret");
+    p.fails("build --refresh")
+        .says("line 1")
+        .never_says("just-a-secret");
+}
+
+fn only_a_matching_error_is_retried_and_an_apply_is_planned_again(p: &mut Project) {
+    p.write(
+        "Buildfile",
+        stack(
+            "a",
+            &["retry = { on = [\"Request.*Exceeded\"], attempts = 2 }"],
+        ),
+    );
+    p.write("stacks/a/main.tf", data("x", "1"));
+    p.break_next("plan", "AccessDenied");
+    p.fails("build");
+    assert_eq!(p.count("plan"), 1);
+    p.break_next("plan", "RequestLimitExceeded");
+    p.run("build")
+        .says("tried again after: RequestLimitExceeded");
+
+    p.break_next("apply", "RequestLimitExceeded");
+    let before = p.calls().len();
+    p.apply("");
+    let calls: Vec<_> = p
+        .calls()
+        .split_off(before)
+        .into_iter()
+        .filter(|call| call.is("plan") || call.is("apply"))
+        .collect();
+    assert_eq!(
+        calls.iter().map(|call| call.is("plan")).collect::<Vec<_>>(),
+        [true, false, true, false]
+    );
+
+    p.before_each(
+        "plan",
+        "printf '\\nError: RequestLimitExceeded\\n' >&2; exit 1",
+    );
+    let plans = p.count("plan");
+    p.fails("build");
+    assert_eq!(p.count("plan"), plans + 2);
+}
+
+fn an_unresolved_remote_state_is_planned_every_time_until_after_bounds_it(p: &mut Project) {
+    p.write("stacks/up/main.tf", output("1"));
+    p.write(
+        "stacks/a/main.tf",
+        data("x", "\"../up\"") + &remote_state("r", "${terraform_data.x.output}/terraform.tfstate"),
+    );
+    p.run("build");
+    assert_eq!(p.planned(""), ["stacks/a"]);
+    p.run("explain stacks/a")
+        .says("planned every time")
+        .says("unresolved");
+    p.write("Buildfile", stack("a", &["after = [\"stacks/up\"]"]));
+    assert_eq!(p.planned(""), ["a"]);
+    p.assert_no_work();
+}
+
+fn a_floating_git_module_is_cloned_once_and_stays_until_an_upgrade(p: &mut Project) {
+    let library = p.clone("library");
+    library.write("main.tf", output("1"));
+    library.commit();
+    let source = format!("git::file://{}?ref=main", library.root.display());
+    for name in ["a", "b"] {
+        p.write(
+            &format!("{name}/main.tf"),
+            module("m", &source, &[]) + &module("n", &source, &[]) + &output("module.m.o"),
+        );
     }
+    assert_eq!(p.planned(""), ["a", "b"]);
+    library.write("main.tf", output("2"));
+    library.commit();
+    p.assert_no_work();
+    p.write(
+        "c/main.tf",
+        module("m", &source, &[]) + &output("module.m.o"),
+    );
+    assert_eq!(
+        (p.planned(""), p.value("c", "o")),
+        (vec!["c".to_owned()], json!(1))
+    );
 
-    fn a_floating_git_module_is_cloned_once_and_stays_until_an_upgrade(p) {
-        let library = p.clone("library");
-        library.write("main.tf", output("1"));
-        library.commit();
-        let source = format!("git::file://{}?ref=main", library.root.display());
-        for name in ["a", "b"] {
-            p.write(&format!("{name}/main.tf"), module("m", &source, &[]) + &module("n", &source, &[]) + &output("module.m.o"));
-        }
-        assert_eq!(p.planned(""), ["a", "b"]);
-        library.write("main.tf", output("2"));
-        library.commit();
-        p.assert_no_work();
-        p.write("c/main.tf", module("m", &source, &[]) + &output("module.m.o"));
-        assert_eq!((p.planned(""), p.value("c", "o")), (vec!["c".to_owned()], json!(1)));
-
-        assert_eq!(p.planned("--upgrade"), ["a", "b", "c"]);
-        assert_eq!(p.value("b", "o"), 2);
-        p.assert_no_work();
-    }
+    assert_eq!(p.planned("--upgrade"), ["a", "b", "c"]);
+    assert_eq!(p.value("b", "o"), 2);
+    p.assert_no_work();
 }
 
 /// The shim picks one of the two real engines by the nearest version file, as tfenv picks a

@@ -233,39 +233,57 @@ fn differences(p: &Project, reads: &BTreeMap<String, String>) -> Vec<String> {
     found
 }
 
-on_both_engines! {
-    fn a_list_of_sets_with_an_unknown_one_is_previewed(p) {
-        p.write("down/main.tf", remote_state("up", "../up/terraform.tfstate") + &output("data.terraform_remote_state.up.outputs.o"));
-        let up = |sets: &str| data("late", "1") + &output(&format!("tolist([{sets}])"));
-        p.write("up/main.tf", output("tolist([toset([1])])"));
-        p.apply("");
-        p.write("up/main.tf", up("toset([2]), toset([length(terraform_data.late.id)]), toset([10, 0])"));
-        assert_eq!(p.planned(""), ["down", "up"]);
-        p.assert_no_work();
-    }
+on_both_engines!(
+    a_list_of_sets_with_an_unknown_one_is_previewed,
+    what_a_preview_knows_is_what_the_apply_gives
+);
 
-    fn what_a_preview_knows_is_what_the_apply_gives(p) {
-        for seed in seeds(p) {
-            let p = Project::new(p.engine);
-            let mut rng = Rng::with_seed(seed);
-            let types: Vec<_> = (0..steps(DEFAULT_OUTPUTS)).map(|_| Type::random(&mut rng, 2)).collect();
-            let reads = write_readers(&p, &mut rng, &types);
-            let mut values: Vec<_> = types.iter().map(|kind| kind.value(&mut rng)).collect();
+fn a_list_of_sets_with_an_unknown_one_is_previewed(p: &mut Project) {
+    p.write(
+        "down/main.tf",
+        remote_state("up", "../up/terraform.tfstate")
+            + &output("data.terraform_remote_state.up.outputs.o"),
+    );
+    let up = |sets: &str| data("late", "1") + &output(&format!("tolist([{sets}])"));
+    p.write("up/main.tf", output("tolist([toset([1])])"));
+    p.apply("");
+    p.write(
+        "up/main.tf",
+        up("toset([2]), toset([length(terraform_data.late.id)]), toset([10, 0])"),
+    );
+    assert_eq!(p.planned(""), ["down", "up"]);
+    p.assert_no_work();
+}
 
-            // First nothing is applied. Then half of the outputs change.
-            for round in 0..2 {
-                let mut code = format!("resource \"terraform_data\" \"late\" {{\n  triggers_replace = {round}\n}}\n");
-                for (number, value) in values.iter().enumerate() {
-                    // A state leaves out a null output, and a remote state then cannot read it.
-                    let value = if value == NULL { "true" } else { value };
-                    code += &named_output(&format!("o{number}"), value);
-                }
-                p.write("stacks/up/main.tf", &code);
-                let found = differences(&p, &reads);
-                assert!(found.is_empty(), "seed {seed}, round {round}:\n{}\n{code}", found.join("\n"));
-                for (value, kind) in values.iter_mut().zip(&types).step_by(2) {
-                    *value = kind.value(&mut rng);
-                }
+fn what_a_preview_knows_is_what_the_apply_gives(p: &mut Project) {
+    for seed in seeds(p) {
+        let p = Project::new(p.engine);
+        let mut rng = Rng::with_seed(seed);
+        let types: Vec<_> = (0..steps(DEFAULT_OUTPUTS))
+            .map(|_| Type::random(&mut rng, 2))
+            .collect();
+        let reads = write_readers(&p, &mut rng, &types);
+        let mut values: Vec<_> = types.iter().map(|kind| kind.value(&mut rng)).collect();
+
+        // First nothing is applied. Then half of the outputs change.
+        for round in 0..2 {
+            let mut code = format!(
+                "resource \"terraform_data\" \"late\" {{\n  triggers_replace = {round}\n}}\n"
+            );
+            for (number, value) in values.iter().enumerate() {
+                // A state leaves out a null output, and a remote state then cannot read it.
+                let value = if value == NULL { "true" } else { value };
+                code += &named_output(&format!("o{number}"), value);
+            }
+            p.write("stacks/up/main.tf", &code);
+            let found = differences(&p, &reads);
+            assert!(
+                found.is_empty(),
+                "seed {seed}, round {round}:\n{}\n{code}",
+                found.join("\n")
+            );
+            for (value, kind) in values.iter_mut().zip(&types).step_by(2) {
+                *value = kind.value(&mut rng);
             }
         }
     }

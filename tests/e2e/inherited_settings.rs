@@ -10,65 +10,103 @@ fn shows(name: &str) -> String {
     variable(name, &[]) + &output(&format!("var.{name}"))
 }
 
-on_both_engines! {
-    fn inputs_add_up_down_the_tree(p) {
-        let buildfile = r#"
+on_both_engines!(
+    inputs_add_up_down_the_tree,
+    an_inherited_input_is_an_edge_only_for_those_who_declare_it,
+    named_variables_merge_across_layers_and_inputs
+);
+
+fn inputs_add_up_down_the_tree(p: &mut Project) {
+    let buildfile = r#"
             defaults { inputs = { v = { org = "acme", deep = { a = 1 }, list = [1], tier = "any" } } }
             stack "db" {
               source = "live/prod/db"
               inputs = { v = { list = [3], tier = null } }
             }
         "#;
-        p.write("Buildfile", INCLUDE.to_owned() + buildfile);
-        p.write("live/prod/Buildfile.hcl", "defaults { inputs = { v = { deep = { b = 2 }, list = [2] } } }");
-        for dir in ["prod/db", "prod/web", "production"] {
-            p.write(&format!("live/{dir}/main.tf"), shows("v"));
-        }
-        p.run("build");
-        assert_eq!(p.value("db", "o"), json!({"org": "acme", "deep": {"a": 1, "b": 2}, "list": [1, 2, 3], "tier": null}));
-        assert_eq!(p.value("live/production", "o")["list"], json!([1]));
-        p.run("vars db").says("# Buildfile:6, merged with live/prod/Buildfile.hcl:1 and Buildfile:3");
-
-        p.replace("live/prod/Buildfile.hcl", "b = 2", "b = 3");
-        assert_eq!(p.planned(""), ["db", "live/prod/web"]);
-        p.assert_no_work();
+    p.write("Buildfile", INCLUDE.to_owned() + buildfile);
+    p.write(
+        "live/prod/Buildfile.hcl",
+        "defaults { inputs = { v = { deep = { b = 2 }, list = [2] } } }",
+    );
+    for dir in ["prod/db", "prod/web", "production"] {
+        p.write(&format!("live/{dir}/main.tf"), shows("v"));
     }
+    p.run("build");
+    assert_eq!(
+        p.value("db", "o"),
+        json!({"org": "acme", "deep": {"a": 1, "b": 2}, "list": [1, 2, 3], "tier": null})
+    );
+    assert_eq!(p.value("live/production", "o")["list"], json!([1]));
+    p.run("vars db")
+        .says("# Buildfile:6, merged with live/prod/Buildfile.hcl:1 and Buildfile:3");
 
-    fn an_inherited_input_is_an_edge_only_for_those_who_declare_it(p) {
-        p.write("Buildfile", "defaults { inputs = { id = stack.net.o } }");
-        p.write("net/main.tf", output("7"));
-        p.write("other/main.tf", output("1"));
-        p.write("app/main.tf", shows("id"));
-        p.write("rendered/main.tf.j2", shows("id"));
-        let units = p.units("list");
-        let needs = ["net", "other", "app", "rendered"].map(|id| units[id]["needs"].clone());
-        assert_eq!(needs, [json!([]), json!([]), json!(["net"]), json!(["net"])]);
-        p.run("check").never_says("has no variable");
-        p.run("build");
-        assert_eq!(p.value("rendered", "o"), 7);
-        p.assert_no_work();
-    }
+    p.replace("live/prod/Buildfile.hcl", "b = 2", "b = 3");
+    assert_eq!(p.planned(""), ["db", "live/prod/web"]);
+    p.assert_no_work();
+}
 
-    fn named_variables_merge_across_layers_and_inputs(p) {
-        let buildfile = "project { merge_variables = [\"tags\"] }\nenv \"dev\" {}\n";
-        p.write("Buildfile", buildfile.to_owned() + &stack("app", &["inputs = { tags = { c = 3 } }"]));
-        p.write("tfvars/base.tfvars", "tags = { a = 1 }\nother = { a = 1 }\n");
-        p.write("tfvars/dev.tfvars", "tags = { b = 2 }\nother = { b = 2 }\n");
-        p.write("stacks/app/terraform.tfvars", "tags = { lost = 0 }\n");
-        p.write("stacks/app/main.tf", variable("tags", &[]) + &variable("other", &[]) + &output("[var.tags, var.other]"));
-        p.apply("");
-        assert_eq!(p.applied("app@dev", "o"), json!([{"a": 1, "b": 2, "c": 3}, {"b": 2}]));
-        let variables = &p.json("vars app")["variables"];
-        assert_eq!(variables["tags"]["merged_with"], json!(["tfvars/dev.tfvars:1", "tfvars/base.tfvars:1"]));
-        assert_eq!(variables["tags"]["overrides"], json!(["stacks/app/terraform.tfvars:1"]));
-        assert_eq!(variables["other"]["overrides"], json!(["tfvars/base.tfvars:2"]));
-        assert_eq!(p.json("vars app -var 'tags=x'")["variables"]["tags"]["value"], "x");
+fn an_inherited_input_is_an_edge_only_for_those_who_declare_it(p: &mut Project) {
+    p.write("Buildfile", "defaults { inputs = { id = stack.net.o } }");
+    p.write("net/main.tf", output("7"));
+    p.write("other/main.tf", output("1"));
+    p.write("app/main.tf", shows("id"));
+    p.write("rendered/main.tf.j2", shows("id"));
+    let units = p.units("list");
+    let needs = ["net", "other", "app", "rendered"].map(|id| units[id]["needs"].clone());
+    assert_eq!(
+        needs,
+        [json!([]), json!([]), json!(["net"]), json!(["net"])]
+    );
+    p.run("check").never_says("has no variable");
+    p.run("build");
+    assert_eq!(p.value("rendered", "o"), 7);
+    p.assert_no_work();
+}
 
-        p.run("build");
-        p.replace("Buildfile", "[\"tags\"]", "[]");
-        assert_eq!(p.planned(""), ["app@dev"]);
-        assert_eq!(p.value("app@dev", "o")[0], json!({"c": 3}));
-    }
+fn named_variables_merge_across_layers_and_inputs(p: &mut Project) {
+    let buildfile = "project { merge_variables = [\"tags\"] }\nenv \"dev\" {}\n";
+    p.write(
+        "Buildfile",
+        buildfile.to_owned() + &stack("app", &["inputs = { tags = { c = 3 } }"]),
+    );
+    p.write(
+        "tfvars/base.tfvars",
+        "tags = { a = 1 }\nother = { a = 1 }\n",
+    );
+    p.write("tfvars/dev.tfvars", "tags = { b = 2 }\nother = { b = 2 }\n");
+    p.write("stacks/app/terraform.tfvars", "tags = { lost = 0 }\n");
+    p.write(
+        "stacks/app/main.tf",
+        variable("tags", &[]) + &variable("other", &[]) + &output("[var.tags, var.other]"),
+    );
+    p.apply("");
+    assert_eq!(
+        p.applied("app@dev", "o"),
+        json!([{"a": 1, "b": 2, "c": 3}, {"b": 2}])
+    );
+    let variables = &p.json("vars app")["variables"];
+    assert_eq!(
+        variables["tags"]["merged_with"],
+        json!(["tfvars/dev.tfvars:1", "tfvars/base.tfvars:1"])
+    );
+    assert_eq!(
+        variables["tags"]["overrides"],
+        json!(["stacks/app/terraform.tfvars:1"])
+    );
+    assert_eq!(
+        variables["other"]["overrides"],
+        json!(["tfvars/base.tfvars:2"])
+    );
+    assert_eq!(
+        p.json("vars app -var 'tags=x'")["variables"]["tags"]["value"],
+        "x"
+    );
+
+    p.run("build");
+    p.replace("Buildfile", "[\"tags\"]", "[]");
+    assert_eq!(p.planned(""), ["app@dev"]);
+    assert_eq!(p.value("app@dev", "o")[0], json!({"c": 3}));
 }
 
 #[test]

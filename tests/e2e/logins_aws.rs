@@ -89,84 +89,123 @@ fn write_shared_files(p: &Project) {
     );
 }
 
-on_both_engines! {
-    fn each_login_is_the_engines(p) {
-        let moto = Moto::start_behind(machine);
-        moto.ask("PUT", "bucket");
-        write_shared_files(p);
-        let url = moto.front.url();
-        p.set("AWS_ENDPOINT_URL_SSO", &url);
-        p.set("HTTPS_PROXY", &url);
-        p.write("a/main.tf", moto.backend("bucket", "a b", &[]) + &output("\"live\""));
-        p.clone("first").by_hand("a", "apply -auto-approve");
+on_both_engines!(
+    each_login_is_the_engines,
+    a_doubt_or_a_refusal_gives_the_engine_its_turn
+);
 
-        let role = format!("assume_role = {{ role_arn = \"{ROLE}top\", external_id = \"ex\", duration = \"1h\" }}");
-        let web = format!("assume_role_with_web_identity = {{ role_arn = \"{ROLE}w\", web_identity_token = \"inline\" }}");
-        let scratch = p.scratch.display().to_string();
-        let other_file = format!("shared_credentials_files = [\"{scratch}/other\"]");
-        let customer_key = format!("encrypt = true\nsse_customer_key = \"{}=\"", "A".repeat(43));
-        let no_keys = "AWS_ACCESS_KEY_ID= AWS_SECRET_ACCESS_KEY=";
-        let cases = [
-            ("profile = \"keys\"".into(), String::new(), "keys-id"),
-            (String::new(), "AWS_PROFILE=keys".into(), "test"),
-            (String::new(), format!("{no_keys} AWS_PROFILE=chain"), "second<first(ext)<keys-id"),
-            ("profile = \"self\"".into(), String::new(), "own<self-id"),
-            ("profile = \"from-env\"".into(), String::new(), "env<test"),
-            ("profile = \"web\"".into(), String::new(), "web<file-token"),
-            (format!("profile = \"process\"\n{role}"), String::new(), "top(ex)<process-2"),
-            ("profile = \"sso\"".into(), String::new(), "sso-cached-dev"),
-            (format!("access_key = \"own\"\nsecret_key = \"secret\"\n{role}"), String::new(), "top(ex)<own"),
-            (web, String::new(), "w<inline"),
-            (other_file, no_keys.into(), "default-id"),
-            (customer_key, String::new(), "testcLyPS3KoaSFGi/joRB3OUQ=="),
-            (
-                String::new(),
-                format!("{no_keys} AWS_PROFILE=keys AWS_ROLE_ARN={ROLE}ci AWS_WEB_IDENTITY_TOKEN_FILE={scratch}/token"),
-                "ci<file-token",
+fn each_login_is_the_engines(p: &mut Project) {
+    let moto = Moto::start_behind(machine);
+    moto.ask("PUT", "bucket");
+    write_shared_files(p);
+    let url = moto.front.url();
+    p.set("AWS_ENDPOINT_URL_SSO", &url);
+    p.set("HTTPS_PROXY", &url);
+    p.write(
+        "a/main.tf",
+        moto.backend("bucket", "a b", &[]) + &output("\"live\""),
+    );
+    p.clone("first").by_hand("a", "apply -auto-approve");
+
+    let role = format!(
+        "assume_role = {{ role_arn = \"{ROLE}top\", external_id = \"ex\", duration = \"1h\" }}"
+    );
+    let web = format!(
+        "assume_role_with_web_identity = {{ role_arn = \"{ROLE}w\", web_identity_token = \"inline\" }}"
+    );
+    let scratch = p.scratch.display().to_string();
+    let other_file = format!("shared_credentials_files = [\"{scratch}/other\"]");
+    let customer_key = format!("encrypt = true\nsse_customer_key = \"{}=\"", "A".repeat(43));
+    let no_keys = "AWS_ACCESS_KEY_ID= AWS_SECRET_ACCESS_KEY=";
+    let cases = [
+        ("profile = \"keys\"".into(), String::new(), "keys-id"),
+        (String::new(), "AWS_PROFILE=keys".into(), "test"),
+        (
+            String::new(),
+            format!("{no_keys} AWS_PROFILE=chain"),
+            "second<first(ext)<keys-id",
+        ),
+        ("profile = \"self\"".into(), String::new(), "own<self-id"),
+        ("profile = \"from-env\"".into(), String::new(), "env<test"),
+        ("profile = \"web\"".into(), String::new(), "web<file-token"),
+        (
+            format!("profile = \"process\"\n{role}"),
+            String::new(),
+            "top(ex)<process-2",
+        ),
+        ("profile = \"sso\"".into(), String::new(), "sso-cached-dev"),
+        (
+            format!("access_key = \"own\"\nsecret_key = \"secret\"\n{role}"),
+            String::new(),
+            "top(ex)<own",
+        ),
+        (web, String::new(), "w<inline"),
+        (other_file, no_keys.into(), "default-id"),
+        (customer_key, String::new(), "testcLyPS3KoaSFGi/joRB3OUQ=="),
+        (
+            String::new(),
+            format!(
+                "{no_keys} AWS_PROFILE=keys AWS_ROLE_ARN={ROLE}ci AWS_WEB_IDENTITY_TOKEN_FILE={scratch}/token"
             ),
-            (
-                String::new(),
-                format!("{no_keys} AWS_CONTAINER_CREDENTIALS_FULL_URI={url}/container AWS_CONTAINER_AUTHORIZATION_TOKEN=pass"),
-                "container-pass",
+            "ci<file-token",
+        ),
+        (
+            String::new(),
+            format!(
+                "{no_keys} AWS_CONTAINER_CREDENTIALS_FULL_URI={url}/container AWS_CONTAINER_AUTHORIZATION_TOKEN=pass"
             ),
-        ];
-        for (at, (settings, variables, identity)) in cases.into_iter().enumerate() {
-            let mut clone = p.clone(&format!("case-{at}"));
-            clone.write("a/main.tf", moto.backend("bucket", "a b", &[&settings]) + &output("\"live\""));
-            for (name, value) in variables.split_whitespace().filter_map(|it| it.split_once('=')) {
-                clone.set(name, value);
-            }
-            let expected = BTreeSet::from([format!("/bucket/a b as {identity}")]);
-            moto.front.take();
-            assert_eq!(clone.applied("a", "o"), "live");
-            assert_eq!(reads(&moto.front.take()), expected, "tfgraph");
-            assert_eq!(p.count("init"), 0, "{identity}");
-            // OpenTofu cannot be pointed at another SSO server.
-            if identity.starts_with("sso") && p.engine == "tofu" {
-                continue;
-            }
-            Running::start(&mut clone.command(tool(p.engine), "-chdir=a init")).finish().exited(0);
-            assert_eq!(reads(&moto.front.take()), expected, "the engine");
+            "container-pass",
+        ),
+    ];
+    for (at, (settings, variables, identity)) in cases.into_iter().enumerate() {
+        let mut clone = p.clone(&format!("case-{at}"));
+        clone.write(
+            "a/main.tf",
+            moto.backend("bucket", "a b", &[&settings]) + &output("\"live\""),
+        );
+        for (name, value) in variables
+            .split_whitespace()
+            .filter_map(|it| it.split_once('='))
+        {
+            clone.set(name, value);
         }
+        let expected = BTreeSet::from([format!("/bucket/a b as {identity}")]);
+        moto.front.take();
+        assert_eq!(clone.applied("a", "o"), "live");
+        assert_eq!(reads(&moto.front.take()), expected, "tfgraph");
+        assert_eq!(p.count("init"), 0, "{identity}");
+        // OpenTofu cannot be pointed at another SSO server.
+        if identity.starts_with("sso") && p.engine == "tofu" {
+            continue;
+        }
+        Running::start(&mut clone.command(tool(p.engine), "-chdir=a init"))
+            .finish()
+            .exited(0);
+        assert_eq!(reads(&moto.front.take()), expected, "the engine");
     }
+}
 
-    fn a_doubt_or_a_refusal_gives_the_engine_its_turn(p) {
-        let moto = Moto::start_behind(|seen| {
-            let is_refused = seen.is_tfgraphs() && seen.parameter("RoleArn").is_some();
-            is_refused.then(|| Reply::text(403, "<Code>AccessDenied</Code> planted-answer"))
-        });
-        moto.ask("PUT", "bucket");
-        let role = format!("assume_role = {{ role_arn = \"{ROLE}r\" }}");
-        p.write("a/main.tf", moto.backend("bucket", "a", &[&role]) + &output("1"));
-        p.apply("");
-        assert_eq!(p.applied("a", "o"), 1);
-        p.run("explain a").says("read by the engine, since the login with the role").never_says("planted");
+fn a_doubt_or_a_refusal_gives_the_engine_its_turn(p: &mut Project) {
+    let moto = Moto::start_behind(|seen| {
+        let is_refused = seen.is_tfgraphs() && seen.parameter("RoleArn").is_some();
+        is_refused.then(|| Reply::text(403, "<Code>AccessDenied</Code> planted-answer"))
+    });
+    moto.ask("PUT", "bucket");
+    let role = format!("assume_role = {{ role_arn = \"{ROLE}r\" }}");
+    p.write(
+        "a/main.tf",
+        moto.backend("bucket", "a", &[&role]) + &output("1"),
+    );
+    p.apply("");
+    assert_eq!(p.applied("a", "o"), 1);
+    p.run("explain a")
+        .says("read by the engine, since the login with the role")
+        .never_says("planted");
 
-        let forbidden = format!("{role}\nforbidden_account_ids = [\"123456789012\"]");
-        p.replace("a/main.tf", &role, &forbidden);
-        p.replace("a/main.tf", "skip_requesting_account_id = true", "");
-        p.fails("output a").says("123456789012");
-    }
+    let forbidden = format!("{role}\nforbidden_account_ids = [\"123456789012\"]");
+    p.replace("a/main.tf", &role, &forbidden);
+    p.replace("a/main.tf", "skip_requesting_account_id = true", "");
+    p.fails("output a").says("123456789012");
 }
 
 #[test]

@@ -31,30 +31,43 @@ fn blobs_read(front: &Front) -> BTreeSet<String> {
     requests.iter().map(read).collect()
 }
 
-on_both_engines! {
-    fn a_key_reads_the_engines_blob(p) {
-        let azurite = Azurite::start();
-        let front = azurite.as_cloud(p, services);
-        p.set("ARM_ACCESS_KEY", Azurite::KEY);
-        p.write("Buildfile", stack("a", &["workspace = \"blue\""]));
-        p.write("stacks/a/main.tf", Azurite::backend("container", "dir/a", &[]) + &output("1"));
-        assert_eq!(p.planned(""), ["a"]);
-        assert!(!front.take().iter().any(|seen| seen.method == "PUT" && seen.path.contains("blue")));
-        p.apply("");
-        p.run("build");
+on_both_engines!(a_key_reads_the_engines_blob);
 
-        let blob = "account.blob.cloud.localhost/container/dir/aenv:blue";
-        assert!(front.take().iter().any(|seen| !seen.is_tfgraphs() && blob.ends_with(&seen.object())));
-        let pulls = p.count("state pull");
-        p.assert_no_work();
-        assert_eq!(p.count("state pull"), pulls);
-        assert_eq!(Vec::from_iter(blobs_read(&front)), [blob]);
+fn a_key_reads_the_engines_blob(p: &mut Project) {
+    let azurite = Azurite::start();
+    let front = azurite.as_cloud(p, services);
+    p.set("ARM_ACCESS_KEY", Azurite::KEY);
+    p.write("Buildfile", stack("a", &["workspace = \"blue\""]));
+    p.write(
+        "stacks/a/main.tf",
+        Azurite::backend("container", "dir/a", &[]) + &output("1"),
+    );
+    assert_eq!(p.planned(""), ["a"]);
+    assert!(
+        !front
+            .take()
+            .iter()
+            .any(|seen| seen.method == "PUT" && seen.path.contains("blue"))
+    );
+    p.apply("");
+    p.run("build");
 
-        let colleague = p.clone("colleague");
-        colleague.write("stacks/a/more.tf", data("x", "1"));
-        colleague.apply("");
-        assert_eq!(p.planned(""), ["a"]);
-    }
+    let blob = "account.blob.cloud.localhost/container/dir/aenv:blue";
+    assert!(
+        front
+            .take()
+            .iter()
+            .any(|seen| !seen.is_tfgraphs() && blob.ends_with(&seen.object()))
+    );
+    let pulls = p.count("state pull");
+    p.assert_no_work();
+    assert_eq!(p.count("state pull"), pulls);
+    assert_eq!(Vec::from_iter(blobs_read(&front)), [blob]);
+
+    let colleague = p.clone("colleague");
+    colleague.write("stacks/a/more.tf", data("x", "1"));
+    colleague.apply("");
+    assert_eq!(p.planned(""), ["a"]);
 }
 
 #[test]

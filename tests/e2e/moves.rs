@@ -74,155 +74,267 @@ fn assert_only_moves(p: &Project, args: &str) {
     }
 }
 
-on_both_engines! {
-    fn a_rename_is_previewed_reviewed_and_done_in_every_env(p) {
-        let head = p.states_by_name() + ENVS;
-        let reader = |name: &str| stack("reader", &[&format!("inputs = {{ v = stack.{name}.o }}")]);
-        p.write("stacks/code/main.tf", thing("x"));
-        p.write("stacks/reader/main.tf", variable("v", &[]) + &data("r", "var.v"));
-        p.write("Buildfile", format!("{head}{}{}", named("app"), reader("app")));
-        p.apply("");
-        let ids = ["dev", "prod"].map(|env| p.applied(&format!("app@{env}"), "o"));
-        let old_branch = p.clone("old-branch");
+on_both_engines!(
+    a_rename_is_previewed_reviewed_and_done_in_every_env,
+    a_renamed_directory_is_read_through_a_remote_state,
+    a_rename_without_a_block_is_refused_and_gets_one_printed,
+    a_move_needs_both_units_and_a_review_that_showed_it,
+    modules_and_instances_move_into_a_new_stack,
+    a_move_that_is_killed_at_any_step_is_finished_by_the_next_run,
+    a_resource_moves_from_s3_to_http
+);
 
-        p.write("Buildfile", format!("{head}{}{}{}", named("web"), reader("web"), moved("app", "web", &[])));
-        let before = states(p);
-        p.run("build --report json=../review.json --report markdown=../r.md --report html=../r.html").says("1 to move").never_says("warning");
-        assert_eq!(states(p), before);
-        assert_eq!(p.units("build")["reader@dev"]["has_changes"], false);
-        assert!(p.read("../r.md").contains("`app@prod: terraform_data.x` to `terraform_data.x`"));
-        assert!(p.read("../r.html").contains("app@prod: terraform_data.x to"));
-        p.run("show web@dev").says("moves to terraform_data.x");
-        p.fails("destroy --auto-approve").says("a move is not done");
-        p.fails("run web@dev -- apply -auto-approve").says("a move is not done");
+fn a_rename_is_previewed_reviewed_and_done_in_every_env(p: &mut Project) {
+    let head = p.states_by_name() + ENVS;
+    let reader = |name: &str| stack("reader", &[&format!("inputs = {{ v = stack.{name}.o }}")]);
+    p.write("stacks/code/main.tf", thing("x"));
+    p.write(
+        "stacks/reader/main.tf",
+        variable("v", &[]) + &data("r", "var.v"),
+    );
+    p.write(
+        "Buildfile",
+        format!("{head}{}{}", named("app"), reader("app")),
+    );
+    p.apply("");
+    let ids = ["dev", "prod"].map(|env| p.applied(&format!("app@{env}"), "o"));
+    let old_branch = p.clone("old-branch");
 
-        let merged = p.clone("merged");
-        assert_eq!(merged.statuses("apply --reviewed ../review.json"), ["reader@dev unchanged", "reader@prod unchanged", "web@dev applied", "web@prod applied"]);
-        assert_eq!(["dev", "prod"].map(|env| p.applied(&format!("web@{env}"), "o")), ids);
-        assert_eq!(held(p, "app@dev"), [""; 0]);
-        merged.run("build --detailed-exitcode");
-        merged.run("clean");
-        assert_eq!(merged.files(".tfgraph/backups").len(), 2);
+    p.write(
+        "Buildfile",
+        format!(
+            "{head}{}{}{}",
+            named("web"),
+            reader("web"),
+            moved("app", "web", &[])
+        ),
+    );
+    let before = states(p);
+    p.run("build --report json=../review.json --report markdown=../r.md --report html=../r.html")
+        .says("1 to move")
+        .never_says("warning");
+    assert_eq!(states(p), before);
+    assert_eq!(p.units("build")["reader@dev"]["has_changes"], false);
+    assert!(
+        p.read("../r.md")
+            .contains("`app@prod: terraform_data.x` to `terraform_data.x`")
+    );
+    assert!(
+        p.read("../r.html")
+            .contains("app@prod: terraform_data.x to")
+    );
+    p.run("show web@dev").says("moves to terraform_data.x");
+    p.fails("destroy --auto-approve").says("a move is not done");
+    p.fails("run web@dev -- apply -auto-approve")
+        .says("a move is not done");
 
-        let before = states(p);
-        p.apply("").never_says("warning");
-        old_branch.fails("apply --auto-approve").says("have moved to `web@dev`");
-        assert_eq!(states(p), before);
+    let merged = p.clone("merged");
+    assert_eq!(
+        merged.statuses("apply --reviewed ../review.json"),
+        [
+            "reader@dev unchanged",
+            "reader@prod unchanged",
+            "web@dev applied",
+            "web@prod applied"
+        ]
+    );
+    assert_eq!(
+        ["dev", "prod"].map(|env| p.applied(&format!("web@{env}"), "o")),
+        ids
+    );
+    assert_eq!(held(p, "app@dev"), [""; 0]);
+    merged.run("build --detailed-exitcode");
+    merged.run("clean");
+    assert_eq!(merged.files(".tfgraph/backups").len(), 2);
+
+    let before = states(p);
+    p.apply("").never_says("warning");
+    old_branch
+        .fails("apply --auto-approve")
+        .says("have moved to `web@dev`");
+    assert_eq!(states(p), before);
+}
+
+fn a_renamed_directory_is_read_through_a_remote_state(p: &mut Project) {
+    let backend = |name: &str| {
+        format!("terraform {{\n backend \"local\" {{\n path = \"../../{name}.tfstate\"\n }}\n}}\n")
+    };
+    let reads = |name: &str| {
+        remote_state("n", &format!("../../{name}.tfstate"))
+            + &output("data.terraform_remote_state.n.outputs.o")
+    };
+    p.write("old/main.tf", backend("old") + &thing("x"));
+    p.write("reader/main.tf", reads("old"));
+    p.apply("");
+    let id = p.applied("old", "o");
+    p.rename("old", "new");
+    p.write("new/main.tf", backend("new") + &thing("x"));
+    p.write("reader/main.tf", reads("new"));
+    p.write("Buildfile", "moved {\n from = \"old\"\n to = \"new\"\n backend_config = { path = \"../../old.tfstate\" }\n}\n");
+    assert_eq!(p.units("build")["reader"]["has_changes"], false);
+    assert_eq!(
+        p.statuses("apply --auto-approve"),
+        ["new applied", "reader unchanged"]
+    );
+    assert_eq!(p.applied("new", "o"), id);
+}
+
+fn a_rename_without_a_block_is_refused_and_gets_one_printed(p: &mut Project) {
+    let head = p.states_by_name();
+    p.write("stacks/code/main.tf", thing("x"));
+    p.write("Buildfile", format!("{head}{}", named("app")));
+    p.apply("");
+    p.commit();
+    p.write("Buildfile", format!("{head}{}", named("web")));
+    let clone = p.clone("ci");
+    for (checkout, flags) in [(&*p, ""), (&clone, "--since main")] {
+        checkout
+            .run(&format!("build {flags}"))
+            .says("would be REFUSED")
+            .says("from = \"app\"")
+            .says("to   = \"web\"");
+        checkout
+            .fails(&format!("apply --auto-approve {flags}"))
+            .says("make again the resources of `app`");
     }
+    p.fails("run web -- apply -auto-approve").says("make again");
+    assert_eq!(p.count("apply"), 1);
+    assert_eq!(
+        p.statuses("apply --auto-approve --allow-destroy"),
+        ["web applied"]
+    );
+}
 
-    fn a_renamed_directory_is_read_through_a_remote_state(p) {
-        let backend = |name: &str| format!("terraform {{\n backend \"local\" {{\n path = \"../../{name}.tfstate\"\n }}\n}}\n");
-        let reads = |name: &str| remote_state("n", &format!("../../{name}.tfstate")) + &output("data.terraform_remote_state.n.outputs.o");
-        p.write("old/main.tf", backend("old") + &thing("x"));
-        p.write("reader/main.tf", reads("old"));
-        p.apply("");
-        let id = p.applied("old", "o");
-        p.rename("old", "new");
-        p.write("new/main.tf", backend("new") + &thing("x"));
-        p.write("reader/main.tf", reads("new"));
-        p.write("Buildfile", "moved {\n from = \"old\"\n to = \"new\"\n backend_config = { path = \"../../old.tfstate\" }\n}\n");
-        assert_eq!(p.units("build")["reader"]["has_changes"], false);
-        assert_eq!(p.statuses("apply --auto-approve"), ["new applied", "reader unchanged"]);
-        assert_eq!(p.applied("new", "o"), id);
-    }
+fn a_move_needs_both_units_and_a_review_that_showed_it(p: &mut Project) {
+    let id = split(p, &p.states_by_name(), ["", ""]);
+    let buildfile = p.read("Buildfile");
+    p.write("Buildfile", buildfile.split("moved").next().unwrap());
+    p.replace("stacks/b/main.tf", "\"y\"", "\"x\"");
+    p.replace("stacks/b/main.tf", ".y.", ".x.");
+    p.run("build")
+        .says("\"terraform_data.x\" = \"terraform_data.x\"");
+    p.write("stacks/b/main.tf", data("other", "1") + &thing("y"));
+    p.run("build --report json=../unmoved.json");
 
-    fn a_rename_without_a_block_is_refused_and_gets_one_printed(p) {
-        let head = p.states_by_name();
-        p.write("stacks/code/main.tf", thing("x"));
-        p.write("Buildfile", format!("{head}{}", named("app")));
-        p.apply("");
-        p.commit();
-        p.write("Buildfile", format!("{head}{}", named("web")));
-        let clone = p.clone("ci");
-        for (checkout, flags) in [(&*p, ""), (&clone, "--since main")] {
-            checkout.run(&format!("build {flags}")).says("would be REFUSED").says("from = \"app\"").says("to   = \"web\"");
-            checkout.fails(&format!("apply --auto-approve {flags}")).says("make again the resources of `app`");
-        }
-        p.fails("run web -- apply -auto-approve").says("make again");
-        assert_eq!(p.count("apply"), 1);
-        assert_eq!(p.statuses("apply --auto-approve --allow-destroy"), ["web applied"]);
-    }
+    p.write("Buildfile", &buildfile);
+    let before = states(p);
+    p.fails("apply --reviewed ../unmoved.json")
+        .says("not the reviewed ones");
+    p.fails("apply a --auto-approve")
+        .says("`b`, which is not selected");
+    p.fails("apply --auto-approve --exclude a")
+        .says("`a`, which is not selected");
+    p.write("stacks/b/main.tf", data("other", "1"));
+    p.fails("apply --auto-approve").says("terraform_data.y");
+    p.write("stacks/b/main.tf", data("other", "1") + &thing("y"));
+    assert_eq!(states(p), before);
 
-    fn a_move_needs_both_units_and_a_review_that_showed_it(p) {
-        let id = split(p, &p.states_by_name(), ["", ""]);
-        let buildfile = p.read("Buildfile");
-        p.write("Buildfile", buildfile.split("moved").next().unwrap());
-        p.replace("stacks/b/main.tf", "\"y\"", "\"x\"");
-        p.replace("stacks/b/main.tf", ".y.", ".x.");
-        p.run("build").says("\"terraform_data.x\" = \"terraform_data.x\"");
-        p.write("stacks/b/main.tf", data("other", "1") + &thing("y"));
-        p.run("build --report json=../unmoved.json");
+    assert_only_moves(p, "build --report json=../review.json");
+    p.run("apply --fail-fast --reviewed ../review.json");
+    assert_eq!(p.applied("b", "o"), id);
+    assert_eq!(
+        (held(p, "a"), held(p, "b")),
+        (vec!["stays".into()], vec!["other".into(), "y".into()])
+    );
+    p.run("build --detailed-exitcode");
+}
 
-        p.write("Buildfile", &buildfile);
-        let before = states(p);
-        p.fails("apply --reviewed ../unmoved.json").says("not the reviewed ones");
-        p.fails("apply a --auto-approve").says("`b`, which is not selected");
-        p.fails("apply --auto-approve --exclude a").says("`a`, which is not selected");
-        p.write("stacks/b/main.tf", data("other", "1"));
-        p.fails("apply --auto-approve").says("terraform_data.y");
-        p.write("stacks/b/main.tf", data("other", "1") + &thing("y"));
-        assert_eq!(states(p), before);
+fn modules_and_instances_move_into_a_new_stack(p: &mut Project) {
+    let head = p.states_by_name() + &stack("a", &[]);
+    let counted = "resource \"terraform_data\" \"c\" {\n count = 2\n}\n";
+    let call = |name| {
+        module(
+            name,
+            "../../modules/m",
+            &["for_each = toset([\"k\", \"l\"])"],
+        )
+    };
+    p.write("modules/m/main.tf", thing("inner"));
+    p.write("Buildfile", &head);
+    p.write(
+        "stacks/a/main.tf",
+        call("m") + counted + &data("stays", "1"),
+    );
+    p.apply("");
+    let pairs = [
+        ("module.m", "module.n"),
+        ("terraform_data.c", "terraform_data.c"),
+    ];
+    p.write(
+        "Buildfile",
+        head + &stack("b", &[]) + &moved("a", "b", &pairs),
+    );
+    p.write("stacks/a/main.tf", data("stays", "1"));
+    p.write("stacks/b/main.tf", call("n") + counted);
+    assert_only_moves(p, "build");
+    assert_eq!(
+        p.units("apply --auto-approve")["b"]["changes"]["move"],
+        json!(4)
+    );
+    assert_eq!(p.count("apply"), 1);
+    p.run("build --detailed-exitcode --refresh");
+}
 
-        assert_only_moves(p, "build --report json=../review.json");
-        p.run("apply --fail-fast --reviewed ../review.json");
-        assert_eq!(p.applied("b", "o"), id);
-        assert_eq!((held(p, "a"), held(p, "b")), (vec!["stays".into()], vec!["other".into(), "y".into()]));
-        p.run("build --detailed-exitcode");
-    }
+/// tfgraph dies before or after each call of the engine that the move makes.
+fn a_move_that_is_killed_at_any_step_is_finished_by_the_next_run(p: &mut Project) {
+    let id = split(p, &p.states_by_name(), ["", ""]);
+    let saved = ["a", "b"].map(|unit| {
+        (
+            format!("../states/{unit}.tfstate"),
+            p.read(&format!("../states/{unit}.tfstate")),
+        )
+    });
+    for (call, nth, after) in [
+        ("init", 1, false),
+        ("state", 1, false),
+        ("state", 1, true),
+        ("init", 2, false),
+        ("state", 2, false),
+        ("state", 2, true),
+    ] {
+        saved.iter().for_each(|(file, text)| p.write(file, text));
+        p.remove(".tfgraph");
+        p.write("../seen", "");
+        let engine = if after {
+            "\"$scratch/real/${0##*/}\" \"$@\";"
+        } else {
+            ""
+        };
+        let is_nth = format!("echo >>\"$scratch/seen\"; [ $(wc -l <\"$scratch/seen\") = {nth} ]");
+        p.before_each(
+            call,
+            &format!("if {is_nth}; then {engine} kill -KILL $PPID; exit 1; fi"),
+        );
+        assert_ne!(p.attempt("apply --auto-approve").status, 0);
+        p.before_each(call, "");
+        assert!(held(p, "a").contains(&"x".into()) || held(p, "b").contains(&"y".into()));
 
-    fn modules_and_instances_move_into_a_new_stack(p) {
-        let head = p.states_by_name() + &stack("a", &[]);
-        let counted = "resource \"terraform_data\" \"c\" {\n count = 2\n}\n";
-        let call = |name| module(name, "../../modules/m", &["for_each = toset([\"k\", \"l\"])"]);
-        p.write("modules/m/main.tf", thing("inner"));
-        p.write("Buildfile", &head);
-        p.write("stacks/a/main.tf", call("m") + counted + &data("stays", "1"));
-        p.apply("");
-        let pairs = [("module.m", "module.n"), ("terraform_data.c", "terraform_data.c")];
-        p.write("Buildfile", head + &stack("b", &[]) + &moved("a", "b", &pairs));
-        p.write("stacks/a/main.tf", data("stays", "1"));
-        p.write("stacks/b/main.tf", call("n") + counted);
-        assert_only_moves(p, "build");
-        assert_eq!(p.units("apply --auto-approve")["b"]["changes"]["move"], json!(4));
-        assert_eq!(p.count("apply"), 1);
-        p.run("build --detailed-exitcode --refresh");
-    }
-
-    /// tfgraph dies before or after each call of the engine that the move makes.
-    fn a_move_that_is_killed_at_any_step_is_finished_by_the_next_run(p) {
-        let id = split(p, &p.states_by_name(), ["", ""]);
-        let saved = ["a", "b"].map(|unit| (format!("../states/{unit}.tfstate"), p.read(&format!("../states/{unit}.tfstate"))));
-        for (call, nth, after) in [("init", 1, false), ("state", 1, false), ("state", 1, true), ("init", 2, false), ("state", 2, false), ("state", 2, true)] {
-            saved.iter().for_each(|(file, text)| p.write(file, text));
-            p.remove(".tfgraph");
-            p.write("../seen", "");
-            let engine = if after { "\"$scratch/real/${0##*/}\" \"$@\";" } else { "" };
-            let is_nth = format!("echo >>\"$scratch/seen\"; [ $(wc -l <\"$scratch/seen\") = {nth} ]");
-            p.before_each(call, &format!("if {is_nth}; then {engine} kill -KILL $PPID; exit 1; fi"));
-            assert_ne!(p.attempt("apply --auto-approve").status, 0);
-            p.before_each(call, "");
-            assert!(held(p, "a").contains(&"x".into()) || held(p, "b").contains(&"y".into()));
-
-            assert_only_moves(p, "apply --auto-approve");
-            assert_eq!(p.applied("b", "o"), id, "killed at {call} {nth}, after it: {after}");
-            assert_eq!((held(p, "a"), held(p, "b")), (vec!["stays".into()], vec!["other".into(), "y".into()]));
-        }
-    }
-
-    fn a_resource_moves_from_s3_to_http(p) {
-        let (s3, http) = (S3::start(), HttpServer::start());
-        http.authorize(p);
-        let id = split(p, "", [&s3.backend("a"), &http.backend("b")]);
-        assert_only_moves(p, "build");
-        http.fail("POST", 403);
-        p.fails("apply --auto-approve");
-        p.by_hand("stacks/a", "state list").says("terraform_data.x");
-        http.recover();
         assert_only_moves(p, "apply --auto-approve");
-        assert_eq!(p.applied("b", "o"), id);
-        p.by_hand("stacks/a", "plan -detailed-exitcode");
-        p.by_hand("stacks/b", "plan -detailed-exitcode");
+        assert_eq!(
+            p.applied("b", "o"),
+            id,
+            "killed at {call} {nth}, after it: {after}"
+        );
+        assert_eq!(
+            (held(p, "a"), held(p, "b")),
+            (vec!["stays".into()], vec!["other".into(), "y".into()])
+        );
     }
+}
+
+fn a_resource_moves_from_s3_to_http(p: &mut Project) {
+    let (s3, http) = (S3::start(), HttpServer::start());
+    http.authorize(p);
+    let id = split(p, "", [&s3.backend("a"), &http.backend("b")]);
+    assert_only_moves(p, "build");
+    http.fail("POST", 403);
+    p.fails("apply --auto-approve");
+    p.by_hand("stacks/a", "state list").says("terraform_data.x");
+    http.recover();
+    assert_only_moves(p, "apply --auto-approve");
+    assert_eq!(p.applied("b", "o"), id);
+    p.by_hand("stacks/a", "plan -detailed-exitcode");
+    p.by_hand("stacks/b", "plan -detailed-exitcode");
 }
 
 #[test]

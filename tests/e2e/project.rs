@@ -331,36 +331,76 @@ fn the_engine_is_chosen_by_the_repositorys_evidence() {
         .says("hint:");
 }
 
-on_both_engines! {
-    fn one_broken_stack_does_not_stop_the_others(p) {
-        p.write("Buildfile", stack("syntax", &[]) + &stack("waits", &["after = [\"syntax\"]"]));
-        p.write("stacks/syntax/main.tf", "\noutput \"o\" {\n  value = 1 +\n}\n");
-        p.write("stacks/waits/main.tf", output("1"));
-        p.write("module/main.tf", module("m", "../gone", &[]));
-        p.write("variable/main.tf", variable("needed", &[]));
-        p.write("loop/main.tf", module("m", "./self", &[]));
-        p.symlink("loop/self", "self");
-        p.write("engine/main.tf", "\n\nresource \"terraform_data\" \"x\" {\n  nonsense = 1\n}\n");
-        p.write("fine/main.tf", output("1"));
-        assert_eq!(p.statuses("build"), ["engine failed", "fine planned", "loop failed", "module failed", "syntax failed", "variable failed", "waits blocked"]);
+on_both_engines!(
+    one_broken_stack_does_not_stop_the_others,
+    new_writes_a_starter_or_a_buildfile_and_overwrites_nothing
+);
 
-        let again = p.fails("build");
-        again.says("stacks/syntax/main.tf:2").says("module/main.tf:2").says("needed").says("loop/main.tf:2");
-        again.says("engine/main.tf:3").says("3 |   nonsense = 1").says("1 cached");
-        let log = again.stderr.lines().find_map(|line| line.strip_prefix("log: ")).unwrap();
-        assert!(p.read(log).contains("Error"));
-    }
+fn one_broken_stack_does_not_stop_the_others(p: &mut Project) {
+    p.write(
+        "Buildfile",
+        stack("syntax", &[]) + &stack("waits", &["after = [\"syntax\"]"]),
+    );
+    p.write(
+        "stacks/syntax/main.tf",
+        "\noutput \"o\" {\n  value = 1 +\n}\n",
+    );
+    p.write("stacks/waits/main.tf", output("1"));
+    p.write("module/main.tf", module("m", "../gone", &[]));
+    p.write("variable/main.tf", variable("needed", &[]));
+    p.write("loop/main.tf", module("m", "./self", &[]));
+    p.symlink("loop/self", "self");
+    p.write(
+        "engine/main.tf",
+        "\n\nresource \"terraform_data\" \"x\" {\n  nonsense = 1\n}\n",
+    );
+    p.write("fine/main.tf", output("1"));
+    assert_eq!(
+        p.statuses("build"),
+        [
+            "engine failed",
+            "fine planned",
+            "loop failed",
+            "module failed",
+            "syntax failed",
+            "variable failed",
+            "waits blocked"
+        ]
+    );
 
-    fn new_writes_a_starter_or_a_buildfile_and_overwrites_nothing(p) {
-        p.run("new fresh");
-        assert_eq!(p.planned("-C fresh"), ["app@dev", "app@prod", "network@dev", "network@prod"]);
-        p.fails("new fresh").says("exists already");
-        p.remove("fresh");
+    let again = p.fails("build");
+    again
+        .says("stacks/syntax/main.tf:2")
+        .says("module/main.tf:2")
+        .says("needed")
+        .says("loop/main.tf:2");
+    again
+        .says("engine/main.tf:3")
+        .says("3 |   nonsense = 1")
+        .says("1 cached");
+    let log = again
+        .stderr
+        .lines()
+        .find_map(|line| line.strip_prefix("log: "))
+        .unwrap();
+    assert!(p.read(log).contains("Error"));
+}
 
-        p.write("live/my \"app\"/main.tf", variable("v", &["default = 1"]) + &output("var.v"));
-        p.write("live/my \"app\"/tfvars/base.tfvars", "v = 2\n");
-        assert_eq!(p.planned("").len(), 1);
-        p.run("new").says("wrote Buildfile");
-        p.assert_no_work();
-    }
+fn new_writes_a_starter_or_a_buildfile_and_overwrites_nothing(p: &mut Project) {
+    p.run("new fresh");
+    assert_eq!(
+        p.planned("-C fresh"),
+        ["app@dev", "app@prod", "network@dev", "network@prod"]
+    );
+    p.fails("new fresh").says("exists already");
+    p.remove("fresh");
+
+    p.write(
+        "live/my \"app\"/main.tf",
+        variable("v", &["default = 1"]) + &output("var.v"),
+    );
+    p.write("live/my \"app\"/tfvars/base.tfvars", "v = 2\n");
+    assert_eq!(p.planned("").len(), 1);
+    p.run("new").says("wrote Buildfile");
+    p.assert_no_work();
 }

@@ -92,107 +92,140 @@ fn changes(unit: &Value) -> (Value, Value) {
     (unit["changes"].clone(), resources)
 }
 
-on_both_engines! {
-    fn random_edits_are_previewed_as_they_are_planned(p) {
-        for seed in seeds(p) {
-            let p = &p.clone(&format!("seed-{seed}"));
-            let rng = &mut fastrand::Rng::with_seed(seed);
-            p.write("Buildfile", stack("a", &[]) + &stack("b", &["inputs = { v = stack.a.o }"]));
-            let reader = variable("v", &[]) + &data("inner", "var.v") + &output("terraform_data.inner.output");
-            p.write("modules/m/main.tf", &reader);
-            p.write("stacks/b/main.tf", &reader);
-            let mut blocks = Vec::from_iter((0..6).map(|_| rng.u64(..)));
-            write_random_stack(p, &blocks);
-            p.apply("");
-            p.run("build");
-            let mut previews = 0;
-            for step in 0..steps(4) {
-                let at = rng.usize(..blocks.len());
-                match rng.usize(..4) {
-                    0 => blocks.push(rng.u64(..)),
-                    1 if blocks.len() > 1 => drop(blocks.remove(at)),
-                    _ => blocks[at] = rng.u64(..),
-                }
-                write_random_stack(p, &blocks);
-                let alone = p.units("build a --quick");
-                let quick = p.units("build --quick");
-                let full = p.units("build");
-                for (id, unit) in alone.iter().chain(&quick) {
-                    assert_eq!(changes(unit), changes(&full[id]), "{id}, seed {seed}, step {step}");
-                }
-                assert!(full.values().all(|unit| unit["quick"] == false && unit["status"] != "failed"));
-                previews += usize::from(quick["a"]["quick"] == true);
-            }
-            assert!(previews > 0, "seed {seed}");
-        }
-    }
+on_both_engines!(
+    random_edits_are_previewed_as_they_are_planned,
+    a_preview_takes_one_call_unless_it_destroys_or_is_read,
+    a_preview_is_labelled_and_serves_nothing_else,
+    known_drift_or_a_new_state_makes_the_plan_full
+);
 
-    fn a_preview_takes_one_call_unless_it_destroys_or_is_read(p) {
-        let code = |kind: &str, input: &str| {
-            let keyed = format!("resource \"terraform_data\" \"k\" {{\nfor_each = toset([\"b\", \"a \\\"é\", {input}])\n}}\n");
-            keyed + &data("x", input) + &output(&format!("{kind}([\"b\", \"c\"])"))
-        };
-        let shows = |args: &str| {
-            let before = p.count("show");
-            let units = p.units(args);
-            (p.count("show") - before, units)
-        };
-        p.write("Buildfile", stack("a", &[]) + &stack("b", &["inputs = { v = stack.a.o }"]));
-        p.write("stacks/a/main.tf", code("tolist", "\"b\""));
-        p.write("stacks/b/main.tf", variable("v", &[]) + &data("y", "can(var.v[0])"));
+fn random_edits_are_previewed_as_they_are_planned(p: &mut Project) {
+    for seed in seeds(p) {
+        let p = &p.clone(&format!("seed-{seed}"));
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        p.write(
+            "Buildfile",
+            stack("a", &[]) + &stack("b", &["inputs = { v = stack.a.o }"]),
+        );
+        let reader =
+            variable("v", &[]) + &data("inner", "var.v") + &output("terraform_data.inner.output");
+        p.write("modules/m/main.tf", &reader);
+        p.write("stacks/b/main.tf", &reader);
+        let mut blocks = Vec::from_iter((0..6).map(|_| rng.u64(..)));
+        write_random_stack(p, &blocks);
         p.apply("");
         p.run("build");
-
-        p.write("stacks/a/main.tf", code("tolist", "\"new\""));
-        let (calls, quick) = shows("build a --quick");
-        assert!(calls == 0 && quick["a"]["quick"] == true);
-        assert_eq!(changes(&quick["a"]), changes(&p.units("build")["a"]));
-
-        // The engines' text leaves out a change of an output's type.
-        p.write("stacks/a/main.tf", code("toset", "\"new\""));
-        assert_eq!(shows("build a --quick").0, 0);
-        let quick = p.units("build --quick");
-        for (id, unit) in p.units("build") {
-            assert_eq!(changes(&quick[&id]), changes(&unit), "{id}");
+        let mut previews = 0;
+        for step in 0..steps(4) {
+            let at = rng.usize(..blocks.len());
+            match rng.usize(..4) {
+                0 => blocks.push(rng.u64(..)),
+                1 if blocks.len() > 1 => drop(blocks.remove(at)),
+                _ => blocks[at] = rng.u64(..),
+            }
+            write_random_stack(p, &blocks);
+            let alone = p.units("build a --quick");
+            let quick = p.units("build --quick");
+            let full = p.units("build");
+            for (id, unit) in alone.iter().chain(&quick) {
+                assert_eq!(
+                    changes(unit),
+                    changes(&full[id]),
+                    "{id}, seed {seed}, step {step}"
+                );
+            }
+            assert!(
+                full.values()
+                    .all(|unit| unit["quick"] == false && unit["status"] != "failed")
+            );
+            previews += usize::from(quick["a"]["quick"] == true);
         }
+        assert!(previews > 0, "seed {seed}");
+    }
+}
 
-        p.write("stacks/a/main.tf", data("x", "2") + &output("tolist([\"b\", \"c\"])"));
-        let (calls, quick) = shows("build a --quick");
-        assert!(calls == 1 && quick["a"]["changes"]["destroy"] == 2);
+fn a_preview_takes_one_call_unless_it_destroys_or_is_read(p: &mut Project) {
+    let code = |kind: &str, input: &str| {
+        let keyed = format!(
+            "resource \"terraform_data\" \"k\" {{\nfor_each = toset([\"b\", \"a \\\"é\", {input}])\n}}\n"
+        );
+        keyed + &data("x", input) + &output(&format!("{kind}([\"b\", \"c\"])"))
+    };
+    let shows = |args: &str| {
+        let before = p.count("show");
+        let units = p.units(args);
+        (p.count("show") - before, units)
+    };
+    p.write(
+        "Buildfile",
+        stack("a", &[]) + &stack("b", &["inputs = { v = stack.a.o }"]),
+    );
+    p.write("stacks/a/main.tf", code("tolist", "\"b\""));
+    p.write(
+        "stacks/b/main.tf",
+        variable("v", &[]) + &data("y", "can(var.v[0])"),
+    );
+    p.apply("");
+    p.run("build");
+
+    p.write("stacks/a/main.tf", code("tolist", "\"new\""));
+    let (calls, quick) = shows("build a --quick");
+    assert!(calls == 0 && quick["a"]["quick"] == true);
+    assert_eq!(changes(&quick["a"]), changes(&p.units("build")["a"]));
+
+    // The engines' text leaves out a change of an output's type.
+    p.write("stacks/a/main.tf", code("toset", "\"new\""));
+    assert_eq!(shows("build a --quick").0, 0);
+    let quick = p.units("build --quick");
+    for (id, unit) in p.units("build") {
+        assert_eq!(changes(&quick[&id]), changes(&unit), "{id}");
     }
 
-    fn a_preview_is_labelled_and_serves_nothing_else(p) {
-        settle(p, "");
-        edit(p, 1);
-        p.run("build --quick --report json=../quick.json --report markdown=../quick.md").says("QUICK");
-        assert!(p.read("../quick.md").contains("QUICK"));
-        let plans = p.count("plan");
-        let again = &p.units("build --quick")["a"];
-        assert!(again["status"] == "cached" && again["quick"] == true && p.count("plan") == plans);
-        p.run("show a").says("only a quick preview");
-        p.fails("apply --reviewed ../quick.json").says("quick preview");
-        p.run("ci merge ../quick.json --report json=../merged.json");
-        p.fails("apply --reviewed ../merged.json").says("quick preview");
+    p.write(
+        "stacks/a/main.tf",
+        data("x", "2") + &output("tolist([\"b\", \"c\"])"),
+    );
+    let (calls, quick) = shows("build a --quick");
+    assert!(calls == 1 && quick["a"]["changes"]["destroy"] == 2);
+}
 
-        assert_eq!(p.planned(""), ["a"]);
-        assert_eq!(p.units("build --quick")["a"]["quick"], false);
-        p.assert_no_work();
-    }
+fn a_preview_is_labelled_and_serves_nothing_else(p: &mut Project) {
+    settle(p, "");
+    edit(p, 1);
+    p.run("build --quick --report json=../quick.json --report markdown=../quick.md")
+        .says("QUICK");
+    assert!(p.read("../quick.md").contains("QUICK"));
+    let plans = p.count("plan");
+    let again = &p.units("build --quick")["a"];
+    assert!(again["status"] == "cached" && again["quick"] == true && p.count("plan") == plans);
+    p.run("show a").says("only a quick preview");
+    p.fails("apply --reviewed ../quick.json")
+        .says("quick preview");
+    p.run("ci merge ../quick.json --report json=../merged.json");
+    p.fails("apply --reviewed ../merged.json")
+        .says("quick preview");
 
-    fn known_drift_or_a_new_state_makes_the_plan_full(p) {
-        settle(p, "resource \"local_file\" \"f\" {\n  filename = \"../../made\"\n  content = \"x\"\n}\n");
-        edit(p, 1);
-        assert!(is_quick(p));
-        p.remove("../made");
-        p.attempt("drift").exited(2);
-        edit(p, 2);
-        assert!(!is_quick(p));
-        p.by_hand("a", "apply -auto-approve");
-        edit(p, 3);
-        assert!(!is_quick(p));
-        edit(p, 4);
-        assert!(is_quick(p));
-    }
+    assert_eq!(p.planned(""), ["a"]);
+    assert_eq!(p.units("build --quick")["a"]["quick"], false);
+    p.assert_no_work();
+}
+
+fn known_drift_or_a_new_state_makes_the_plan_full(p: &mut Project) {
+    settle(
+        p,
+        "resource \"local_file\" \"f\" {\n  filename = \"../../made\"\n  content = \"x\"\n}\n",
+    );
+    edit(p, 1);
+    assert!(is_quick(p));
+    p.remove("../made");
+    p.attempt("drift").exited(2);
+    edit(p, 2);
+    assert!(!is_quick(p));
+    p.by_hand("a", "apply -auto-approve");
+    edit(p, 3);
+    assert!(!is_quick(p));
+    edit(p, 4);
+    assert!(is_quick(p));
 }
 
 #[test]

@@ -42,25 +42,28 @@ fn applied_state(p: &mut Project) -> HttpServer {
     server
 }
 
-on_both_engines! {
-    /// An HTTP library drops the login on the way to another port, where the engine keeps it.
-    fn a_redirect_is_left_to_the_engine(p) {
-        let server = applied_state(p);
-        let front = FixedServer::start(307, server.url("a"));
-        p.replace("a/main.tf", &server.url("a"), &front.url());
-        assert_eq!(p.applied("a", "o"), "live");
-        assert!(p.count("state pull") > 0);
-    }
+on_both_engines!(
+    a_redirect_is_left_to_the_engine,
+    a_proxy_that_the_engine_ignores_is_not_asked
+);
 
-    fn a_proxy_that_the_engine_ignores_is_not_asked(p) {
-        let _server = applied_state(p);
-        let proxy = FixedServer::start(404, String::new());
-        for name in ["HTTP_PROXY", "http_proxy", "ALL_PROXY"] {
-            p.set(name, &proxy.url());
-        }
-        assert_eq!(p.applied("a", "o"), "live");
-        assert_eq!(p.count("state pull"), 0);
+/// An HTTP library drops the login on the way to another port, where the engine keeps it.
+fn a_redirect_is_left_to_the_engine(p: &mut Project) {
+    let server = applied_state(p);
+    let front = FixedServer::start(307, server.url("a"));
+    p.replace("a/main.tf", &server.url("a"), &front.url());
+    assert_eq!(p.applied("a", "o"), "live");
+    assert!(p.count("state pull") > 0);
+}
+
+fn a_proxy_that_the_engine_ignores_is_not_asked(p: &mut Project) {
+    let _server = applied_state(p);
+    let proxy = FixedServer::start(404, String::new());
+    for name in ["HTTP_PROXY", "http_proxy", "ALL_PROXY"] {
+        p.set(name, &proxy.url());
     }
+    assert_eq!(p.applied("a", "o"), "live");
+    assert_eq!(p.count("state pull"), 0);
 }
 
 #[cfg(target_os = "linux")]

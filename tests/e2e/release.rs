@@ -94,25 +94,28 @@ fn assert_quiet_build(p: &Project, has_changes: bool) {
     p.assert_no_work();
 }
 
-on_both_engines! {
-    fn its_report_of_new_units_is_applied(p) {
-        p.copy_from(&fixture("project"));
-        let statuses = p.statuses(&format!("apply --reviewed {}", report("create", p)));
-        assert_eq!(statuses, ["app@dev applied", "net applied"]);
-    }
+on_both_engines!(
+    its_report_of_new_units_is_applied,
+    its_report_of_an_update_allows_that_update_only
+);
 
-    fn its_report_of_an_update_allows_that_update_only(p) {
-        restore_checkout(p);
-        p.remove(".tfgraph");
-        let apply = format!("apply --reviewed {}", report("update", p));
-        p.replace(APP, "small", "large");
+fn its_report_of_new_units_is_applied(p: &mut Project) {
+    p.copy_from(&fixture("project"));
+    let statuses = p.statuses(&format!("apply --reviewed {}", report("create", p)));
+    assert_eq!(statuses, ["app@dev applied", "net applied"]);
+}
 
-        // The configuration is the reviewed one, so only the value can give this away.
-        let statuses = p.statuses(&format!("{apply} -var size=huge"));
-        assert_eq!(statuses, ["app@dev failed", "net unchanged"]);
-        assert_eq!(p.count("apply"), 0);
-        assert_eq!(p.statuses(&apply), ["app@dev applied", "net unchanged"]);
-    }
+fn its_report_of_an_update_allows_that_update_only(p: &mut Project) {
+    restore_checkout(p);
+    p.remove(".tfgraph");
+    let apply = format!("apply --reviewed {}", report("update", p));
+    p.replace(APP, "small", "large");
+
+    // The configuration is the reviewed one, so only the value can give this away.
+    let statuses = p.statuses(&format!("{apply} -var size=huge"));
+    assert_eq!(statuses, ["app@dev failed", "net unchanged"]);
+    assert_eq!(p.count("apply"), 0);
+    assert_eq!(p.statuses(&apply), ["app@dev applied", "net unchanged"]);
 }
 
 #[test]

@@ -59,142 +59,215 @@ fn second_checkout(p: &Project) -> Project {
     other
 }
 
-on_both_engines! {
-    fn each_env_runs_its_version_and_a_new_one_keeps_the_state(p) {
-        let other = catalogue(p);
-        release(&other, "two", "v2.0.0");
-        let envs = "env \"dev\" { release = \"v2.0.0\" }\nenv \"prod\" { release = \"v1.0.0\" }\n";
-        p.write("Buildfile", envs.to_owned() + &web(p, "web", "${env.release}", &[]));
-        p.write("web/tfvars/prod.tfvars", "name = \"p\"");
-        p.apply("");
-        assert_eq!([p.applied("web@dev", "o"), p.applied("web@prod", "o")], ["n-two", "p-one"]);
-        assert!(p.exists("web/terraform.tfstate.d/prod/terraform.tfstate"));
-        assert_eq!(p.count("get"), 2);
-        p.run("build --detailed-exitcode");
+on_both_engines!(
+    each_env_runs_its_version_and_a_new_one_keeps_the_state,
+    https_takes_one_fetch_for_all_units_and_checkouts_and_hides_the_token,
+    a_source_comes_over_ssh_from_a_registry_or_in_an_archive,
+    a_moved_tag_counts_after_an_upgrade_and_a_branch_is_not_shared,
+    a_home_is_laid_over_its_source,
+    local_states_start_at_the_home_and_previews_see_into_the_source,
+    an_engines_error_names_the_sources_file
+);
 
-        p.replace("Buildfile", "v1.0.0", "v2.0.0");
-        p.run("build").says("remote-source/catalogue/label/word.txt changed").says("1 to change").says("1 cached");
-        p.run("explain web@prod").says("?ref=v2.0.0").says("its home is web");
-        assert_eq!(p.count("get"), 2);
-        p.assert_no_work();
+fn each_env_runs_its_version_and_a_new_one_keeps_the_state(p: &mut Project) {
+    let other = catalogue(p);
+    release(&other, "two", "v2.0.0");
+    let envs = "env \"dev\" { release = \"v2.0.0\" }\nenv \"prod\" { release = \"v1.0.0\" }\n";
+    p.write(
+        "Buildfile",
+        envs.to_owned() + &web(p, "web", "${env.release}", &[]),
+    );
+    p.write("web/tfvars/prod.tfvars", "name = \"p\"");
+    p.apply("");
+    assert_eq!(
+        [p.applied("web@dev", "o"), p.applied("web@prod", "o")],
+        ["n-two", "p-one"]
+    );
+    assert!(p.exists("web/terraform.tfstate.d/prod/terraform.tfstate"));
+    assert_eq!(p.count("get"), 2);
+    p.run("build --detailed-exitcode");
+
+    p.replace("Buildfile", "v1.0.0", "v2.0.0");
+    p.run("build")
+        .says("remote-source/catalogue/label/word.txt changed")
+        .says("1 to change")
+        .says("1 cached");
+    p.run("explain web@prod")
+        .says("?ref=v2.0.0")
+        .says("its home is web");
+    assert_eq!(p.count("get"), 2);
+    p.assert_no_work();
+}
+
+fn https_takes_one_fetch_for_all_units_and_checkouts_and_hides_the_token(p: &mut Project) {
+    catalogue(p);
+    let server = GitServer::start(p);
+    let source = server.url("${getenv(\"LOGIN\")}", "catalogue//units/web?ref=v1.0.0");
+    p.write(
+        "Buildfile",
+        block("web", &source, &["for_each = [\"a\", \"b\", \"c\"]"]),
+    );
+    p.set("LOGIN", "wrong-token-marker");
+    p.fails("build")
+        .says("cannot fetch")
+        .says("Buildfile:2")
+        .never_says("token-marker");
+
+    p.set("LOGIN", GitServer::TOKEN);
+    let other = second_checkout(p);
+    let before = p.count("get");
+    let both = [p.spawn("build --json"), other.spawn("check")];
+    for running in both {
+        running.finish().exited(0).never_says("token-marker");
     }
+    assert_eq!(p.count("get") - before, 1);
+    assert!(server.take_requests() > 0);
+    p.run("explain web/a").never_says("token-marker");
+    let found = Running::start(&mut p.command("grep", "-r token-marker .tfgraph ../home")).finish();
+    found.exited(1);
 
-    fn https_takes_one_fetch_for_all_units_and_checkouts_and_hides_the_token(p) {
-        catalogue(p);
-        let server = GitServer::start(p);
-        let source = server.url("${getenv(\"LOGIN\")}", "catalogue//units/web?ref=v1.0.0");
-        p.write("Buildfile", block("web", &source, &["for_each = [\"a\", \"b\", \"c\"]"]));
-        p.set("LOGIN", "wrong-token-marker");
-        p.fails("build").says("cannot fetch").says("Buildfile:2").never_says("token-marker");
+    p.set("LOGIN", "rotated");
+    p.assert_no_work();
+    other.run("clean");
+    assert_eq!(other.planned("--offline web/a"), ["web/a"]);
+    assert_eq!(server.take_requests(), 0);
+}
 
-        p.set("LOGIN", GitServer::TOKEN);
-        let other = second_checkout(p);
-        let before = p.count("get");
-        let both = [p.spawn("build --json"), other.spawn("check")];
-        for running in both {
-            running.finish().exited(0).never_says("token-marker");
-        }
-        assert_eq!(p.count("get") - before, 1);
-        assert!(server.take_requests() > 0);
-        p.run("explain web/a").never_says("token-marker");
-        let found = Running::start(&mut p.command("grep", "-r token-marker .tfgraph ../home")).finish();
-        found.exited(1);
-
-        p.set("LOGIN", "rotated");
-        p.assert_no_work();
-        other.run("clean");
-        assert_eq!(other.planned("--offline web/a"), ["web/a"]);
-        assert_eq!(server.take_requests(), 0);
+fn a_source_comes_over_ssh_from_a_registry_or_in_an_archive(p: &mut Project) {
+    let other = catalogue(p);
+    let archive = p.scratch.join("code.tar.gz");
+    other.git(&format!(
+        "archive --prefix=code-1.2.0/ -o {} HEAD",
+        archive.display()
+    ));
+    let files = HttpServer::start();
+    files.put("code.tar.gz", &std::fs::read(&archive).unwrap());
+    let login = format!("//{}:{}@", HttpServer::USERNAME, HttpServer::PASSWORD);
+    let download = files.url("code.tar.gz").replacen("//", &login, 1);
+    let requests = serve_registry(p, format!("{}//units/web?ref=v1.0.0", repository_url(p)));
+    let (_server, ssh) = GitServer::over_ssh(p);
+    let blocks = [
+        block("ssh", &format!("{ssh}catalogue//units/web?ref=main"), &[]),
+        block(
+            "registry",
+            "registry.example.com/acme/web/aws",
+            &["version = \"~> 1.0\""],
+        ),
+        block(
+            "archive",
+            &format!("{}//code-1.2.0/units/web", archive.display()),
+            &[],
+        ),
+        block("download", &format!("{download}//*/units/web"), &[]),
+    ];
+    p.write("Buildfile", blocks.concat());
+    assert_eq!(p.planned(""), ["archive", "download", "registry", "ssh"]);
+    for unit in ["archive", "download", "registry", "ssh"] {
+        assert_eq!(p.value(unit, "o"), "n-one");
     }
+    p.assert_no_work();
+    assert_eq!(requests.load(SeqCst), 2);
+}
 
-    fn a_source_comes_over_ssh_from_a_registry_or_in_an_archive(p) {
-        let other = catalogue(p);
-        let archive = p.scratch.join("code.tar.gz");
-        other.git(&format!("archive --prefix=code-1.2.0/ -o {} HEAD", archive.display()));
-        let files = HttpServer::start();
-        files.put("code.tar.gz", &std::fs::read(&archive).unwrap());
-        let login = format!("//{}:{}@", HttpServer::USERNAME, HttpServer::PASSWORD);
-        let download = files.url("code.tar.gz").replacen("//", &login, 1);
-        let requests = serve_registry(p, format!("{}//units/web?ref=v1.0.0", repository_url(p)));
-        let (_server, ssh) = GitServer::over_ssh(p);
-        let blocks = [
-            block("ssh", &format!("{ssh}catalogue//units/web?ref=main"), &[]),
-            block("registry", "registry.example.com/acme/web/aws", &["version = \"~> 1.0\""]),
-            block("archive", &format!("{}//code-1.2.0/units/web", archive.display()), &[]),
-            block("download", &format!("{download}//*/units/web"), &[]),
-        ];
-        p.write("Buildfile", blocks.concat());
-        assert_eq!(p.planned(""), ["archive", "download", "registry", "ssh"]);
-        for unit in ["archive", "download", "registry", "ssh"] {
-            assert_eq!(p.value(unit, "o"), "n-one");
-        }
-        p.assert_no_work();
-        assert_eq!(requests.load(SeqCst), 2);
-    }
+fn a_moved_tag_counts_after_an_upgrade_and_a_branch_is_not_shared(p: &mut Project) {
+    let other = catalogue(p);
+    p.write(
+        "Buildfile",
+        web(p, "tag", "v1.0.0", &[]) + &web(p, "branch", "main", &[]),
+    );
+    p.run("build");
+    release(&other, "two", "v1.0.0");
+    p.assert_no_work();
+    let second = second_checkout(p);
+    second.run("build branch");
+    assert_eq!(second.value("branch", "o"), "n-two");
+    assert_eq!(p.planned("--upgrade"), ["branch", "tag"]);
+    assert_eq!(p.value("tag", "o"), "n-two");
+    p.assert_no_work();
+}
 
-    fn a_moved_tag_counts_after_an_upgrade_and_a_branch_is_not_shared(p) {
-        let other = catalogue(p);
-        p.write("Buildfile", web(p, "tag", "v1.0.0", &[]) + &web(p, "branch", "main", &[]));
-        p.run("build");
-        release(&other, "two", "v1.0.0");
-        p.assert_no_work();
-        let second = second_checkout(p);
-        second.run("build branch");
-        assert_eq!(second.value("branch", "o"), "n-two");
-        assert_eq!(p.planned("--upgrade"), ["branch", "tag"]);
-        assert_eq!(p.value("tag", "o"), "n-two");
-        p.assert_no_work();
-    }
+fn a_home_is_laid_over_its_source(p: &mut Project) {
+    let other = catalogue(p);
+    other.write(
+        "units/web/extra.tf",
+        "output \"extra\" { value = \"theirs\" }",
+    );
+    other.write("units/web/terraform.tfvars", "name = \"theirs\"");
+    other.write("units/web/.terraform.lock.hcl", "this is not read");
+    other.write(
+        "units/web/random.tf",
+        "resource \"random_id\" \"r\" { byte_length = 1 }",
+    );
+    other.write("units/web/notes/a.txt", "a");
+    release(&other, "one", "v1.0.0");
+    p.write(
+        "Buildfile",
+        web(p, "web", "v1.0.0", &["home = \"live/a wéb\""]),
+    );
+    p.write(
+        "live/a wéb/extra.tf",
+        "output \"extra\" { value = [for f in fileset(\"notes\", \"*\") : file(\"notes/${f}\")] }",
+    );
+    p.write("live/a wéb/notes/b.txt", "b");
+    assert_eq!(p.planned(""), ["web"]);
+    assert_eq!(
+        (p.value("web", "o"), p.value("web", "extra")),
+        (json!("theirs-one"), json!(["a", "b"]))
+    );
+    assert!(p.read("live/a wéb/.terraform.lock.hcl").contains("random"));
+    p.assert_no_work();
 
-    fn a_home_is_laid_over_its_source(p) {
-        let other = catalogue(p);
-        other.write("units/web/extra.tf", "output \"extra\" { value = \"theirs\" }");
-        other.write("units/web/terraform.tfvars", "name = \"theirs\"");
-        other.write("units/web/.terraform.lock.hcl", "this is not read");
-        other.write("units/web/random.tf", "resource \"random_id\" \"r\" { byte_length = 1 }");
-        other.write("units/web/notes/a.txt", "a");
-        release(&other, "one", "v1.0.0");
-        p.write("Buildfile", web(p, "web", "v1.0.0", &["home = \"live/a wéb\""]));
-        p.write("live/a wéb/extra.tf", "output \"extra\" { value = [for f in fileset(\"notes\", \"*\") : file(\"notes/${f}\")] }");
-        p.write("live/a wéb/notes/b.txt", "b");
-        assert_eq!(p.planned(""), ["web"]);
-        assert_eq!((p.value("web", "o"), p.value("web", "extra")), (json!("theirs-one"), json!(["a", "b"])));
-        assert!(p.read("live/a wéb/.terraform.lock.hcl").contains("random"));
-        p.assert_no_work();
+    p.write("live/a wéb/terraform.tfvars", "name = \"mine\"");
+    p.write("live/a wéb/notes/a.txt", "mine");
+    assert_eq!(p.planned(""), ["web"]);
+    assert_eq!(
+        (p.value("web", "o"), p.value("web", "extra")),
+        (json!("mine-one"), json!(["mine", "b"]))
+    );
+    p.write("live/a wéb/README.md", "prose");
+    p.assert_no_work();
+}
 
-        p.write("live/a wéb/terraform.tfvars", "name = \"mine\"");
-        p.write("live/a wéb/notes/a.txt", "mine");
-        assert_eq!(p.planned(""), ["web"]);
-        assert_eq!((p.value("web", "o"), p.value("web", "extra")), (json!("mine-one"), json!(["mine", "b"])));
-        p.write("live/a wéb/README.md", "prose");
-        p.assert_no_work();
-    }
+fn local_states_start_at_the_home_and_previews_see_into_the_source(p: &mut Project) {
+    let other = catalogue(p);
+    let read = remote_state("net", "../net/terraform.tfstate")
+        + &data("x", "data.terraform_remote_state.net.outputs.o");
+    other.write(
+        "units/web/main.tf",
+        read + &output("terraform_data.x.input"),
+    );
+    release(&other, "one", "v1.0.0");
+    p.write(
+        "modules/net/main.tf",
+        data("x", "1") + &output("terraform_data.x.id"),
+    );
+    let net = block("net", "modules/net", &["home = \"live/net\""]);
+    p.write(
+        "Buildfile",
+        net + &web(p, "web", "v1.0.0", &["home = \"live/web\""]),
+    );
+    assert_eq!(p.planned(""), ["net", "web"]);
+    assert_eq!(p.units("list")["web"]["needs"], json!(["net"]));
+    p.run("build --report json=../review.json");
+    p.run("apply --reviewed ../review.json");
+    assert_eq!(p.applied("web", "o"), p.applied("net", "o"));
+    assert_eq!(p.files("modules").len(), 1);
+    p.run("build --detailed-exitcode");
+    p.assert_no_work();
+}
 
-    fn local_states_start_at_the_home_and_previews_see_into_the_source(p) {
-        let other = catalogue(p);
-        let read = remote_state("net", "../net/terraform.tfstate") + &data("x", "data.terraform_remote_state.net.outputs.o");
-        other.write("units/web/main.tf", read + &output("terraform_data.x.input"));
-        release(&other, "one", "v1.0.0");
-        p.write("modules/net/main.tf", data("x", "1") + &output("terraform_data.x.id"));
-        let net = block("net", "modules/net", &["home = \"live/net\""]);
-        p.write("Buildfile", net + &web(p, "web", "v1.0.0", &["home = \"live/web\""]));
-        assert_eq!(p.planned(""), ["net", "web"]);
-        assert_eq!(p.units("list")["web"]["needs"], json!(["net"]));
-        p.run("build --report json=../review.json");
-        p.run("apply --reviewed ../review.json");
-        assert_eq!(p.applied("web", "o"), p.applied("net", "o"));
-        assert_eq!(p.files("modules").len(), 1);
-        p.run("build --detailed-exitcode");
-        p.assert_no_work();
-    }
-
-    fn an_engines_error_names_the_sources_file(p) {
-        let other = catalogue(p);
-        other.append("label/main.tf", "resource \"terraform_data\" \"bad\" { nothing = 1 }\n");
-        release(&other, "one", "v1.0.0");
-        p.write("Buildfile", web(p, "web", "v1.0.0", &[]));
-        p.fails("build").says(".tfgraph/modules/").says("/label/main.tf:6").says("nothing = 1");
-    }
+fn an_engines_error_names_the_sources_file(p: &mut Project) {
+    let other = catalogue(p);
+    other.append(
+        "label/main.tf",
+        "resource \"terraform_data\" \"bad\" { nothing = 1 }\n",
+    );
+    release(&other, "one", "v1.0.0");
+    p.write("Buildfile", web(p, "web", "v1.0.0", &[]));
+    p.fails("build")
+        .says(".tfgraph/modules/")
+        .says("/label/main.tf:6")
+        .says("nothing = 1");
 }
 
 #[test]

@@ -236,12 +236,16 @@ fn compare(engine: &'static str, seed: u64, layout: Layout) {
     }
 }
 
-on_both_engines! {
-    fn apply_leaves_what_the_engine_leaves(p) {
-        for seed in seeds(p) {
-            let mirrored = if seed % 2 == 0 { Layout::InEnv } else { Layout::Isolated };
-            compare(p.engine, seed, Layout::Plain);
-            compare(p.engine, seed + 1000, mirrored);
-        }
+on_both_engines!(apply_leaves_what_the_engine_leaves);
+
+fn apply_leaves_what_the_engine_leaves(p: &mut Project) {
+    for seed in seeds(p) {
+        let mirrored = if seed % 2 == 0 {
+            Layout::InEnv
+        } else {
+            Layout::Isolated
+        };
+        compare(p.engine, seed, Layout::Plain);
+        compare(p.engine, seed + 1000, mirrored);
     }
 }

@@ -37,10 +37,13 @@ fn is_served(clone: &Project) {
     );
 }
 
-on_both_engines! {
-    fn a_second_clone_does_no_work_and_applies_the_first_ones_review(p) {
-        share(p);
-        p.append("Buildfile", r#"
+on_both_engines!(a_second_clone_does_no_work_and_applies_the_first_ones_review);
+
+fn a_second_clone_does_no_work_and_applies_the_first_ones_review(p: &mut Project) {
+    share(p);
+    p.append(
+        "Buildfile",
+        r#"
 renderer "shell" {
   suffix  = ".sh"
   command = ["sh", render.source]
@@ -49,23 +52,43 @@ task "make" {
   command = ["sh", "-c", "echo task >>../ran; echo made >out/x"]
   outputs = ["out/x"]
 }
-"#);
-        p.write("stacks/b/more.tf.sh", "echo render >>../ran; echo 'locals { x = file(\"../../out/x\") }'");
-        let other = p.clone("else where/deeper");
-        p.run("build --report json=../review.json");
-        for file in p.files("../shared") {
-            let seen = format!("{} {}", file.display(), String::from_utf8_lossy(&fs::read(&file).unwrap()));
-            assert!([MARKER, "from a", "terraform_data"].iter().all(|word| !seen.contains(word)));
-        }
-        assert!(!p.read("../review.json").contains(MARKER));
-
-        is_served(&other);
-        assert_eq!((other.read("out/x"), other.exists("../ran")), ("made\n".into(), false));
-        let plans = p.count("plan");
-        other.run(&format!("apply --reviewed {}/review.json", p.scratch.display()));
-        assert_eq!((other.applied("b", "o"), p.count("plan") - plans), ("from a".into(), 2));
-        assert!(other.exists("stacks/a/terraform.tfstate") && !p.exists("stacks/a/terraform.tfstate"));
+"#,
+    );
+    p.write(
+        "stacks/b/more.tf.sh",
+        "echo render >>../ran; echo 'locals { x = file(\"../../out/x\") }'",
+    );
+    let other = p.clone("else where/deeper");
+    p.run("build --report json=../review.json");
+    for file in p.files("../shared") {
+        let seen = format!(
+            "{} {}",
+            file.display(),
+            String::from_utf8_lossy(&fs::read(&file).unwrap())
+        );
+        assert!(
+            [MARKER, "from a", "terraform_data"]
+                .iter()
+                .all(|word| !seen.contains(word))
+        );
     }
+    assert!(!p.read("../review.json").contains(MARKER));
+
+    is_served(&other);
+    assert_eq!(
+        (other.read("out/x"), other.exists("../ran")),
+        ("made\n".into(), false)
+    );
+    let plans = p.count("plan");
+    other.run(&format!(
+        "apply --reviewed {}/review.json",
+        p.scratch.display()
+    ));
+    assert_eq!(
+        (other.applied("b", "o"), p.count("plan") - plans),
+        ("from a".into(), 2)
+    );
+    assert!(other.exists("stacks/a/terraform.tfstate") && !p.exists("stacks/a/terraform.tfstate"));
 }
 
 #[test]

@@ -24,70 +24,139 @@ fn runs(p: &Project) -> String {
     runs.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-on_both_engines! {
-    fn tasks_run_before_their_readers_and_only_for_new_content(p) {
-        let first = task("first", "src/**", "head -n 1 src/in > build/line; chmod +x build/line", "build/line");
-        let second = task("second", "build/line", "echo \\\"locals { n = $(cat build/line) }\\\" > a/made.tf", "a/made.tf");
-        p.write("Buildfile", first + &second);
-        p.write("src/in", "1\n");
-        p.write("a/main.tf", output("local.n"));
-        p.write("b/main.tf", output("fileset(\"../build\", \"*\")"));
-        assert_eq!((p.planned("a"), runs(p), p.value("a", "o")), (vec!["a".to_owned()], "first second".into(), 1.into()));
-        p.run("graph b").says("task.first: it writes build/line");
-        assert_eq!(p.planned(""), ["b"]);
+on_both_engines!(
+    tasks_run_before_their_readers_and_only_for_new_content,
+    hooks_run_at_their_five_points,
+    no_plan_gets_past_a_changed_or_failing_policy
+);
 
-        p.write("src/in", "1\nmore\n");
-        p.assert_no_work();
-        assert_eq!(runs(p), "first");
-        p.write("src/in", "2\n");
-        assert_eq!((p.planned(""), runs(p)), (vec!["a".to_owned()], "first second".into()));
+fn tasks_run_before_their_readers_and_only_for_new_content(p: &mut Project) {
+    let first = task(
+        "first",
+        "src/**",
+        "head -n 1 src/in > build/line; chmod +x build/line",
+        "build/line",
+    );
+    let second = task(
+        "second",
+        "build/line",
+        "echo \\\"locals { n = $(cat build/line) }\\\" > a/made.tf",
+        "a/made.tf",
+    );
+    p.write("Buildfile", first + &second);
+    p.write("src/in", "1\n");
+    p.write("a/main.tf", output("local.n"));
+    p.write("b/main.tf", output("fileset(\"../build\", \"*\")"));
+    assert_eq!(
+        (p.planned("a"), runs(p), p.value("a", "o")),
+        (vec!["a".to_owned()], "first second".into(), 1.into())
+    );
+    p.run("graph b").says("task.first: it writes build/line");
+    assert_eq!(p.planned(""), ["b"]);
 
-        p.write("src/in", "1\n");
-        p.remove("build");
-        p.assert_no_work();
-        assert_eq!((runs(p), p.value("a", "o")), (String::new(), 1.into()));
-        assert!(which::which(p.path("build/line")).is_ok(), "the run bit is restored");
-    }
+    p.write("src/in", "1\nmore\n");
+    p.assert_no_work();
+    assert_eq!(runs(p), "first");
+    p.write("src/in", "2\n");
+    assert_eq!(
+        (p.planned(""), runs(p)),
+        (vec!["a".to_owned()], "first second".into())
+    );
 
-    fn hooks_run_at_their_five_points(p) {
-        let log = |on: &str| hook(on, on, &format!("stacks = [\"tag:core\"]\n command = [\"sh\", \"-c\", \"echo {on}:$TFGRAPH_UNIT:${{self.name}} >> ../runs\"]"));
-        let hooks = ["before_init", "before_plan", "after_plan", "before_apply", "after_apply"].map(log).concat();
-        p.write("Buildfile", stack("a", &["tags = [\"core\"]"]) + &stack("b", &[]) + &hooks);
-        ["a", "b"].iter().for_each(|name| p.write(&format!("stacks/{name}/main.tf"), data("x", "1")));
-        p.run("build");
-        assert_eq!(runs(p), "before_init:a:a before_plan:a:a after_plan:a:a");
-        p.assert_no_work();
-        assert_eq!(runs(p), "");
-        p.apply("");
-        assert_eq!(runs(p), "before_plan:a:a after_plan:a:a before_apply:a:a after_apply:a:a");
+    p.write("src/in", "1\n");
+    p.remove("build");
+    p.assert_no_work();
+    assert_eq!((runs(p), p.value("a", "o")), (String::new(), 1.into()));
+    assert!(
+        which::which(p.path("build/line")).is_ok(),
+        "the run bit is restored"
+    );
+}
 
-        p.append("stacks/b/main.tf", output("\"applied\""));
-        p.append("Buildfile", hook("read", "after_apply", &format!("command = [\"{}\", \"output\", self.name]", env!("CARGO_BIN_EXE_tfgraph"))));
-        p.apply("").says("[b] o = \"applied\"");
-    }
+fn hooks_run_at_their_five_points(p: &mut Project) {
+    let log = |on: &str| {
+        hook(
+            on,
+            on,
+            &format!(
+                "stacks = [\"tag:core\"]\n command = [\"sh\", \"-c\", \"echo {on}:$TFGRAPH_UNIT:${{self.name}} >> ../runs\"]"
+            ),
+        )
+    };
+    let hooks = [
+        "before_init",
+        "before_plan",
+        "after_plan",
+        "before_apply",
+        "after_apply",
+    ]
+    .map(log)
+    .concat();
+    p.write(
+        "Buildfile",
+        stack("a", &["tags = [\"core\"]"]) + &stack("b", &[]) + &hooks,
+    );
+    ["a", "b"]
+        .iter()
+        .for_each(|name| p.write(&format!("stacks/{name}/main.tf"), data("x", "1")));
+    p.run("build");
+    assert_eq!(runs(p), "before_init:a:a before_plan:a:a after_plan:a:a");
+    p.assert_no_work();
+    assert_eq!(runs(p), "");
+    p.apply("");
+    assert_eq!(
+        runs(p),
+        "before_plan:a:a after_plan:a:a before_apply:a:a after_apply:a:a"
+    );
 
-    fn no_plan_gets_past_a_changed_or_failing_policy(p) {
-        p.write("Buildfile", stack("a", &[]));
-        p.write("stacks/a/main.tf", data("x", "\"public\""));
-        p.apply("");
-        p.run("build");
+    p.append("stacks/b/main.tf", output("\"applied\""));
+    p.append(
+        "Buildfile",
+        hook(
+            "read",
+            "after_apply",
+            &format!(
+                "command = [\"{}\", \"output\", self.name]",
+                env!("CARGO_BIN_EXE_tfgraph")
+            ),
+        ),
+    );
+    p.apply("").says("[b] o = \"applied\"");
+}
 
-        // A plan without changes kept no JSON.
-        p.append("Buildfile", hook("policy", "after_plan", "files = [\"rules/*\"]\n command = [\"./check\"]"));
-        p.script("check", "echo ran >> ../runs; ! grep -f rules/words \"$TFGRAPH_PLAN_JSON\" > /dev/null || { echo forbidden; exit 1; }");
-        p.write("rules/words", "nothing\n");
-        assert_eq!((p.planned(""), runs(p)), (vec!["a".to_owned()], "ran".into()));
-        p.assert_no_work();
+fn no_plan_gets_past_a_changed_or_failing_policy(p: &mut Project) {
+    p.write("Buildfile", stack("a", &[]));
+    p.write("stacks/a/main.tf", data("x", "\"public\""));
+    p.apply("");
+    p.run("build");
 
-        let plans = p.count("plan");
-        p.write("rules/words", "public\n");
-        p.fails("build").says("the hook `policy` failed").says("forbidden");
-        p.fails("build");
-        assert_eq!((runs(p), p.count("plan")), ("ran ran".into(), plans));
-        p.append("stacks/a/main.tf", data("y", "1"));
-        p.fails("apply --auto-approve").says("forbidden");
-        assert_eq!(p.count("apply"), 1);
-    }
+    // A plan without changes kept no JSON.
+    p.append(
+        "Buildfile",
+        hook(
+            "policy",
+            "after_plan",
+            "files = [\"rules/*\"]\n command = [\"./check\"]",
+        ),
+    );
+    p.script("check", "echo ran >> ../runs; ! grep -f rules/words \"$TFGRAPH_PLAN_JSON\" > /dev/null || { echo forbidden; exit 1; }");
+    p.write("rules/words", "nothing\n");
+    assert_eq!(
+        (p.planned(""), runs(p)),
+        (vec!["a".to_owned()], "ran".into())
+    );
+    p.assert_no_work();
+
+    let plans = p.count("plan");
+    p.write("rules/words", "public\n");
+    p.fails("build")
+        .says("the hook `policy` failed")
+        .says("forbidden");
+    p.fails("build");
+    assert_eq!((runs(p), p.count("plan")), ("ran ran".into(), plans));
+    p.append("stacks/a/main.tf", data("y", "1"));
+    p.fails("apply --auto-approve").says("forbidden");
+    assert_eq!(p.count("apply"), 1);
 }
 
 #[test]

@@ -41,104 +41,213 @@ fn awkward_strings(mut seed: u64, count: usize) -> Vec<String> {
         .collect()
 }
 
-on_both_engines! {
-    fn any_string_comes_back_unchanged(p) {
-        let strings = awkward_strings(7, 400);
-        p.write("Buildfile", "locals { all = jsondecode(file(\"strings.json\")) }\n".to_owned() + &declared("sh", "print.sh.j2", "out/print.sh"));
-        p.write_bytes("strings.json", json!(strings).to_string().as_bytes());
-        let each = |body: &str| format!("[\n{{% for x in local.all %}}{body},\n{{% endfor %}}]");
-        let forms = [
-            ("quoted", "\"{{ x }}\""),
-            ("framed", "trimsuffix(trimprefix(\"${\"<\"}{{ x }}${\">\"}\", \"<\"), \">\")"),
-            ("hcl", "{{ x | tohcl }}"),
-            ("json", "{{ x | tojson }}"),
-            ("nested", "jsondecode(\"{{ x | tojson }}\")"),
-            ("heredoc", "trimsuffix(<<EOT\n{{ x }}\nEOT\n, \"\\n\")"),
-            ("commented", "/* {{ x }} */ # {{ x }}\n\"{{ x }}\""),
-        ];
-        p.write("a/main.tf.j2", forms.map(|(name, body)| format!("output \"{name}\" {{\n value = {}\n}}\n", each(body))).concat());
-        let json_list = |body: &str| format!("[{{% for x in local.all %}}{body}{{{{ ',' if not loop.last else '' }}}}{{% endfor %}}]");
-        let outputs = r#"{"output": {"json_quoted": {"value": LIST }, "json_whole": {"value": {{ local.all | tojson }} } } }"#;
-        p.write("a/more.tf.json.j2", outputs.replace("LIST", &json_list("\"{{ x }}\"")));
-        p.write("a/vars.tf", variable("v", &[]) + &variable("w", &[]) + "output \"v\" { value = var.v }\noutput \"w\" { value = var.w }\n");
-        p.write("a/terraform.tfvars.j2", format!("v = {}", each("\"{{ x }}\"")));
-        p.write("a/terraform.tfvars.json.j2", format!("{{\"w\": {} }}", json_list("\"{{ x }}\"")));
-        p.write("print.sh.j2", "{% for x in local.all %}printf '%s\\0' {{ x | shellquote }}\n{% endfor %}");
-        assert_eq!(p.planned(""), ["a"]);
+on_both_engines!(
+    any_string_comes_back_unchanged,
+    what_a_render_reads_becomes_its_edges,
+    an_engine_error_points_at_the_templates_line,
+    the_renderers_example_follows_what_each_program_read
+);
 
-        let plan = p.json("show a");
-        for name in forms.map(|(name, _)| name).into_iter().chain(["json_quoted", "json_whole", "v", "w"]) {
-            let values: &Vec<Value> = plan["output_changes"][name]["after"].as_array().unwrap();
-            assert_eq!(values.len(), strings.len(), "{name}");
-            values.iter().zip(&strings).for_each(|(value, string)| assert_eq!(value, string, "{name}"));
+fn any_string_comes_back_unchanged(p: &mut Project) {
+    let strings = awkward_strings(7, 400);
+    p.write(
+        "Buildfile",
+        "locals { all = jsondecode(file(\"strings.json\")) }\n".to_owned()
+            + &declared("sh", "print.sh.j2", "out/print.sh"),
+    );
+    p.write_bytes("strings.json", json!(strings).to_string().as_bytes());
+    let each = |body: &str| format!("[\n{{% for x in local.all %}}{body},\n{{% endfor %}}]");
+    let forms = [
+        ("quoted", "\"{{ x }}\""),
+        (
+            "framed",
+            "trimsuffix(trimprefix(\"${\"<\"}{{ x }}${\">\"}\", \"<\"), \">\")",
+        ),
+        ("hcl", "{{ x | tohcl }}"),
+        ("json", "{{ x | tojson }}"),
+        ("nested", "jsondecode(\"{{ x | tojson }}\")"),
+        ("heredoc", "trimsuffix(<<EOT\n{{ x }}\nEOT\n, \"\\n\")"),
+        ("commented", "/* {{ x }} */ # {{ x }}\n\"{{ x }}\""),
+    ];
+    p.write(
+        "a/main.tf.j2",
+        forms
+            .map(|(name, body)| format!("output \"{name}\" {{\n value = {}\n}}\n", each(body)))
+            .concat(),
+    );
+    let json_list = |body: &str| {
+        format!(
+            "[{{% for x in local.all %}}{body}{{{{ ',' if not loop.last else '' }}}}{{% endfor %}}]"
+        )
+    };
+    let outputs = r#"{"output": {"json_quoted": {"value": LIST }, "json_whole": {"value": {{ local.all | tojson }} } } }"#;
+    p.write(
+        "a/more.tf.json.j2",
+        outputs.replace("LIST", &json_list("\"{{ x }}\"")),
+    );
+    p.write(
+        "a/vars.tf",
+        variable("v", &[])
+            + &variable("w", &[])
+            + "output \"v\" { value = var.v }\noutput \"w\" { value = var.w }\n",
+    );
+    p.write(
+        "a/terraform.tfvars.j2",
+        format!("v = {}", each("\"{{ x }}\"")),
+    );
+    p.write(
+        "a/terraform.tfvars.json.j2",
+        format!("{{\"w\": {} }}", json_list("\"{{ x }}\"")),
+    );
+    p.write(
+        "print.sh.j2",
+        "{% for x in local.all %}printf '%s\\0' {{ x | shellquote }}\n{% endfor %}",
+    );
+    assert_eq!(p.planned(""), ["a"]);
+
+    let plan = p.json("show a");
+    for name in
+        forms
+            .map(|(name, _)| name)
+            .into_iter()
+            .chain(["json_quoted", "json_whole", "v", "w"])
+    {
+        let values: &Vec<Value> = plan["output_changes"][name]["after"].as_array().unwrap();
+        assert_eq!(values.len(), strings.len(), "{name}");
+        values
+            .iter()
+            .zip(&strings)
+            .for_each(|(value, string)| assert_eq!(value, string, "{name}"));
+    }
+    let printed = p.command("sh", "out/print.sh").output().unwrap().stdout;
+    assert_eq!(
+        String::from_utf8(printed)
+            .unwrap()
+            .split_terminator('\0')
+            .collect::<Vec<_>>(),
+        strings
+    );
+}
+
+fn what_a_render_reads_becomes_its_edges(p: &mut Project) {
+    let stacks = ["web", "flag", "only-if", "never", "app"]
+        .map(|name| stack(name, &[]))
+        .concat();
+    p.write(
+        "Buildfile",
+        "env \"dev\" { peer = \"web\" }\n".to_owned()
+            + &stacks
+            + &declared("hosts", "hosts.j2", "out/${env.name}/hosts"),
+    );
+    p.write("modules/pool/main.tf", "resource \"terraform_data\" \"node\" {\n for_each = toset([\"b\", \"a\"])\n input = each.key\n}\n");
+    let web = module("pool", "../../modules/pool", &["count = 2"])
+        + &remote_state("far", "../../../far/terraform.tfstate");
+    p.write(
+        "stacks/web/main.tf",
+        web + &output("\"known\"")
+            + "output \"key\" {\n value = \"hidden-key\"\n sensitive = true\n}\n",
+    );
+    p.write("../far/main.tf", output("\"far\""));
+    p.by_hand("../far", "apply -auto-approve");
+    p.write(
+        "stacks/flag/main.tf",
+        data("x", "\"on\"") + &output("terraform_data.x.output"),
+    );
+    ["only-if", "never"]
+        .iter()
+        .for_each(|name| p.write(&format!("stacks/{name}/main.tf"), output("7")));
+    p.write(
+        "lib/macros.j2",
+        "{% macro peer(name) %}{{ output(env.peer ~ '.' ~ name) }}{% endmacro %}",
+    );
+    p.write("stacks/app/vars.tf", variable("size", &["default = 3"]));
+    p.write("stacks/app/main.tf.j2", r#"
+        {% from "lib/macros.j2" import peer %}
+        output "o" {
+          value = ["{{ peer('o') }}", {{ var.size }}, {{ resources("web", "module.pool.terraform_data.node") | map(attribute="input") | list }}]
         }
-        let printed = p.command("sh", "out/print.sh").output().unwrap().stdout;
-        assert_eq!(String::from_utf8(printed).unwrap().split_terminator('\0').collect::<Vec<_>>(), strings);
-    }
+        {% if env.name == "prod" %}# {{ output("never.o") }}{% endif %}
+    "#);
+    p.write("hosts.j2", r#"
+        {% if output("flag.o") == "on" %}{{ output("only" ~ "-if.o") }}{% endif %}
+        {{ resources("web", "data.terraform_remote_state.far")[0].outputs.o }} {{ output("web.key") }}
+    "#);
+    assert_eq!(p.units("list")["app@dev"]["needs"], json!(["web@dev"]));
+    p.run("graph template.hosts")
+        .says("a template reads only-if@dev.o (hosts.j2:1)")
+        .never_says("never");
 
-    fn what_a_render_reads_becomes_its_edges(p) {
-        let stacks = ["web", "flag", "only-if", "never", "app"].map(|name| stack(name, &[])).concat();
-        p.write("Buildfile", "env \"dev\" { peer = \"web\" }\n".to_owned() + &stacks + &declared("hosts", "hosts.j2", "out/${env.name}/hosts"));
-        p.write("modules/pool/main.tf", "resource \"terraform_data\" \"node\" {\n for_each = toset([\"b\", \"a\"])\n input = each.key\n}\n");
-        let web = module("pool", "../../modules/pool", &["count = 2"]) + &remote_state("far", "../../../far/terraform.tfstate");
-        p.write("stacks/web/main.tf", web + &output("\"known\"") + "output \"key\" {\n value = \"hidden-key\"\n sensitive = true\n}\n");
-        p.write("../far/main.tf", output("\"far\""));
-        p.by_hand("../far", "apply -auto-approve");
-        p.write("stacks/flag/main.tf", data("x", "\"on\"") + &output("terraform_data.x.output"));
-        ["only-if", "never"].iter().for_each(|name| p.write(&format!("stacks/{name}/main.tf"), output("7")));
-        p.write("lib/macros.j2", "{% macro peer(name) %}{{ output(env.peer ~ '.' ~ name) }}{% endmacro %}");
-        p.write("stacks/app/vars.tf", variable("size", &["default = 3"]));
-        p.write("stacks/app/main.tf.j2", r#"
-            {% from "lib/macros.j2" import peer %}
-            output "o" {
-              value = ["{{ peer('o') }}", {{ var.size }}, {{ resources("web", "module.pool.terraform_data.node") | map(attribute="input") | list }}]
-            }
-            {% if env.name == "prod" %}# {{ output("never.o") }}{% endif %}
-        "#);
-        p.write("hosts.j2", r#"
-            {% if output("flag.o") == "on" %}{{ output("only" ~ "-if.o") }}{% endif %}
-            {{ resources("web", "data.terraform_remote_state.far")[0].outputs.o }} {{ output("web.key") }}
-        "#);
-        assert_eq!(p.units("list")["app@dev"]["needs"], json!(["web@dev"]));
-        p.run("graph template.hosts").says("a template reads only-if@dev.o (hosts.j2:1)").never_says("never");
+    let built = p.json("build");
+    assert_eq!(
+        (&built["files"][0]["status"], p.exists("out")),
+        (&json!("deferred"), false)
+    );
+    assert_eq!(
+        p.value("app", "o"),
+        json!(["known", 3, ["a", "b", "a", "b"]])
+    );
+    p.apply("").never_says("hidden-key");
+    assert_eq!(p.read("out/dev/hosts"), "7\nfar hidden-key\n");
+    assert_eq!(
+        p.path("out/dev/hosts")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o600
+    );
+    p.run("build --detailed-exitcode");
+    p.assert_no_work();
 
-        let built = p.json("build");
-        assert_eq!((&built["files"][0]["status"], p.exists("out")), (&json!("deferred"), false));
-        assert_eq!(p.value("app", "o"), json!(["known", 3, ["a", "b", "a", "b"]]));
-        p.apply("").never_says("hidden-key");
-        assert_eq!(p.read("out/dev/hosts"), "7\nfar hidden-key\n");
-        assert_eq!(p.path("out/dev/hosts").metadata().unwrap().permissions().mode() & 0o777, 0o600);
-        p.run("build --detailed-exitcode");
-        p.assert_no_work();
+    p.write(
+        "stacks/app/main.tf.j2",
+        output("\"{{ resources('flag', 'terraform_data.x')[0].id }}\""),
+    );
+    p.replace(
+        "stacks/flag/main.tf",
+        "input =",
+        "triggers_replace = 1\ninput =",
+    );
+    assert_eq!(
+        p.units("build")["app@dev"]["reasons"][0]
+            .as_str()
+            .unwrap()
+            .split(':')
+            .next(),
+        Some("waits for flag@dev.terraform_data.x")
+    );
+}
 
-        p.write("stacks/app/main.tf.j2", output("\"{{ resources('flag', 'terraform_data.x')[0].id }}\""));
-        p.replace("stacks/flag/main.tf", "input =", "triggers_replace = 1\ninput =");
-        assert_eq!(p.units("build")["app@dev"]["reasons"][0].as_str().unwrap().split(':').next(), Some("waits for flag@dev.terraform_data.x"));
-    }
+fn an_engine_error_points_at_the_templates_line(p: &mut Project) {
+    p.write(
+        "lib/part.j2",
+        "{# a note #}\nresource \"terraform_data\" \"b\" {\n  nonsense = 1\n}\n",
+    );
+    p.write(
+        "a/main.tf.j2",
+        "{% for n in range(5) %}\n# {{ n }}\n{% endfor %}\n{% include \"lib/part.j2\" %}",
+    );
+    p.fails("build").says("lib/part.j2:3").says("nonsense = 1");
+}
 
-    fn an_engine_error_points_at_the_templates_line(p) {
-        p.write("lib/part.j2", "{# a note #}\nresource \"terraform_data\" \"b\" {\n  nonsense = 1\n}\n");
-        p.write("a/main.tf.j2", "{% for n in range(5) %}\n# {{ n }}\n{% endfor %}\n{% include \"lib/part.j2\" %}");
-        p.fails("build").says("lib/part.j2:3").says("nonsense = 1");
-    }
+fn the_renderers_example_follows_what_each_program_read(p: &mut Project) {
+    p.copy_from(&repository("examples/renderers"));
+    assert_eq!(p.planned("").len(), 3);
+    p.assert_no_work();
+    p.replace("lib/queue.libsonnet", "7", "14");
+    assert_eq!(p.planned(""), ["stacks/queues@dev"]);
+    p.write("lib/owner.txt", "others\n");
+    assert_eq!(p.planned(""), ["stacks/queues@dev"]);
+    p.run("show stacks/queues").says("\"others\"").says("= 14");
+    p.append("lib/teams.txt", "growth\n");
+    assert_eq!(p.planned(""), ["stacks/teams@dev"]);
+    p.replace("Buildfile", "size = 2", "size = 3");
+    assert_eq!(p.planned(""), ["stacks/queues@dev", "stacks/workers@dev"]);
 
-    fn the_renderers_example_follows_what_each_program_read(p) {
-        p.copy_from(&repository("examples/renderers"));
-        assert_eq!(p.planned("").len(), 3);
-        p.assert_no_work();
-        p.replace("lib/queue.libsonnet", "7", "14");
-        assert_eq!(p.planned(""), ["stacks/queues@dev"]);
-        p.write("lib/owner.txt", "others\n");
-        assert_eq!(p.planned(""), ["stacks/queues@dev"]);
-        p.run("show stacks/queues").says("\"others\"").says("= 14");
-        p.append("lib/teams.txt", "growth\n");
-        assert_eq!(p.planned(""), ["stacks/teams@dev"]);
-        p.replace("Buildfile", "size = 2", "size = 3");
-        assert_eq!(p.planned(""), ["stacks/queues@dev", "stacks/workers@dev"]);
-
-        p.replace("Buildfile", "[\"erb\"", "[\"no-such-erb\"");
-        p.fails("build").says("you need `no-such-erb` to render stacks/workers/main.tf.erb");
-    }
+    p.replace("Buildfile", "[\"erb\"", "[\"no-such-erb\"");
+    p.fails("build")
+        .says("you need `no-such-erb` to render stacks/workers/main.tf.erb");
 }
 
 #[test]

@@ -107,96 +107,120 @@ fn commit_all(p: &Project) {
     p.git("-c user.name=t -c user.email=t@example.com commit --allow-empty -qm ignored");
 }
 
-on_both_engines! {
-    fn every_file_that_a_plan_opens_is_an_input(p) {
-        let code = variable("path", &[]) + "data \"local_file\" \"f\" {\nfilename = var.path\n}\n";
-        let library = p.clone("library");
-        library.write("main.tf", &code);
-        library.commit();
-        p.write("modules/reads/main.tf", code);
-        p.write(".gitignore", "*.zip\n");
-        let source = format!("git::file://{}?ref=main", library.root.display());
-        let mut rng = fastrand::Rng::with_seed(p.engine.len() as u64);
-        let readers: String = (0..14).map(|number| reader(p, &mut rng, number, &source)).collect();
-        p.write("a/main.tf", readers);
-        commit_all(p);
-        let opened = opened(p, "a");
-        assert_eq!(opened.len(), 16, "{opened:#?}");
-        assert_eq!(unseen(p, &opened), [""; 0]);
+on_both_engines!(
+    every_file_that_a_plan_opens_is_an_input,
+    every_file_that_a_plan_opens_in_a_source_or_its_home_is_an_input,
+    every_file_that_gives_a_value_is_an_input,
+    the_oracle_finds_a_file_that_a_program_reads_beyond_its_files
+);
+
+fn every_file_that_a_plan_opens_is_an_input(p: &mut Project) {
+    let code = variable("path", &[]) + "data \"local_file\" \"f\" {\nfilename = var.path\n}\n";
+    let library = p.clone("library");
+    library.write("main.tf", &code);
+    library.commit();
+    p.write("modules/reads/main.tf", code);
+    p.write(".gitignore", "*.zip\n");
+    let source = format!("git::file://{}?ref=main", library.root.display());
+    let mut rng = fastrand::Rng::with_seed(p.engine.len() as u64);
+    let readers: String = (0..14)
+        .map(|number| reader(p, &mut rng, number, &source))
+        .collect();
+    p.write("a/main.tf", readers);
+    commit_all(p);
+    let opened = opened(p, "a");
+    assert_eq!(opened.len(), 16, "{opened:#?}");
+    assert_eq!(unseen(p, &opened), [""; 0]);
+}
+
+fn every_file_that_a_plan_opens_in_a_source_or_its_home_is_an_input(p: &mut Project) {
+    let code = variable("path", &[]) + "data \"local_file\" \"f\" {\nfilename = var.path\n}\n";
+    p.write("modules/reads/main.tf", code);
+    p.write(".gitignore", "*.zip\n");
+    let mut rng = fastrand::Rng::with_seed(p.engine.len() as u64 + 1);
+    let readers: String = (0..14)
+        .map(|number| reader(p, &mut rng, number, "../modules/reads"))
+        .collect();
+    p.write("a/main.tf", readers);
+    commit_all(p);
+    let opened = opened(p, "a");
+    assert_eq!(opened.len(), 16, "{opened:#?}");
+
+    // The same files become a source, and every other one of the stack's moves to its home.
+    let source = p.clone("source");
+    for name in ["a", "modules"] {
+        p.remove(name);
     }
-
-    fn every_file_that_a_plan_opens_in_a_source_or_its_home_is_an_input(p) {
-        let code = variable("path", &[]) + "data \"local_file\" \"f\" {\nfilename = var.path\n}\n";
-        p.write("modules/reads/main.tf", code);
-        p.write(".gitignore", "*.zip\n");
-        let mut rng = fastrand::Rng::with_seed(p.engine.len() as u64 + 1);
-        let readers: String = (0..14).map(|number| reader(p, &mut rng, number, "../modules/reads")).collect();
-        p.write("a/main.tf", readers);
-        commit_all(p);
-        let opened = opened(p, "a");
-        assert_eq!(opened.len(), 16, "{opened:#?}");
-
-        // The same files become a source, and every other one of the stack's moves to its home.
-        let source = p.clone("source");
-        for name in ["a", "modules"] {
-            p.remove(name);
-        }
-        let mut moved = BTreeSet::new();
-        for (number, name) in opened.iter().enumerate() {
-            match name.strip_prefix("a/").filter(|_| number % 2 == 0) {
-                Some(rest) => {
-                    p.write(&format!("home/{rest}"), source.read(name));
-                    moved.insert(format!("home/{rest}"))
-                }
-                None => moved.insert(format!("../source/{name}")),
-            };
-        }
-        let url = format!("file://{}//a", source.root.display());
-        p.write("Buildfile", format!("stack \"a\" {{\nsource = \"{url}\"\nhome = \"home\"\n}}\n"));
-        assert_eq!(unseen(p, &moved), [""; 0]);
+    let mut moved = BTreeSet::new();
+    for (number, name) in opened.iter().enumerate() {
+        match name.strip_prefix("a/").filter(|_| number % 2 == 0) {
+            Some(rest) => {
+                p.write(&format!("home/{rest}"), source.read(name));
+                moved.insert(format!("home/{rest}"))
+            }
+            None => moved.insert(format!("../source/{name}")),
+        };
     }
+    let url = format!("file://{}//a", source.root.display());
+    p.write(
+        "Buildfile",
+        format!("stack \"a\" {{\nsource = \"{url}\"\nhome = \"home\"\n}}\n"),
+    );
+    assert_eq!(unseen(p, &moved), [""; 0]);
+}
 
-    fn every_file_that_gives_a_value_is_an_input(p) {
-        let names = ["inherited", "read", "decrypted", "layered", "hidden"];
-        p.write("live/a/main.tf", names.map(|name| variable(name, &[])).concat());
-        p.write("Buildfile", "project { include = [\"live/Buildfile.hcl\"] }\nstack \"a\" { source = \"live/a\" }");
-        let inputs = "inherited = \"VALUE\", read = file(\"x.txt\"), decrypted = sops_decrypt_file(\"y.txt\")";
-        let defaults = format!("defaults {{ inputs = {{ {inputs} }} }}");
-        let files = [
-            ("live/Buildfile.hcl", defaults.as_str(), false),
-            ("live/x.txt", "VALUE", false),
-            ("live/y.txt", "VALUE", true),
-            ("tfvars/base.tfvars.json", r#"{"layered": "VALUE"}"#, true),
-            ("live/a/tfvars/base.tfvars", "hidden = \"VALUE\"", true),
-        ];
-        let write = |p: &mut Project, (name, text, is_encrypted): (&str, &str, bool), value| match is_encrypted {
+fn every_file_that_gives_a_value_is_an_input(p: &mut Project) {
+    let names = ["inherited", "read", "decrypted", "layered", "hidden"];
+    p.write(
+        "live/a/main.tf",
+        names.map(|name| variable(name, &[])).concat(),
+    );
+    p.write(
+        "Buildfile",
+        "project { include = [\"live/Buildfile.hcl\"] }\nstack \"a\" { source = \"live/a\" }",
+    );
+    let inputs =
+        "inherited = \"VALUE\", read = file(\"x.txt\"), decrypted = sops_decrypt_file(\"y.txt\")";
+    let defaults = format!("defaults {{ inputs = {{ {inputs} }} }}");
+    let files = [
+        ("live/Buildfile.hcl", defaults.as_str(), false),
+        ("live/x.txt", "VALUE", false),
+        ("live/y.txt", "VALUE", true),
+        ("tfvars/base.tfvars.json", r#"{"layered": "VALUE"}"#, true),
+        ("live/a/tfvars/base.tfvars", "hidden = \"VALUE\"", true),
+    ];
+    let write =
+        |p: &mut Project, (name, text, is_encrypted): (&str, &str, bool), value| match is_encrypted
+        {
             true => p.encrypt(name, &text.replace("VALUE", value)),
             false => p.write(name, text.replace("VALUE", value)),
         };
-        files.into_iter().for_each(|file| write(p, file, "first"));
-        p.run("build");
-        for file in files {
-            write(p, file, "second");
-            p.run("explain a").says("a is dirty");
-            write(p, file, "first");
-            p.run("explain a").says("a is clean");
-        }
+    files.into_iter().for_each(|file| write(p, file, "first"));
+    p.run("build");
+    for file in files {
+        write(p, file, "second");
+        p.run("explain a").says("a is dirty");
+        write(p, file, "first");
+        p.run("explain a").says("a is clean");
     }
+}
 
-    fn the_oracle_finds_a_file_that_a_program_reads_beyond_its_files(p) {
-        p.write("stacks/a/main.tf", "data \"external\" \"e\" {\nprogram = [\"sh\", \"../../run.sh\"]\n}\n");
-        p.write("run.sh", "cat ../../hidden.json\n");
-        p.write("hidden.json", "{}");
-        p.write("Buildfile", stack("a", &[]));
-        commit_all(p);
-        let opened = opened(p, "stacks/a");
-        p.run("build");
-        p.run("build").says("may read any file");
-        assert_eq!(p.planned(""), ["a"]);
+fn the_oracle_finds_a_file_that_a_program_reads_beyond_its_files(p: &mut Project) {
+    p.write(
+        "stacks/a/main.tf",
+        "data \"external\" \"e\" {\nprogram = [\"sh\", \"../../run.sh\"]\n}\n",
+    );
+    p.write("run.sh", "cat ../../hidden.json\n");
+    p.write("hidden.json", "{}");
+    p.write("Buildfile", stack("a", &[]));
+    commit_all(p);
+    let opened = opened(p, "stacks/a");
+    p.run("build");
+    p.run("build").says("may read any file");
+    assert_eq!(p.planned(""), ["a"]);
 
-        p.write("Buildfile", stack("a", &["files = [\"run.sh\"]"]));
-        assert_eq!(unseen(p, &opened), ["hidden.json"]);
-        p.write("Buildfile", stack("a", &["files = [\"*.json\"]"]));
-        assert_eq!(unseen(p, &opened), [""; 0]);
-    }
+    p.write("Buildfile", stack("a", &["files = [\"run.sh\"]"]));
+    assert_eq!(unseen(p, &opened), ["hidden.json"]);
+    p.write("Buildfile", stack("a", &["files = [\"*.json\"]"]));
+    assert_eq!(unseen(p, &opened), [""; 0]);
 }

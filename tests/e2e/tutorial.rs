@@ -32,25 +32,25 @@ fn run_command(p: &Project, transcript: &str) {
     }
 }
 
-on_both_engines! {
-    fn the_tutorial_works_as_written(p) {
-        let page = std::fs::read_to_string(repository("docs/tutorial.md")).unwrap();
-        let mut commands = 0;
-        for block in page.split("```").skip(1).step_by(2) {
-            match block.split_once('\n').unwrap() {
-                ("hcl", file) => {
-                    let (path, text) = file.strip_prefix("# ").unwrap().split_once('\n').unwrap();
-                    p.write(path, text);
-                }
-                ("console", session) => {
-                    for transcript in format!("\n{session}").split("\n$ ").skip(1) {
-                        run_command(p, transcript);
-                        commands += 1;
-                    }
-                }
-                (language, _) => panic!("a `{language}` block would not be tested"),
+on_both_engines!(the_tutorial_works_as_written);
+
+fn the_tutorial_works_as_written(p: &mut Project) {
+    let page = std::fs::read_to_string(repository("docs/tutorial.md")).unwrap();
+    let mut commands = 0;
+    for block in page.split("```").skip(1).step_by(2) {
+        match block.split_once('\n').unwrap() {
+            ("hcl", file) => {
+                let (path, text) = file.strip_prefix("# ").unwrap().split_once('\n').unwrap();
+                p.write(path, text);
             }
+            ("console", session) => {
+                for transcript in format!("\n{session}").split("\n$ ").skip(1) {
+                    run_command(p, transcript);
+                    commands += 1;
+                }
+            }
+            (language, _) => panic!("a `{language}` block would not be tested"),
         }
-        assert!(commands > 10, "the page has changed its form");
     }
+    assert!(commands > 10, "the page has changed its form");
 }

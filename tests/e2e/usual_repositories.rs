@@ -2,24 +2,33 @@
 
 use crate::support::*;
 
-on_both_engines! {
-    fn a_module_that_a_task_makes_is_there_for_the_first_build(p) {
-        p.write(".gitignore", "vendor\n");
-        p.write("library.txt", output("1"));
-        p.write("Buildfile", "task \"fetch\" {\ncommand = [\"sh\", \"-c\", \"mkdir -p a/vendor/m && cp library.txt a/vendor/m/main.tf\"]\noutputs = [\"a/vendor/m/main.tf\"]\n}\n");
-        p.write("a/main.tf", module("m", "./vendor/m", &[]) + &output("module.m.o"));
-        p.run("build");
-        assert_eq!(p.value("a", "o"), 1);
-    }
+on_both_engines!(
+    a_module_that_a_task_makes_is_there_for_the_first_build,
+    a_template_string_and_no_input_stop_nothing
+);
 
-    fn a_template_string_and_no_input_stop_nothing(p) {
-        p.set("TF_CLI_ARGS", "-input=false");
-        p.write("Buildfile", "env \"dev\" {}\n");
-        let text = "locals {\ntext = \"${terraform_data.key.id}-$${name}\"\n}\n";
-        p.write("a/main.tf", data("key", "1") + text + &data("label", "templatestring(local.text, { name = 1 })"));
-        assert_eq!(p.planned(""), ["a@dev"]);
-        p.assert_no_work();
-    }
+fn a_module_that_a_task_makes_is_there_for_the_first_build(p: &mut Project) {
+    p.write(".gitignore", "vendor\n");
+    p.write("library.txt", output("1"));
+    p.write("Buildfile", "task \"fetch\" {\ncommand = [\"sh\", \"-c\", \"mkdir -p a/vendor/m && cp library.txt a/vendor/m/main.tf\"]\noutputs = [\"a/vendor/m/main.tf\"]\n}\n");
+    p.write(
+        "a/main.tf",
+        module("m", "./vendor/m", &[]) + &output("module.m.o"),
+    );
+    p.run("build");
+    assert_eq!(p.value("a", "o"), 1);
+}
+
+fn a_template_string_and_no_input_stop_nothing(p: &mut Project) {
+    p.set("TF_CLI_ARGS", "-input=false");
+    p.write("Buildfile", "env \"dev\" {}\n");
+    let text = "locals {\ntext = \"${terraform_data.key.id}-$${name}\"\n}\n";
+    p.write(
+        "a/main.tf",
+        data("key", "1") + text + &data("label", "templatestring(local.text, { name = 1 })"),
+    );
+    assert_eq!(p.planned(""), ["a@dev"]);
+    p.assert_no_work();
 }
 
 #[test]

@@ -51,107 +51,150 @@ fn shows(unit: &Value, words: &str) -> bool {
         .is_some_and(|plan| plan.contains(words))
 }
 
-on_both_engines! {
-    fn saves_are_followed_and_droppings_are_not(p) {
-        p.write(".gitignore", "*.local\n");
-        p.write("modules/m/main.tf", output("\"one\""));
-        p.write("a/main.tf", module("m", "../modules/m", &[]) + &output("module.m.o"));
-        p.write("b/main.tf", output(r#"[file("x.local"), file("../../far/x"), file("link"), fileexists("../.new/deep/x")]"#));
-        ["b/x.local", "../far/x", "../linked/x"].iter().for_each(|name| p.write(name, "first"));
-        p.symlink("b/link", "../../linked/x");
-        let mut watch = Watcher::start(p, "");
-        watch.reports(&["a planned", "b planned"]);
+on_both_engines!(
+    saves_are_followed_and_droppings_are_not,
+    an_edit_interrupts_only_the_plan_that_it_outdates,
+    its_own_writes_and_the_engines_set_off_nothing,
+    an_apply_beside_it_is_seen
+);
 
-        ["b/.main.tf.swp", "b/4913", "b/main.tf~", "b/README.md"].iter().for_each(|name| p.write(name, "x"));
-        p.append("b/main.tf", "# a comment\n");
-        p.write("modules/m/.main.tf.tmp", output("\"two\""));
-        p.rename("modules/m/.main.tf.tmp", "modules/m/main.tf");
-        let units = watch.reports(&["a planned"]);
-        assert!(shows(&units["a"], "two") && shows(&units["b"], "first"));
-        assert_eq!(units["a"]["reasons"][0], "modules/m/main.tf changed");
+fn saves_are_followed_and_droppings_are_not(p: &mut Project) {
+    p.write(".gitignore", "*.local\n");
+    p.write("modules/m/main.tf", output("\"one\""));
+    p.write(
+        "a/main.tf",
+        module("m", "../modules/m", &[]) + &output("module.m.o"),
+    );
+    p.write(
+        "b/main.tf",
+        output(
+            r#"[file("x.local"), file("../../far/x"), file("link"), fileexists("../.new/deep/x")]"#,
+        ),
+    );
+    ["b/x.local", "../far/x", "../linked/x"]
+        .iter()
+        .for_each(|name| p.write(name, "first"));
+    p.symlink("b/link", "../../linked/x");
+    let mut watch = Watcher::start(p, "");
+    watch.reports(&["a planned", "b planned"]);
 
-        for name in ["b/x.local", "../far/x", "../linked/x", ".new/deep/x"] {
-            p.write(name, "second");
-            watch.reports(&["b planned"]);
-        }
-        assert_eq!((p.count("plan"), p.count("apply")), (7, 0));
-        p.assert_no_work();
-        watch.process.signal(Signal::INT);
-        watch.process.finish().exited(130);
+    ["b/.main.tf.swp", "b/4913", "b/main.tf~", "b/README.md"]
+        .iter()
+        .for_each(|name| p.write(name, "x"));
+    p.append("b/main.tf", "# a comment\n");
+    p.write("modules/m/.main.tf.tmp", output("\"two\""));
+    p.rename("modules/m/.main.tf.tmp", "modules/m/main.tf");
+    let units = watch.reports(&["a planned"]);
+    assert!(shows(&units["a"], "two") && shows(&units["b"], "first"));
+    assert_eq!(units["a"]["reasons"][0], "modules/m/main.tf changed");
+
+    for name in ["b/x.local", "../far/x", "../linked/x", ".new/deep/x"] {
+        p.write(name, "second");
+        watch.reports(&["b planned"]);
     }
+    assert_eq!((p.count("plan"), p.count("apply")), (7, 0));
+    p.assert_no_work();
+    watch.process.signal(Signal::INT);
+    watch.process.finish().exited(130);
+}
 
-    fn an_edit_interrupts_only_the_plan_that_it_outdates(p) {
-        p.write("a/main.tf", output("\"old\""));
-        p.write("b/main.tf", output("1"));
-        p.write("c/main.tf", output("1"));
-        p.run("build c");
-        p.before_each("plan", r#"
+fn an_edit_interrupts_only_the_plan_that_it_outdates(p: &mut Project) {
+    p.write("a/main.tf", output("\"old\""));
+    p.write("b/main.tf", output("1"));
+    p.write("c/main.tf", output("1"));
+    p.run("build c");
+    p.before_each(
+        "plan",
+        r#"
             trap ': >"$scratch/interrupted-${PWD##*/}"; exit 1' INT
             : >"$scratch/reached-${PWD##*/}"
-            while [ ! -e "$scratch/go" ]; do sleep 0.02; done"#);
-        let mut watch = Watcher::start(p, "-j 2");
-        wait_until("both plan", || p.exists("../reached-a") && p.exists("../reached-b"));
-        p.write("a/main.tf", output("\"new\""));
-        wait_until("a is interrupted", || p.exists("../interrupted-a"));
-        p.write("c/main.tf", "output \"o\" {\n");
-        watch.process.wait_for("[c] error: c/main.tf:");
-        p.write("../go", "");
-        assert!(shows(&watch.reports(&["a planned", "b planned", "c failed"])["a"], "new"));
-        assert!(!p.exists("../interrupted-b"));
-        assert_eq!(p.calls().iter().filter(|call| call.is("plan") && call.dir.ends_with("b")).count(), 1);
-    }
+            while [ ! -e "$scratch/go" ]; do sleep 0.02; done"#,
+    );
+    let mut watch = Watcher::start(p, "-j 2");
+    wait_until("both plan", || {
+        p.exists("../reached-a") && p.exists("../reached-b")
+    });
+    p.write("a/main.tf", output("\"new\""));
+    wait_until("a is interrupted", || p.exists("../interrupted-a"));
+    p.write("c/main.tf", "output \"o\" {\n");
+    watch.process.wait_for("[c] error: c/main.tf:");
+    p.write("../go", "");
+    assert!(shows(
+        &watch.reports(&["a planned", "b planned", "c failed"])["a"],
+        "new"
+    ));
+    assert!(!p.exists("../interrupted-b"));
+    assert_eq!(
+        p.calls()
+            .iter()
+            .filter(|call| call.is("plan") && call.dir.ends_with("b"))
+            .count(),
+        1
+    );
+}
 
-    fn its_own_writes_and_the_engines_set_off_nothing(p) {
-        p.write("Buildfile", r#"
-            task "copy" {
-              files   = ["source.txt"]
-              command = ["cp", "source.txt", "a/made.txt"]
-              outputs = ["a/made.txt"]
-            }
-            template "note" {
-              source = "note.j2"
-              output = "out/note"
-            }"#);
-        ["source.txt", "note.j2", "a/code/main.py"].iter().for_each(|name| p.write(name, "one"));
-        p.write("a/main.tf", output("[file(\"made.txt\"), data.archive_file.z.output_sha]") + r#"
+fn its_own_writes_and_the_engines_set_off_nothing(p: &mut Project) {
+    p.write(
+        "Buildfile",
+        r#"
+        task "copy" {
+          files   = ["source.txt"]
+          command = ["cp", "source.txt", "a/made.txt"]
+          outputs = ["a/made.txt"]
+        }
+        template "note" {
+          source = "note.j2"
+          output = "out/note"
+        }"#,
+    );
+    ["source.txt", "note.j2", "a/code/main.py"]
+        .iter()
+        .for_each(|name| p.write(name, "one"));
+    p.write(
+        "a/main.tf",
+        output("[file(\"made.txt\"), data.archive_file.z.output_sha]")
+            + r#"
             data "archive_file" "z" {
               type        = "zip"
               source_dir  = "${path.module}/code"
               output_path = "${path.module}/code.zip"
-            }"#);
-        p.write("b/main.tf", output("1"));
-        let mut watch = Watcher::start(p, "");
-        watch.reports(&["a planned", "b planned"]);
-        assert!(p.exists("a/code.zip") && p.exists("a/.terraform.lock.hcl"));
-        p.write("source.txt", "two");
-        assert!(shows(&watch.reports(&["a planned"])["a"], "two"));
-        p.write("b/main.tf", output("2"));
-        watch.reports(&["b planned"]);
-        p.remove("out/note");
-        watch.reports(&[]);
-        assert_eq!((p.read("out/note"), p.count("plan")), ("one".into(), 4));
-    }
+            }"#,
+    );
+    p.write("b/main.tf", output("1"));
+    let mut watch = Watcher::start(p, "");
+    watch.reports(&["a planned", "b planned"]);
+    assert!(p.exists("a/code.zip") && p.exists("a/.terraform.lock.hcl"));
+    p.write("source.txt", "two");
+    assert!(shows(&watch.reports(&["a planned"])["a"], "two"));
+    p.write("b/main.tf", output("2"));
+    watch.reports(&["b planned"]);
+    p.remove("out/note");
+    watch.reports(&[]);
+    assert_eq!((p.read("out/note"), p.count("plan")), ("one".into(), 4));
+}
 
-    fn an_apply_beside_it_is_seen(p) {
-        let server = HttpServer::start();
-        server.authorize(p);
-        p.write("far/main.tf", server.backend("far") + &output("1"));
-        p.write("near/main.tf", output("1"));
-        let mut watch = Watcher::start(p, "");
-        watch.reports(&["far planned", "near planned"]);
-        for unit in ["near", "far"] {
-            p.apply(unit);
-            assert_eq!(watch.reports(&[&format!("{unit} planned")])[unit]["has_changes"], false);
-        }
-        drop(watch);
-
-        let mut watch = Watcher::start(p, "--interval 1s");
-        watch.reports(&[]);
-        let mut state = server.state("far").unwrap();
-        state["outputs"]["o"]["value"] = 5.into();
-        server.put("far", state.to_string().as_bytes());
-        assert_eq!(watch.reports(&["far planned"])["far"]["has_changes"], true);
+fn an_apply_beside_it_is_seen(p: &mut Project) {
+    let server = HttpServer::start();
+    server.authorize(p);
+    p.write("far/main.tf", server.backend("far") + &output("1"));
+    p.write("near/main.tf", output("1"));
+    let mut watch = Watcher::start(p, "");
+    watch.reports(&["far planned", "near planned"]);
+    for unit in ["near", "far"] {
+        p.apply(unit);
+        assert_eq!(
+            watch.reports(&[&format!("{unit} planned")])[unit]["has_changes"],
+            false
+        );
     }
+    drop(watch);
+
+    let mut watch = Watcher::start(p, "--interval 1s");
+    watch.reports(&[]);
+    let mut state = server.state("far").unwrap();
+    state["outputs"]["o"]["value"] = 5.into();
+    server.put("far", state.to_string().as_bytes());
+    assert_eq!(watch.reports(&["far planned"])["far"]["has_changes"], true);
 }
 
 #[test]

@@ -18,11 +18,11 @@ use crate::support::*;
 const FORMATS: &[&str] = &["json", "markdown", "html", "junit", "gitlab"];
 const DEFAULT_FLOWS: usize = 16;
 
-on_both_engines! {
-    fn no_marker_is_shown(p) {
-        for seed in seeds(p) {
-            Case::new(Project::new(p.engine), seed).run();
-        }
+on_both_engines!(no_marker_is_shown);
+
+fn no_marker_is_shown(p: &mut Project) {
+    for seed in seeds(p) {
+        Case::new(Project::new(p.engine), seed).run();
     }
 }
 

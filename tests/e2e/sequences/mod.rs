@@ -24,21 +24,24 @@ use crate::support::*;
 /// Enough for one episode of each kind.
 const DEFAULT_STEPS: usize = 100;
 
-on_both_engines! {
-    fn commands_and_accidents_do_no_harm(p) {
-        for seed in seeds(p) {
-            let mut model = Model::new(Project::new(p.engine), seed);
-            let mut deck = Vec::new();
-            model.settle();
-            while model.steps < steps(DEFAULT_STEPS) {
-                if deck.is_empty() {
-                    deck = Accident::chosen();
-                    model.rng.shuffle(&mut deck);
-                }
-                model.episode(deck.pop().unwrap());
+on_both_engines!(commands_and_accidents_do_no_harm);
+
+fn commands_and_accidents_do_no_harm(p: &mut Project) {
+    for seed in seeds(p) {
+        let mut model = Model::new(Project::new(p.engine), seed);
+        let mut deck = Vec::new();
+        model.settle();
+        while model.steps < steps(DEFAULT_STEPS) {
+            if deck.is_empty() {
+                deck = Accident::chosen();
+                model.rng.shuffle(&mut deck);
             }
-            println!("seed {seed}: {} steps, {} refused", model.steps, model.refusals);
+            model.episode(deck.pop().unwrap());
         }
+        println!(
+            "seed {seed}: {} steps, {} refused",
+            model.steps, model.refusals
+        );
     }
 }
 

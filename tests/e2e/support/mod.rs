@@ -1,12 +1,12 @@
 //! What the tests stand on: a scratch project, a counted engine, and servers on loopback.
 //!
 //! ```ignore
-//! on_both_engines! {
-//!     fn an_edit_plans_again(p) {
-//!         p.write("a/main.tf", &output("1"));
-//!         assert_eq!(p.planned(""), ["a"]);
-//!         p.assert_no_work();
-//!     }
+//! on_both_engines!(an_edit_plans_again);
+//!
+//! fn an_edit_plans_again(p: &mut Project) {
+//!     p.write("a/main.tf", &output("1"));
+//!     assert_eq!(p.planned(""), ["a"]);
+//!     p.assert_no_work();
 //! }
 //! ```
 
@@ -44,14 +44,11 @@ pub use seeded::{pick, seeds, steps};
 pub use tools::{repository, tool};
 pub use wrapper::{Call, Pause};
 
-/// Makes each function two tests, `NAME::tofu` and `NAME::terraform`, and gives each an empty
-/// [`Project`].
+/// Makes two tests of each function that it names, `NAME::tofu` and `NAME::terraform`, and gives
+/// each an empty [`Project`]. A function that is left out is dead code, which clippy refuses.
 #[macro_export]
 macro_rules! on_both_engines {
-    ($($(#[$attribute:meta])* fn $name:ident($project:ident) $body:block)*) => {$(
-        $(#[$attribute])*
-        fn $name($project: &mut $crate::support::Project) $body
-
+    ($($name:ident),+ $(,)?) => {$(
         mod $name {
             #[test]
             fn tofu() {
@@ -63,5 +60,5 @@ macro_rules! on_both_engines {
                 super::$name(&mut $crate::support::Project::new("terraform"));
             }
         }
-    )*};
+    )+};
 }

@@ -241,25 +241,25 @@ fn given(p: &Project) -> Vec<BTreeSet<String>> {
     (0..UNITS).map(of_unit).collect()
 }
 
-on_both_engines! {
-    fn each_tool_finds_no_changes_after_the_others_apply(p) {
-        for seed in seeds(p) {
-            let mut p = Project::new(p.engine);
-            start(&mut p);
-            let mut repository = Repository::new(&p, seed);
-            p.before_each("plan", RECORDER);
-            for round in 0..steps(2) {
-                repository.write(&p);
-                if round % 2 == 0 {
-                    terragrunt(&p, ".", "run --all -- apply");
-                } else {
-                    p.apply("");
-                }
-                p.run("build --refresh --detailed-exitcode");
-                let ours = given(&p);
-                assert_terragrunt_finds_no_changes(&p);
-                assert_eq!(ours, given(&p), "seed {seed}, round {round}");
+on_both_engines!(each_tool_finds_no_changes_after_the_others_apply);
+
+fn each_tool_finds_no_changes_after_the_others_apply(p: &mut Project) {
+    for seed in seeds(p) {
+        let mut p = Project::new(p.engine);
+        start(&mut p);
+        let mut repository = Repository::new(&p, seed);
+        p.before_each("plan", RECORDER);
+        for round in 0..steps(2) {
+            repository.write(&p);
+            if round % 2 == 0 {
+                terragrunt(&p, ".", "run --all -- apply");
+            } else {
+                p.apply("");
             }
+            p.run("build --refresh --detailed-exitcode");
+            let ours = given(&p);
+            assert_terragrunt_finds_no_changes(&p);
+            assert_eq!(ours, given(&p), "seed {seed}, round {round}");
         }
     }
 }
