@@ -1,0 +1,215 @@
+//! What the second release stored still opens, and its reports still serve as reviews.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::{APP, NET, assert_quiet_build, files_named, fixture, read_fixture, report, restore};
+use crate::support::*;
+
+fn restored(name: &str) -> Project {
+    let p = Project::new("tofu");
+    restore(&p, &format!("v2/{name}"));
+    p
+}
+
+/// The id of `net`'s resource, read from a state file without tfgraph.
+fn vpc_in(state: &str) -> Value {
+    let state: Value = serde_json::from_str(state).unwrap();
+    let id = &state["resources"][0]["instances"][0]["attributes"]["id"];
+    assert!(id.is_string(), "{state:#}");
+    id.clone()
+}
+
+fn rescued_state(p: &Project) -> (String, PathBuf) {
+    let named = |file: PathBuf| {
+        let name = file.file_name()?.to_str()?.to_owned();
+        name.starts_with("errored-").then_some((name, file))
+    };
+    p.files("stacks/net").into_iter().find_map(named).unwrap()
+}
+
+on_both_engines!(
+    its_report_of_new_units_is_applied,
+    its_report_of_an_update_allows_that_update_only
+);
+
+fn its_report_of_new_units_is_applied(p: &mut Project) {
+    p.copy_from(&fixture("v2/project"));
+    let statuses = p.statuses(&format!("apply --reviewed {}", report(p, "v2", "create")));
+    assert_eq!(statuses, ["app@dev applied", "net applied"]);
+}
+
+fn its_report_of_an_update_allows_that_update_only(p: &mut Project) {
+    restore(p, "v2/checkout");
+    let apply = format!("apply --reviewed {}", report(p, "v2", "update"));
+    p.replace(APP, "small", "large");
+
+    // The configuration is the reviewed one, so only the values can give these away.
+    p.fails(&format!("{apply} -var size=huge"))
+        .says("not the reviewed one");
+    p.fails(&format!("{apply} -var password=another-password"))
+        .says("not the reviewed one");
+    p.append("window.txt", "until noon\n");
+    p.fails(&apply).says("the hook `window`");
+    assert_eq!(p.count("apply"), 0);
+
+    p.write("window.txt", "open\n");
+    assert_eq!(p.statuses(&apply), ["app@dev applied", "net unchanged"]);
+}
+
+#[test]
+fn its_reports_are_merged() {
+    let p = Project::new("tofu");
+    p.run(&format!(
+        "ci merge {} --report markdown=../plan.md --report json=../plan.json",
+        report(&p, "v2", "create")
+    ));
+    assert!(p.read("../plan.md").contains("terraform_data.certificate"));
+    p.copy_from(&fixture("v2/project"));
+    p.run("apply --reviewed ../plan.json");
+    assert_eq!(p.applied("net", "cidr"), "10.0.0.0/16");
+}
+
+#[test]
+fn its_record_of_state_addresses_is_found() {
+    let p = restored("checkout");
+    let vpc = vpc_in(&p.read("stacks/net/former.tfstate"));
+    p.replace(NET, "former.tfstate", "present.tfstate");
+    p.fails("apply --auto-approve net")
+        .says("former.tfstate")
+        .says("migrate");
+    assert_eq!(p.count("apply"), 0);
+    p.run("migrate net --auto-approve");
+    assert_eq!(vpc_in(&p.read("stacks/net/present.tfstate")), vpc);
+    p.run("build net --detailed-exitcode");
+}
+
+#[test]
+fn its_record_of_a_unit_that_is_gone_is_found() {
+    let p = restored("checkout");
+    p.remove(APP);
+    p.write("Buildfile", stack("net", &[]));
+    p.run("clean");
+    p.run("build").says("app@dev");
+}
+
+#[test]
+fn its_record_of_readers_is_found() {
+    let p = restored("checkout");
+    p.replace("Buildfile", "stack.net.vpc", "\"none\"");
+    p.fails("destroy net --auto-approve").says("app@dev");
+    assert_eq!(p.count("apply"), 0);
+}
+
+#[test]
+fn its_record_of_where_secrets_went_is_found() {
+    let p = restored("checkout");
+    p.write(APP, variable("vpc", &[]));
+    p.run("show app@dev")
+        .says("terraform_data.login")
+        .never_says("correct-horse-battery");
+}
+
+#[test]
+fn its_record_of_a_hook_that_failed_is_found() {
+    let p = restored("unannounced");
+    p.apply("net");
+    p.apply("net");
+    assert_eq!(p.read("../announced"), "net\n");
+    assert_eq!(p.count("apply"), 0);
+}
+
+#[test]
+fn its_rescued_state_stops_an_apply_until_it_is_pushed() {
+    let p = restored("rescued");
+    let (name, file) = rescued_state(&p);
+    let vpc = vpc_in(&fs::read_to_string(&file).unwrap());
+    p.fails("apply --auto-approve net").says(&name);
+    p.run(&format!("run net -- state push {}", file.display()));
+    assert_eq!(p.statuses("apply --auto-approve net"), ["net unchanged"]);
+    assert_eq!(p.count("apply"), 0);
+    assert_eq!(p.applied("net", "vpc"), vpc);
+}
+
+/// The file stays behind in a directory that no unit has, so only the record knows of it.
+#[test]
+fn its_record_of_a_rescued_state_is_found() {
+    let p = restored("rescued");
+    let (name, _) = rescued_state(&p);
+    p.rename(NET, "stacks/elsewhere/main.tf");
+    p.replace("stacks/elsewhere/main.tf", "former", "../net/former");
+    p.replace("Buildfile", "stacks/net", "stacks/elsewhere");
+    p.fails("apply --auto-approve net").says(&name);
+    assert_eq!(p.count("apply"), 0);
+}
+
+#[test]
+fn its_finished_move_is_not_done_again() {
+    let p = restored("moved");
+    let states = || ["net", "network"].map(|it| p.read(&format!("stacks/{it}/former.tfstate")));
+    let before = states();
+    assert_eq!(
+        p.statuses("apply --auto-approve network"),
+        ["network unchanged"]
+    );
+    assert_eq!(states(), before);
+}
+
+#[test]
+fn its_marked_state_stops_the_code_from_before_the_move() {
+    let p = Project::new("tofu");
+    p.copy_from(&fixture("v2/project"));
+    p.write(
+        "stacks/net/former.tfstate",
+        read_fixture("v2/moved/stacks/net/former.tfstate"),
+    );
+    p.fails("apply --auto-approve net")
+        .says("have moved to `network`");
+    assert_eq!(p.count("apply"), 0);
+}
+
+#[test]
+fn its_backup_of_a_moved_state_outlives_clean_and_can_be_put_back() {
+    let p = restored("moved");
+    let vpc = vpc_in(&p.read("stacks/network/former.tfstate"));
+    p.run("clean");
+    let backups = p.files(".tfgraph/backups");
+    assert_eq!(backups.len(), 1);
+
+    p.remove("stacks/network/former.tfstate");
+    p.by_hand(
+        "stacks/network",
+        &format!("state push {}", backups[0].display()),
+    );
+    p.run("build network --detailed-exitcode");
+    assert_eq!(p.applied("network", "vpc"), vpc);
+}
+
+#[test]
+fn the_products_in_its_mirrors_are_kept_and_found() {
+    let p = restored("checkout");
+    p.append(APP, output(r#"file("${path.module}/certificate.pem")"#));
+    p.replace(
+        "Buildfile",
+        "inputs =",
+        "generates = [\"stacks/app/*.pem\"]\n  inputs =",
+    );
+    p.apply("");
+    assert_eq!(p.applied("app@dev", "o"), "issued once\n");
+}
+
+#[test]
+fn clean_keeps_the_products_in_its_mirrors() {
+    let p = restored("checkout");
+    p.run("clean").says("certificate.pem");
+    let kept = files_named(&p, "certificate.pem");
+    assert_eq!(kept.len(), 1);
+    assert_eq!(fs::read_to_string(&kept[0]).unwrap(), "issued once\n");
+}
+
+#[test]
+fn its_local_cache_gives_hits_or_silent_misses() {
+    assert_quiet_build(&restored("checkout"), false);
+}
