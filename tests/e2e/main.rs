@@ -41,6 +41,7 @@ mod reports;
 mod reviews;
 mod running;
 mod same_as_by_hand;
+mod screens;
 mod sequences;
 mod shared_cache;
 mod since;
