@@ -17,6 +17,7 @@ mod estates;
 mod estates_found;
 mod exact_previews;
 mod examples;
+mod failing_closed;
 mod faults;
 mod guards;
 mod import_cycles;
