@@ -7,12 +7,12 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use crate::base::{Place, ProjectPath, Result};
+use crate::files::{Entry, Files, HashKey, Kind, Memo, Overlay, Tree};
 use crate::lang::{
     Deployment, Flavor, Module, Parser, Value, bind_variables, parse_variable_flag,
     read_variable_file,
 };
 use crate::project::Loader;
-use crate::store::{Entry, Files, HashKey, Kind, Memo, Overlay, Tree};
 use crate::template::{Context, Query, render_jinja};
 
 /// One directory, with no disk behind it.

@@ -9,22 +9,29 @@ mod analysis;
 mod base;
 mod bootstrap;
 mod build;
+mod cache;
 mod check;
 mod ci;
 mod cli;
 mod cloud;
 mod engine;
+mod files;
 mod graph;
 mod lang;
+mod process;
 mod project;
 mod report;
+mod secrets;
+mod select;
+mod sources;
 mod state;
-mod store;
 mod template;
 mod watch;
 
 #[cfg(fuzzing)]
 pub mod fuzzing;
+
+pub use cli::main;
 
 // These tests need the real engines and servers, and also the private modules.
 #[cfg(test)]
@@ -35,5 +42,3 @@ pub mod support;
 #[cfg(test)]
 #[path = "../tests/layers/mod.rs"]
 mod layers;
-
-pub use cli::main;

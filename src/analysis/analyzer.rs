@@ -8,10 +8,10 @@ use super::options::Options;
 use super::providers::is_selector;
 use super::summary::Summary;
 use crate::base::Result;
-use crate::engine::Cancel;
+use crate::files::{Files, HashKey, Memo, Workdir};
 use crate::lang::Parser;
+use crate::process::Cancel;
 use crate::project::Outline;
-use crate::store::{Files, HashKey, Memo, Workdir};
 use crate::template::Rendered;
 
 /// The caches of one checkout. It outlives a build, which keeps `watch` warm.

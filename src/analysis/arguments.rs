@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
+use crate::files::Tree;
 use crate::project::UnitSpec;
-use crate::store::Tree;
 
 pub const CLI_ARGS: &str = "TF_CLI_ARGS";
 

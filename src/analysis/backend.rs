@@ -4,10 +4,10 @@ use super::Remote;
 use super::storage::{Storage, flatten};
 use super::view::View;
 use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{Kind, Tree};
 use crate::lang::{Expr, Given, RemoteState, Settings, Value, read_variable_file};
 use crate::project::{BackendConfig, EnvFiles};
 use crate::state::Located;
-use crate::store::{Kind, Tree};
 
 impl Storage {
     pub(super) fn of_unit(

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use super::storage::Storage;
 use super::view::View;
 use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{Kind, Tree};
 use crate::lang::{Value, escape_hcl};
 use crate::state::Located;
-use crate::store::{Kind, Tree};
 
 impl Storage {
     /// A private data directory knows nothing of an earlier `init -backend-config` by hand, and

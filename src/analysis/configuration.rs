@@ -8,8 +8,8 @@ use super::data::Collector;
 use super::view::{Source, View};
 use super::{Content, Part};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::files::{Digest, Kind, Tree};
 use crate::lang::{File, Flavor, LOCK_FILE, Module, Survey};
-use crate::store::{Digest, Kind, Tree};
 
 /// Adds the tokens of each file, and returns a digest of them all that holds no secret and needs no
 /// key.

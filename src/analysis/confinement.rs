@@ -3,9 +3,9 @@
 
 use super::view::View;
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::engine::{InStore, is_intact};
+use crate::files::{Kind, Trace, Tree};
 use crate::lang::{Survey, Target};
-use crate::store::{Kind, Trace, Tree};
+use crate::sources::{InStore, is_intact};
 
 const HINT: &str = "put the file into the stack's home, or pass its content in `inputs`";
 

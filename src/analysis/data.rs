@@ -14,10 +14,10 @@ use super::part::{Part, Parts};
 use super::summary::Content;
 use super::view::View;
 use crate::base::{Place, ProjectPath, Result};
-use crate::engine::InStore;
+use crate::files::{Digest, Entry, Kind, Probe, Tree, glob};
 use crate::lang::{Flavor, LOCK_FILE, Read, Target, is_config_file};
 use crate::project::{BUILDFILE, Ignores, matcher};
-use crate::store::{Digest, Entry, Kind, Probe, Tree, glob};
+use crate::sources::InStore;
 
 pub struct Collector<'a> {
     view: &'a View<'a>,

@@ -11,10 +11,10 @@ use super::sources::{Failures, in_place};
 use super::upstream::Unknowns;
 use super::{Analyzer, LoadedProject};
 use crate::base::{Diagnostic, Result};
-use crate::engine::{Fetcher, ModuleSource, module_store};
+use crate::files::{Digest, Files};
 use crate::graph::NodeId;
 use crate::project::UnitSpec;
-use crate::store::{Digest, Files};
+use crate::sources::{Fetcher, ModuleSource, module_store};
 
 impl<'a> Graph<'a> {
     pub fn load(analyzer: &'a Analyzer, files: Files) -> Result<Graph<'a>> {
@@ -33,7 +33,7 @@ impl<'a> Graph<'a> {
         Ok(Graph::with_sources(loaded?, files).with_modules())
     }
 
-    pub(super) fn with_sources(loaded: LoadedProject<'a>, files: Files) -> Graph<'a> {
+    pub fn with_sources(loaded: LoadedProject<'a>, files: Files) -> Graph<'a> {
         let wanted = wanted_sources(&loaded, &files);
         let failures = fetch_sources(&loaded, &wanted);
         let files = match wanted.is_empty() {

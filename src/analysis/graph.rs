@@ -12,11 +12,11 @@ use super::loaded::LoadedProject;
 use super::summary::{Remote, Summary};
 use super::upstream::Unknowns;
 use crate::base::{Diagnostic, ProjectPath};
+use crate::files::{Files, Trace, Traced};
 use crate::graph::{Dag, NodeId};
 use crate::lang::Finding;
 use crate::project::{Env, Project, Task, Template, UnitSpec};
 use crate::state::Address;
-use crate::store::{Files, Trace, Traced};
 
 /// Nodes are numbered units first, so a unit's number is its index in the project.
 #[derive(Clone, Copy)]

@@ -7,10 +7,10 @@ use super::inputs::Collected;
 use super::summary::Health;
 use super::walk::Walk;
 use crate::base::{Diagnostic, Place};
-use crate::engine::InStore;
+use crate::files::Tree;
 use crate::lang::{Deployment, Module, Survey};
 use crate::project::UnitSpec;
-use crate::store::Tree;
+use crate::sources::InStore;
 
 /// What the walk has found so far.
 pub struct Evidence<'a> {

@@ -6,10 +6,11 @@ use super::Analyzer;
 use super::options::Fetch;
 use crate::base::{Diagnostic, Once, ProjectPath, Result};
 use crate::cloud::Environment;
-use crate::engine::{Fetcher, ModuleSource, run_command};
+use crate::files::{Files, Tree};
 use crate::lang::Flavor;
+use crate::process::run_command;
 use crate::project::{Host, Question};
-use crate::store::{Files, Tree};
+use crate::sources::{Fetcher, ModuleSource};
 
 /// Lasts as long as one graph.
 pub struct RealHost<'a> {

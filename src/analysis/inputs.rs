@@ -14,10 +14,10 @@ use super::targets;
 use super::view::View;
 use super::walk::Walk;
 use crate::base::{Place, ProjectPath};
-use crate::engine::InStore;
+use crate::files::{Digest, Kind, Trace, Tree};
 use crate::lang::{LOCK_FILE, Module, Survey, Value};
+use crate::sources::InStore;
 use crate::state::Located;
-use crate::store::{Digest, Kind, Trace, Tree};
 
 pub struct Collected {
     pub parts: Parts,

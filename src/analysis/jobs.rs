@@ -7,8 +7,8 @@ use super::names::is_engines_own;
 use super::reader::Reader;
 use super::{LoadedProject, Part, Parts, Upstream, Use};
 use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{Digest, Files, Kind, Trace, Traced, Tracker, Tree, glob};
 use crate::project::{Task, Template};
-use crate::store::{Digest, Files, Kind, Trace, Traced, Tracker, Tree, glob};
 use crate::template::Rendered;
 
 /// A task or a declared template, analysed.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::reader::Reader;
 use super::view::{Source, View};
 use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{Kind, Trace, Traced, Tree};
 use crate::project::{GivenFile, Late, LateContext, OutputRead, OverExisting, UnitSpec};
-use crate::store::{Kind, Trace, Traced, Tree};
 use crate::template::{Rendered, Wanted};
 
 /// With its first error beside it.

@@ -11,12 +11,15 @@ use super::host::RealHost;
 use super::options::Fetch;
 use super::sources::{self, Failures};
 use super::summary::Summary;
-use crate::base::{Diagnostic, Once, ProjectPath, Result, Secret};
-use crate::engine::{ModuleSource, Sops};
+use crate::base::{Diagnostic, Once, ProjectPath, Result};
+use crate::cache::{Cache, SharedConfig};
+use crate::engine::Sops;
+use crate::files::{Digest, Files, Trace, Traced};
 use crate::graph::NodeId;
 use crate::lang::Flavor;
 use crate::project::{Choice, Chooser, Loader, Project, UnitSpec};
-use crate::store::{Cache, Digest, Files, SharedConfig, Trace, Traced};
+use crate::secrets::Secret;
+use crate::sources::ModuleSource;
 
 const CACHE_MB: u64 = 1024;
 
@@ -30,7 +33,7 @@ pub struct LoadedProject<'a> {
     pub(super) intact: Once<ProjectPath, bool>,
     pub(super) host: RealHost<'a>,
     chooser: Chooser,
-    pub(super) generated: Generated,
+    pub generated: Generated,
     /// Stands for all that an analysis depends on, besides the unit's spec and what it records itself.
     key: Digest,
     /// The units of which no summary was remembered, most often because they were just edited.
@@ -45,7 +48,7 @@ impl<'a> LoadedProject<'a> {
     }
 
     /// Its remote sources are yet to be [mounted](LoadedProject::mounted).
-    pub(super) fn unmounted(
+    pub fn unmounted(
         analyzer: &'a Analyzer,
         files: &Files,
         past: bool,

@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use super::generated::Generated;
 use crate::base::ProjectPath;
+use crate::files::{Entry, Kind, Tracker, Tree};
 use crate::lang::LOCK_FILE;
 use crate::project::UnitSpec;
-use crate::store::{Entry, Kind, Tracker, Tree};
 
 /// A path here is one at which the engine looks. It is the project's own path for most units.
 pub struct Mounts<'a> {

@@ -2,7 +2,7 @@
 
 use super::arguments::VarFlag;
 use crate::base::ProjectPath;
-use crate::store::CacheMode;
+use crate::cache::CacheMode;
 
 #[derive(Clone)]
 pub struct Options {

@@ -7,9 +7,10 @@ use super::part::Part;
 use super::summary::Install;
 use super::view::View;
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::engine::{InStore, ModuleCall, ModuleSource, Package};
+use crate::engine::ModuleCall;
+use crate::files::Digest;
 use crate::lang::{CallSite, Flavor, Surroundings, Survey, is_local_source};
-use crate::store::Digest;
+use crate::sources::{InStore, ModuleSource, Package};
 
 pub struct Packages<'a> {
     view: &'a View<'a>,

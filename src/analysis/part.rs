@@ -17,7 +17,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::base::ProjectPath;
-use crate::store::Digest;
+use crate::files::Digest;
 
 pub type Parts = BTreeMap<Part, Digest>;
 

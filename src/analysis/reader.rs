@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::upstream::Upstream;
 use super::{LoadedProject, Use};
-use crate::base::{Context as _, Diagnostic, Mask, Place, ProjectPath, Result, sounds_secret};
-use crate::engine::ModuleSource;
+use crate::base::{Context as _, Diagnostic, Place, ProjectPath, Result};
+use crate::files::{Digest, Tracker, Tree};
 use crate::lang::Value;
 use crate::project::{Env, UnitSpec, expand};
-use crate::store::{Digest, Tracker, Tree};
+use crate::secrets::{Mask, sounds_secret};
+use crate::sources::ModuleSource;
 use crate::template::{Context, Query, Root, Wanted};
 
 /// Serves one unit, or one declared template.

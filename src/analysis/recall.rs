@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::LoadedProject;
 use super::summary::Summary;
 use super::upstream::{Unknowns, Upstream};
+use crate::files::{Digest, Files, Trace, Traced};
 use crate::graph::NodeId;
 use crate::lang::Flavor;
-use crate::store::{Digest, Files, Trace, Traced};
 
 impl LoadedProject<'_> {
     /// With all that it reads of other units unknown.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::loaded::LoadedProject;
 use super::reader::Reader;
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::store::{Digest, Traced, Tracker};
+use crate::files::{Digest, Traced, Tracker};
 use crate::template::{Program, Rendered, render_external, render_jinja};
 
 /// It is in the key too, so releases that share a store never meet each other's renders.

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use super::options::{Options, SourceMap};
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::engine::ModuleSource;
+use crate::files::{Digest, Files, Kind, Tree};
 use crate::project::{Chooser, Mount, Project, UnitSpec, Unseen};
-use crate::store::{Digest, Files, Kind, Tree};
+use crate::sources::ModuleSource;
 
 /// Why each package could not be fetched.
 pub type Failures = HashMap<Digest, Diagnostic>;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::storage::Storage;
 use super::summary::{OwnState, Remote};
 use super::walk::Walk;
+use crate::files::Tree;
 use crate::lang::{Module, Survey};
 use crate::state::Located;
-use crate::store::Tree;
 
 pub struct States {
     pub own: OwnState,

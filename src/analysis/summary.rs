@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 use super::observed::Observed;
 use super::storage::Storage;
 use super::{Parts, Upstream};
-use crate::base::{Diagnostic, Mask, Place, ProjectPath};
+use crate::base::{Diagnostic, Place, ProjectPath};
 use crate::engine::ModuleCall;
+use crate::files::{Digest, HashKey, Packed, Traced};
 use crate::graph::NodeId;
 use crate::lang::{Binding, Finding, Type, Value};
 use crate::project::CommandHook;
+use crate::secrets::Mask;
 use crate::state::{Backend, Located};
-use crate::store::{Digest, HashKey, Packed, Traced};
 use crate::template::{Rendered, Wanted};
 
 /// Holds no secret, so it is stored.
@@ -125,7 +126,7 @@ pub struct Install {
     pub floats: bool,
     /// The keys of the calls whose code has not been fetched.
     pub unfetched: Vec<String>,
-    pub(super) may_fetch: bool,
+    pub may_fetch: bool,
 }
 
 impl Summary {

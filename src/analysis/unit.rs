@@ -3,12 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::LoadedProject;
-use super::confinement;
 use super::declared::{declared, output_types};
 use super::health::{Evidence, health};
 use super::inputs::{self, Collected};
-use super::late;
 use super::packages::{Packages, check_offline, install};
 use super::reader::Reader;
 use super::states::States;
@@ -18,13 +15,14 @@ use super::upstream::Upstream;
 use super::variables::{self, Origin};
 use super::view::View;
 use super::walk::Walk;
+use super::{LoadedProject, confinement, late};
 use crate::base::{Place, ProjectPath};
-use crate::engine::InStore;
+use crate::files::{Digest, Files, Packed, Trace, Traced, Tracker, Tree};
 use crate::graph::NodeId;
 use crate::lang::{Assignment, Deployment, Finding, Flavor, Module, SecretPlaces, Survey, Value};
 use crate::project::{CommandHook, UnitSpec};
+use crate::sources::InStore;
 use crate::state::Located;
-use crate::store::{Digest, Files, Packed, Trace, Traced, Tracker, Tree};
 
 pub struct Analysis {
     pub summary: Arc<Traced<Summary>>,

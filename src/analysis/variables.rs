@@ -7,11 +7,11 @@ use super::declarations::Declarations;
 use super::encrypted::{self, Encrypted, secret_assignment};
 use super::view::View;
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::files::{Kind, Tree};
 use crate::lang::{
     Assignment, Given, Module, Value, Variable, parse_variable_flag, read_variable_file,
 };
 use crate::project::Input;
-use crate::store::{Kind, Tree};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {

@@ -15,9 +15,9 @@ use super::reader::Reader;
 use super::summary::origin;
 use super::{Content, LoadedProject};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::files::{Entry, Kind, Traced, Tree, glob};
 use crate::lang::{Flavor, is_config_file};
 use crate::project::{Late, UnitSpec, matcher};
-use crate::store::{Entry, Kind, Traced, Tree, glob};
 use crate::template::Rendered;
 
 /// With a path on the disk.

@@ -10,10 +10,11 @@ use super::declarations::Declarations;
 use super::root::Root;
 use super::variables::Sources;
 use super::view::View;
-use crate::base::{Diagnostic, Mask, ProjectPath, Result};
+use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{Digest, Tracker};
 use crate::lang::{Deployment, Flavor, Module, Value};
 use crate::project::{Input, InputContext};
-use crate::store::{Digest, Tracker};
+use crate::secrets::Mask;
 use crate::template::Wanted;
 
 pub struct Walk<'a> {

@@ -1,11 +1,9 @@
-//! The words that every layer shares: project paths, diagnostics and secrets.
+//! The words that every layer shares: project paths and diagnostics.
 
 mod diagnostic;
 mod once;
 mod path;
-mod secret;
 
 pub use diagnostic::{Context, Diagnostic, Place, Result};
 pub use once::Once;
 pub use path::ProjectPath;
-pub use secret::{Mask, Secret, sounds_secret};

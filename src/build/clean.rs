@@ -11,7 +11,7 @@ use super::states::unsaved::Owner;
 use super::working_dir::Mirror;
 use super::{Builder, Mode, wait_for_lock};
 use crate::base::{Context, Result};
-use crate::store::{Files, Tree, remove_all};
+use crate::files::{Files, Tree, remove_all};
 
 fn children(dir: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();

@@ -3,7 +3,8 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock};
 
 use crossbeam::channel::{Receiver, Sender, bounded};
@@ -14,14 +15,18 @@ use super::memory::{History, StateLocation, StateMemory};
 use super::moves::{Moved, MovedUnits};
 use super::states::EarlyStates;
 use super::{Builder, Mode, Observer, Options, wait_for_lock};
-use crate::analysis::{Graph, Selection};
-use crate::base::{Context, Diagnostic, Mask, Once, Result};
-use crate::engine::{Cancel, Engine};
+use crate::analysis::Graph;
+use crate::base::{Context, Diagnostic, Once, Result};
+use crate::cache::Cache;
+use crate::engine::Engine;
+use crate::files::{Digest, HashKey, Kind, Lock, Tree, Workdir, write_atomic};
 use crate::graph::NodeId;
 use crate::lang::meets_constraint;
+use crate::process::Cancel;
 use crate::project::UnitSpec;
+use crate::secrets::Mask;
+use crate::select::Selection;
 use crate::state::{Address, State, Status};
-use crate::store::{Cache, Digest, HashKey, Kind, Lock, Tree, Workdir, write_atomic};
 
 pub struct RunContext<'a> {
     pub builder: &'a Builder<'a>,

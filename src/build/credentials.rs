@@ -3,10 +3,11 @@
 
 use super::context::RunContext;
 use crate::analysis::Graph;
-use crate::base::{Diagnostic, Mask, Once, Result};
+use crate::base::{Diagnostic, Once, Result};
 use crate::cloud::Environment;
-use crate::engine::run_command;
+use crate::process::run_command;
 use crate::project::UnitSpec;
+use crate::secrets::Mask;
 
 /// Later entries win.
 pub type Variables = Vec<(String, String)>;
@@ -114,7 +115,7 @@ pub fn secrets_in_environment(graph: &Graph) -> Mask {
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy();
         let value = value.to_string_lossy();
-        let is_secret = name == "TFGRAPH_CACHE_KEY" || crate::base::sounds_secret(&name);
+        let is_secret = name == "TFGRAPH_CACHE_KEY" || crate::secrets::sounds_secret(&name);
         let is_path = value.starts_with('/') && std::path::Path::new(&*value).exists();
         if is_secret && value.len() >= SHORTEST && !is_path
             || name.strip_prefix("TF_VAR_").is_some_and(is_declared_secret)

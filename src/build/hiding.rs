@@ -8,8 +8,8 @@ use serde_json::Value as Json;
 
 use super::context::UnitContext;
 use super::outputs::OutputValues;
-use crate::base::Mask;
 use crate::lang::SecretPlaces;
+use crate::secrets::Mask;
 
 /// Where a resource's attributes, and where outputs, have their names in a plan's text.
 const ATTRIBUTE_COLUMN: usize = 8;

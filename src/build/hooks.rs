@@ -7,9 +7,9 @@ use super::memory::OwedHooks;
 use super::plan::{BODY_VERSION, body};
 use crate::analysis::command_files;
 use crate::base::{Diagnostic, Result};
-use crate::engine::run_command;
+use crate::files::{Files, Key, Tracker};
+use crate::process::run_command;
 use crate::project::{Hook, HookPoint};
-use crate::store::{Files, Key, Tracker};
 
 pub fn at<'a>(
     unit: &UnitContext<'a>,

@@ -10,11 +10,12 @@ use super::plan::{BODY_VERSION, body_key};
 use super::stop::Stop;
 use super::{Mode, Verdict, wait_for_lock};
 use crate::analysis::{Job, Part, Via};
-use crate::base::{Context, Diagnostic, Mask, ProjectPath, Result};
-use crate::engine::run_command;
+use crate::base::{Context, Diagnostic, ProjectPath, Result};
+use crate::files::{Digest, Files, Key, Probe, remove_all, write_atomic};
 use crate::graph::NodeId;
+use crate::process::run_command;
 use crate::project::{Task, Template};
-use crate::store::{Digest, Files, Key, Probe, remove_all, write_atomic};
+use crate::secrets::Mask;
 
 const VERSION: u32 = 1;
 

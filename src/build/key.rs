@@ -10,10 +10,10 @@ use super::{Plan, plan, quick};
 use crate::analysis::{Link, Part, Parts, Remote, Summary, Via};
 use crate::base::Diagnostic;
 use crate::engine::{Engine, InitSpec, Resolved};
+use crate::files::{Digest, Key, Traced, Tree};
 use crate::graph::NodeId;
 use crate::lang::LOCK_FILE;
 use crate::state::Status;
-use crate::store::{Digest, Key, Traced, Tree};
 
 pub struct PlanKey {
     pub key: Key,

@@ -10,8 +10,9 @@ use super::outputs::{Applied, OutputValue, Source, UnitOutputs};
 use super::states::{self, StateRef, StateRefs};
 use super::upstreams::Upstreams;
 use crate::analysis::{Unknowns, Via};
-use crate::base::{Diagnostic, Mask, Once, Result};
+use crate::base::{Diagnostic, Once, Result};
 use crate::graph::NodeId;
+use crate::secrets::Mask;
 use crate::state::{BackendKind, State};
 
 pub struct KnownOutputs {

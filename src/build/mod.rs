@@ -53,6 +53,13 @@ mod working_dir;
 
 use std::path::PathBuf;
 
+use crate::analysis::Analyzer;
+use crate::base::{Diagnostic, Result};
+use crate::engine::{Engines, Installer};
+use crate::files::{Lock, Stamp, Workdir};
+use crate::process::{Cancel, is_nested};
+use crate::state::Reader;
+
 pub use change::{EngineCommand, Migration, forget};
 pub use clean::clean;
 pub use options::{Consent, Mode, Options};
@@ -64,12 +71,6 @@ pub use queries::ReachedBackend;
 pub use removal::Removal;
 pub use review::{Review, ReviewContext, Reviewed};
 pub use run::Run;
-
-use crate::analysis::Analyzer;
-use crate::base::{Diagnostic, Result};
-use crate::engine::{Cancel, Engines, Installer, is_nested};
-use crate::state::Reader;
-use crate::store::{Lock, Stamp, Workdir};
 
 /// What builds of one checkout share.
 pub struct Builder<'a> {

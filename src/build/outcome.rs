@@ -8,10 +8,11 @@ use super::moves::MOVED;
 use super::review::ReviewContext;
 use super::{Mode, Plan};
 use crate::analysis::Parts;
-use crate::base::{Diagnostic, Mask, Place, Secret};
-use crate::engine::Cancel;
+use crate::base::{Diagnostic, Place};
+use crate::files::Tree;
 use crate::graph::NodeId;
-use crate::store::Tree;
+use crate::process::Cancel;
+use crate::secrets::{Mask, Secret};
 
 #[derive(Clone)]
 pub struct Preview {

@@ -11,7 +11,7 @@ use super::hiding::Secrets;
 use super::outputs::OutputValues;
 use super::review::Digester;
 use crate::analysis::LoadedProject;
-use crate::store::{Digest, Key};
+use crate::files::{Digest, Key};
 
 /// It is in the key too, so releases that share a store never meet each other's plans.
 pub(super) const VERSION: u32 = 2;

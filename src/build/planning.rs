@@ -19,9 +19,9 @@ use super::working_dir::Prepared;
 use super::{Change, Counts, Mode, Plan, headings, hooks};
 use crate::base::{Context, Diagnostic};
 use crate::engine::{Failure, Planned};
+use crate::files::{Digest, Key, Stamp};
 use crate::project::HookPoint;
 use crate::state::{State, Status};
-use crate::store::{Digest, Key, Stamp};
 
 const MOST_WARNINGS: usize = 5;
 

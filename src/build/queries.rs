@@ -9,11 +9,13 @@ use super::context::UnitContext;
 use super::run::stopped;
 use super::stop::Stop;
 use super::{Builder, EngineCommand, Migration, Plan, Run, ShownError, Verdict, change};
-use crate::analysis::{Graph, Selection};
-use crate::base::{Diagnostic, Mask, ProjectPath};
+use crate::analysis::Graph;
+use crate::base::{Diagnostic, ProjectPath};
 use crate::cloud::Environment;
 use crate::graph::NodeId;
 use crate::lang::Binding;
+use crate::secrets::Mask;
+use crate::select::Selection;
 use crate::state::{Backend, Located, State};
 
 type Answer<T> = Result<T, Vec<ShownError>>;

@@ -16,9 +16,9 @@ use super::key::PlanKey;
 use super::states::Observed;
 use super::{Mode, Plan, hooks, plan};
 use crate::analysis::{Examined, Part};
+use crate::files::{Digest, HashKey, Key};
 use crate::lang::Value;
 use crate::project::HookPoint;
-use crate::store::{Digest, HashKey, Key};
 
 const VERSION: u32 = 1;
 

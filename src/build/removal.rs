@@ -7,9 +7,11 @@ use super::guards::{check_removal, has_unknown_edges};
 use super::moves::{Moved, MovedUnits};
 use super::outputs::UnitOutputs;
 use super::{Mode, Options, Outcome, Reached, Report, Run, ShownError, Verdict};
-use crate::analysis::{Graph, Selection, Since};
-use crate::base::{Diagnostic, Mask, Result};
+use crate::analysis::Graph;
+use crate::base::{Diagnostic, Result};
 use crate::graph::NodeId;
+use crate::secrets::Mask;
+use crate::select::{Selection, Since, as_removed};
 
 pub struct Removal<'a> {
     /// The project at the merge base.
@@ -33,7 +35,7 @@ impl<'a> Removal<'a> {
         let removed: Vec<_> = self
             .units
             .iter()
-            .map(|&unit| self.base.as_removed(unit))
+            .map(|&unit| as_removed(self.base, unit))
             .collect();
         check_removal(present, self.base, &removed)
     }

@@ -26,7 +26,7 @@ pub fn is_settled(outputs: &UnitOutputs, address: &str) -> bool {
     };
     // A key that is hidden as a secret may be any.
     let may_match = |address: &String| {
-        pattern.rank(address).is_some() || address.contains(crate::base::Mask::TEXT)
+        pattern.rank(address).is_some() || address.contains(crate::secrets::Mask::TEXT)
     };
     let mut changed = plan
         .changes

@@ -16,10 +16,12 @@ use super::{
     Builder, Consent, Mode, Observer, Options, Outcome, Reached, Report, ShownError, Verdict,
     advice, change, guards, jobs, moves,
 };
-use crate::analysis::{Graph, Node, Selection};
-use crate::base::{Diagnostic, Mask, Result};
+use crate::analysis::{Graph, Node};
+use crate::base::{Diagnostic, Result};
 use crate::engine::Failure;
 use crate::graph::{Dag, Lanes, NodeId, schedule};
+use crate::secrets::Mask;
+use crate::select::Selection;
 use crate::state::{BackendKind, Located};
 
 /// How many checks wait for a network at once.

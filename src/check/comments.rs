@@ -9,7 +9,7 @@ use regex::Regex;
 
 use super::catalog::tflint_names;
 use crate::base::{Place, ProjectPath};
-use crate::store::{Files, Tree};
+use crate::files::{Files, Tree};
 
 struct Comment {
     is_tflints: bool,

@@ -3,7 +3,7 @@
 use dashmap::DashMap;
 
 use crate::base::{Place, ProjectPath};
-use crate::store::{Files, Tree};
+use crate::files::{Files, Tree};
 
 #[derive(Default)]
 pub struct Lines(DashMap<ProjectPath, Vec<String>>);

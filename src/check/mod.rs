@@ -15,9 +15,6 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use rayon::prelude::*;
 
-pub use catalog::Severity;
-pub use format::Format;
-
 use self::catalog::Severities;
 use self::comments::Comments;
 use self::lines::Lines;
@@ -25,12 +22,16 @@ use self::secrets::SensitiveOutputs;
 use self::source::Sources;
 use self::wiring::Layers;
 use crate::analysis::{Examined, Graph};
-use crate::base::{Mask, Place, ProjectPath, Result};
+use crate::base::{Place, ProjectPath, Result};
 use crate::build::ShownError;
-use crate::engine::InStore;
+use crate::files::Tree;
 use crate::graph::NodeId;
 use crate::lang::Finding;
-use crate::store::Tree;
+use crate::secrets::Mask;
+use crate::sources::InStore;
+
+pub use catalog::Severity;
+pub use format::Format;
 
 /// A finding as it is shown: with its severity, its unit and its line of code, and masked.
 pub struct Reported {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::Finding;
 use crate::analysis::Examined;
 use crate::base::{Diagnostic, Place};
+use crate::files::Kind;
 use crate::lang::{Call, LOCK_FILE, Module, is_local_source};
-use crate::store::Kind;
 
 /// The root module comes first.
 pub fn check(examined: &Examined, modules: &[Arc<Module>]) -> Vec<Finding> {

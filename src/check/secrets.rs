@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::AtOrigin;
-use super::Finding;
+use super::{AtOrigin, Finding};
 use crate::analysis::{Examined, Graph, Link, Origin, Upstream, flatten};
 use crate::base::{Diagnostic, Result};
+use crate::files::Tree;
 use crate::graph::NodeId;
 use crate::lang::{Assignment, Given, Value};
-use crate::state::Backend;
-use crate::state::BackendKind;
-use crate::store::Tree;
+use crate::state::{Backend, BackendKind};
 use crate::template::Wanted;
 
 /// Every value of another unit is unknown, and sensitive where its output is.

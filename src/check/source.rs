@@ -9,8 +9,8 @@ use dashmap::DashMap;
 use super::{Finding, pins};
 use crate::analysis::{Content, Examined};
 use crate::base::Diagnostic;
-use crate::engine::InStore;
 use crate::lang::{Attribute, Module};
+use crate::sources::InStore;
 
 pub const UNUSED: [&str; 3] = ["unused_variable", "unused_local", "unused_data_source"];
 

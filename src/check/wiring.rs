@@ -3,14 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::AtOrigin;
-use super::Finding;
+use super::{AtOrigin, Finding};
 use crate::analysis::{Examined, Graph, Origin, Summary};
 use crate::base::{Diagnostic, Place, ProjectPath};
+use crate::files::{Kind, Tree};
 use crate::graph::NodeId;
 use crate::lang::{Assignment, Flavor, Module, is_config_file};
 use crate::project::{Candidate, Verdict};
-use crate::store::{Kind, Tree};
 
 /// What stops a node in a build, or keeps its plan from being cached.
 pub fn faults(graph: &Graph, node: NodeId) -> Vec<Finding> {

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::ticket::Removed;
-use crate::analysis::{Graph, Since};
+use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
 use crate::graph::NodeId;
 use crate::project::Env;
+use crate::select::Since;
 
 /// The nodes that may share a job.
 #[derive(Default)]

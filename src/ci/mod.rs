@@ -13,14 +13,15 @@ mod ticket;
 
 use std::collections::{BTreeSet, HashMap};
 
-pub use merge::merge;
-pub use ticket::{Ticket, decode_list};
-
 use self::groups::Group;
 use self::ticket::encode_list;
-use crate::analysis::{Graph, Selection, Since};
+use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
 use crate::graph::NodeId;
+use crate::select::{Selection, Since};
+
+pub use merge::merge;
+pub use ticket::{Ticket, decode_list};
 
 /// Linux takes 128 KiB for one argument.
 const LONGEST_TICKET: usize = 120_000;

@@ -8,9 +8,10 @@ use std::str::FromStr;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::analysis::{Graph, Request, Selection, Since};
+use crate::analysis::Graph;
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::graph::NodeId;
+use crate::select::{Request, Selection, Since, select_since};
 
 const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'/')
@@ -78,13 +79,16 @@ impl Ticket {
         let Some(removed) = &self.removed else {
             return Ok((Selection::of(nodes), None));
         };
-        let (whole, mut since) = graph.select_since(&Request {
-            envs: Vec::new(),
-            from: ProjectPath::root(),
-            since: Some(removed.reference.clone()),
-            destroy_removed: true,
-            ..request
-        })?;
+        let (whole, mut since) = select_since(
+            graph,
+            &Request {
+                envs: Vec::new(),
+                from: ProjectPath::root(),
+                since: Some(removed.reference.clone()),
+                destroy_removed: true,
+                ..request
+            },
+        )?;
         let find = |id: &String| {
             let found = since.as_ref().and_then(|since| {
                 let unit = since.base.as_ref()?.project().position(id)?;

@@ -9,10 +9,10 @@ use super::Exit;
 use super::build::Goals;
 use super::frame::{Outputs, status};
 use super::session::{Globals, Selectors, Session};
-use crate::analysis::Request;
 use crate::base::{Diagnostic, Result};
 use crate::build::{Consent, Mode, Options};
 use crate::report::Document;
+use crate::select::Request;
 
 #[derive(Args)]
 pub struct Apply {

@@ -7,10 +7,12 @@ use clap::Args;
 use super::apply::consent;
 use super::session::{Globals, Selectors, Session};
 use super::{Exit, FAILURE, Refusal, SUCCESS, warn};
-use crate::base::{Diagnostic, Mask};
+use crate::base::Diagnostic;
 use crate::bootstrap::{Presence, Store, stores};
 use crate::build::{Builder, Consent, Mode, ReachedBackend, Run};
 use crate::report::{Progress, confirm, out};
+use crate::secrets::Mask;
+use crate::select::select;
 use crate::state::BackendKind;
 
 #[derive(Args)]
@@ -102,7 +104,7 @@ impl Bootstrap {
     /// Each with its unit's id.
     fn backends(&self, session: &Session) -> Result<Vec<(String, ReachedBackend)>, Refusal> {
         let graph = session.graph()?;
-        let selection = graph.select(&session.request(&self.selectors, false))?;
+        let selection = select(&graph, &session.request(&self.selectors, false))?;
         let builder = Builder::new(&session.analyzer);
         let options = session.options(Mode::Offline);
         let progress = Progress::plain(&session.analyzer.cancel);

@@ -7,8 +7,8 @@ use clap::Args;
 use super::Exit;
 use super::frame::{Outputs, status};
 use super::session::{Globals, Selectors, Session};
-use crate::analysis::Request;
 use crate::build::{Mode, Options, Outcome, Verdict};
+use crate::select::Request;
 
 /// What `build` and `apply` can be asked for beyond following the code.
 #[derive(Args)]

@@ -7,8 +7,9 @@ use clap::Subcommand;
 use super::session::Globals;
 use super::{Exit, SUCCESS};
 use crate::analysis::LoadedProject;
+use crate::cache::Usage;
+use crate::files::generate_key;
 use crate::report::out;
-use crate::store::{Usage, generate_key};
 
 #[derive(Subcommand)]
 pub enum Cache {

@@ -6,6 +6,7 @@ use super::session::{Globals, Selectors};
 use super::{Exit, FAILURE, SUCCESS, warn};
 use crate::check::{Format, Severity, check};
 use crate::report::out;
+use crate::select::select;
 
 #[derive(Args)]
 pub struct Check {
@@ -23,7 +24,7 @@ impl Check {
         let session = globals.open_offline()?;
         let graph = session.graph()?;
         let request = session.request(&self.selectors, false);
-        let selection = graph.select(&request);
+        let selection = select(&graph, &request);
         session.analyzer.save();
         let selection = selection?;
         for notice in &selection.notices {

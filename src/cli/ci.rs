@@ -7,12 +7,12 @@ use clap::{Args, Subcommand};
 use super::frame::{Outputs, status};
 use super::session::{Globals, Selectors};
 use super::{Exit, FAILURE, SUCCESS, warn};
-use crate::analysis::Request;
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::build::Mode;
 use crate::ci::{FanOut, Ticket, decode_list, merge};
 use crate::project::repository_top;
 use crate::report::{err, out};
+use crate::select::Request;
 
 #[derive(Subcommand)]
 pub enum Ci {

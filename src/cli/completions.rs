@@ -10,7 +10,7 @@ use clap_complete::{CompleteEnv, CompletionCandidate};
 use super::{Cli, Exit, SUCCESS};
 use crate::analysis::{Analyzer, LoadedProject, Options};
 use crate::base::{Context, Diagnostic, Result};
-use crate::engine::Cancel;
+use crate::process::Cancel;
 use crate::project::find_root;
 use crate::report::out;
 

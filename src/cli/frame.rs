@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::session::{Globals, Session};
 use super::{CHANGES, FAILURE, INTERRUPTED, SUCCESS};
-use crate::analysis::{Fetch, Graph, Request, Selection, Since};
+use crate::analysis::{Fetch, Graph};
 use crate::base::{ProjectPath, Result};
 use crate::build::{Builder, Consent, Mode, Options, Removal, Report, Run};
 use crate::project::find_root;
@@ -15,6 +15,7 @@ use crate::report::{
     Destination, Document, Progress, agrees_to_preview, in_actions, print_for_actions, print_json,
     print_summary,
 };
+use crate::select::{Request, Selection, Since, head_commit, select_since};
 
 #[derive(Args, Default)]
 pub struct Outputs {
@@ -44,7 +45,7 @@ impl Outputs {
     ) -> Result<Report> {
         self.run_on(
             globals,
-            |session, graph| graph.select_since(&request(session)),
+            |session, graph| select_since(graph, &request(session)),
             options,
         )
     }
@@ -76,7 +77,7 @@ impl Outputs {
             ended.report.duration = started.elapsed();
             let is_wanted = self.json || !self.report.is_empty() || in_actions();
             let document = is_wanted.then(|| Document {
-                commit: graph.commit(),
+                commit: head_commit(&graph),
                 ..job.document(&ended)
             });
             if let Some(document) = &document {

@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::session::{Globals, Selectors};
 use super::{Exit, SUCCESS};
-use crate::base::Mask;
 use crate::inspect::{Attribute, Block, Query, Range, Schema, Unit, Value};
 use crate::report::{out, print_json};
+use crate::secrets::Mask;
 
 /// How deep "all of a block" goes; the parser stops sooner.
 const DEEPEST: usize = crate::lang::limits::NESTING;

@@ -29,10 +29,11 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use self::session::{Globals, take_variables};
-use crate::base::{Diagnostic, Mask};
+use crate::base::Diagnostic;
 use crate::build::ShownError;
+use crate::files::Files;
 use crate::report::{Level, draw, err};
-use crate::store::Files;
+use crate::secrets::Mask;
 
 const GUIDE: &str = "\
 Start here:
@@ -184,7 +185,7 @@ pub fn main() -> ExitCode {
     };
     cli.globals.variables = variables;
     let globals = &cli.globals;
-    let result = crate::engine::check_nesting()
+    let result = crate::process::check_nesting()
         .and_then(|()| globals.enter())
         .map_err(Refusal::from)
         .and_then(|()| match &cli.command {
@@ -216,7 +217,7 @@ pub fn main() -> ExitCode {
         refusal.print();
         FAILURE
     });
-    if crate::engine::Cancel::signalled().is_requested() {
+    if crate::process::Cancel::signalled().is_requested() {
         INTERRUPTED
     } else {
         status

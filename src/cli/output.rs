@@ -5,10 +5,11 @@ use serde_json::json;
 
 use super::session::Globals;
 use super::{Exit, SUCCESS};
-use crate::base::{Diagnostic, Mask};
+use crate::base::Diagnostic;
 use crate::build::Mode;
 use crate::lang::Value;
 use crate::report::{out, print_json};
+use crate::secrets::Mask;
 
 #[derive(Args)]
 pub struct Output {

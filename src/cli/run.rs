@@ -4,11 +4,10 @@ use clap::Args;
 
 use super::session::{Globals, Selectors};
 use super::{Exit, FAILURE, Refusal, SUCCESS};
-use crate::analysis::Selection;
 use crate::base::Diagnostic;
 use crate::build::{self, Builder, EngineCommand, Mode, Outcome, Verdict};
-
 use crate::report::{Progress, err, print_summary};
+use crate::select::{Selection, select};
 use crate::state::Located;
 
 #[derive(Args)]
@@ -25,7 +24,7 @@ impl Run {
         let session = globals.open()?.fetching();
         let builder = Builder::new(&session.analyzer);
         let graph = session.graph()?;
-        let selection = graph.select(&session.request(&self.selectors, false))?;
+        let selection = select(&graph, &session.request(&self.selectors, false))?;
         let command = EngineCommand::new(&self.args);
         let mut units = graph.dag.order();
         units.retain(|node| graph.is_unit(*node) && selection.nodes.contains(node));

@@ -9,14 +9,15 @@ use std::time::Duration;
 use clap::Args;
 
 use super::{Refusal, warn};
-use crate::analysis::{self, Analyzer, Graph, Request, Selection, Since, VarFlag};
+use crate::analysis::{self, Analyzer, Graph, VarFlag};
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::build::{BuildLock, Builder, Mode, Options, Run, ShownError};
-use crate::engine::Cancel;
+use crate::cache::CacheMode;
 use crate::graph::NodeId;
+use crate::process::Cancel;
 use crate::project::find_root;
 use crate::report::{Progress, err};
-use crate::store::CacheMode;
+use crate::select::{Request, Selection, Since, one_unit, select, select_since};
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of all commands")]
@@ -245,7 +246,7 @@ impl Session<'_> {
         graph: &Graph<'a>,
         request: &Request,
     ) -> Result<(Selection, Option<Since<'a>>)> {
-        let selected = graph.select_since(request);
+        let selected = select_since(graph, request);
         self.analyzer.save();
         let (selection, since) = selected?;
         selection
@@ -324,13 +325,16 @@ impl Session<'_> {
     }
 
     pub fn unit(&self, graph: &Graph, name: &str) -> Result<NodeId> {
-        graph.one_unit(&self.request(
-            &Selectors {
-                selectors: vec![name.to_owned()],
-                ..Selectors::default()
-            },
-            true,
-        ))
+        one_unit(
+            graph,
+            &self.request(
+                &Selectors {
+                    selectors: vec![name.to_owned()],
+                    ..Selectors::default()
+                },
+                true,
+            ),
+        )
     }
 }
 
@@ -357,10 +361,13 @@ impl Target<'_> {
             selectors: vec![self.id().to_owned()],
             ..Selectors::default()
         };
-        let mut selection = self.graph.select(&Request {
-            from: ProjectPath::root(),
-            ..self.session.request(&selectors, true)
-        })?;
+        let mut selection = select(
+            self.graph,
+            &Request {
+                from: ProjectPath::root(),
+                ..self.session.request(&selectors, true)
+            },
+        )?;
         selection.nodes = &selection.nodes & &self.graph.dag.with_dependencies(&[self.unit].into());
         Ok(selection)
     }

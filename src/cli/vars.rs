@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::session::Globals;
 use super::{Exit, SUCCESS, warn};
-use crate::base::Mask;
 use crate::build::Mode;
 use crate::report::{out, print_json, provenance};
+use crate::secrets::Mask;
 
 #[derive(Args)]
 pub struct Vars {

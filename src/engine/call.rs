@@ -8,11 +8,11 @@ use std::time::Duration;
 use backon::{BlockingRetryable, ExponentialBuilder};
 
 use super::failure::{ErrorText, Severity};
-use super::output::{Capture, Lines};
 use super::printed::dumped_state;
-use super::process::{self, Ended, Rules};
 use super::{EngineDir, Failure};
-use crate::base::{Context, Diagnostic, Result, Secret};
+use crate::base::{Context, Diagnostic, Result};
+use crate::process::{self, Capture, Ended, Lines, Rules};
+use crate::secrets::Secret;
 
 /// How long a state lock is waited for. The engines' own `-lock-timeout` does not cover the lock
 /// that creating a state takes.

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-pub(super) use super::call::Call;
-use super::output::tail;
-use super::{Cancel, Engine, Failure, Planned, process};
+use super::{Engine, Failure, Planned};
 use crate::base::{Context, Diagnostic, Result};
-use crate::store::{Lock, remove_all};
+use crate::files::{Lock, remove_all};
+use crate::process::{self, Cancel, tail};
+
+pub(super) use super::call::Call;
 
 const PLAN_TEXT_LIMIT: u64 = 32 << 20;
 

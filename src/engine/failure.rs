@@ -3,7 +3,8 @@
 
 use std::path::PathBuf;
 
-use crate::base::{Diagnostic, Place, ProjectPath, Secret};
+use crate::base::{Diagnostic, Place, ProjectPath};
+use crate::secrets::Secret;
 
 const MOST_ERRORS: usize = 50;
 const DETAIL_LIMIT: usize = 16 << 10;

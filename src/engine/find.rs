@@ -8,13 +8,10 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Cancel;
-use super::command::run_to_end;
-use super::process::Rules;
 use crate::base::{Context, Diagnostic, Once, Result};
-use crate::lang::Flavor;
-use crate::lang::VERSION_FILES;
-use crate::store::{Digest, Entry, Stamp, Workdir, load_value, save_value};
+use crate::files::{Digest, Entry, Stamp, Workdir, load_value, save_value};
+use crate::lang::{Flavor, VERSION_FILES};
+use crate::process::{Cancel, Rules, run_to_end};
 
 const VERSION: u32 = 1;
 const VERSION_VARIABLES: [&str; 5] = ["ASDF_", "MISE_", "TENV_", "TFENV_", "TOFUENV_"];

@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 use super::engine_dir::Call;
-use super::git::{Git, Mirror};
 use super::lock_file::{self, Selections};
 use super::receipt::{Receipt, SELECTED, survey};
-use super::{EngineDir, Failure, InitSpec, Installer, ModuleCall, Resolved, fetch, modules};
+use super::{EngineDir, Failure, InitSpec, Installer, ModuleCall, Resolved, modules};
 use crate::base::{Context, Diagnostic, Result};
+use crate::files::{Digest, Lock, load_value, make_dir, remove_all, save_value, write_atomic};
 use crate::lang::LOCK_FILE;
-use crate::store::{Digest, Lock, load_value, make_dir, remove_all, save_value, write_atomic};
+use crate::process::Git;
+use crate::sources::Mirror;
 
 const VERSION: u32 = 2;
 impl EngineDir<'_> {
@@ -224,7 +225,7 @@ impl EngineDir<'_> {
 
     fn install_packages(&self, spec: &InitSpec, shared: &Installer) -> Result<()> {
         let store = shared.workdir.path().join("modules");
-        fetch::install(&store, &spec.calls, &self.dir, &self.data_dir)
+        modules::install(&store, &spec.calls, &self.dir, &self.data_dir)
             .context(|| "cannot install the downloaded modules")
     }
 

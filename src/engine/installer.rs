@@ -9,12 +9,12 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use super::ModuleCall;
-use super::git::Mirrors;
 use super::lock_file::{self, Selections};
 use super::packages::Packages;
 use crate::base::Result;
+use crate::files::{Digest, Workdir, load_value, save_value};
 use crate::lang::Flavor;
-use crate::store::{Digest, Workdir, load_value, save_value};
+use crate::sources::Mirrors;
 
 const VERSION: u32 = 1;
 

@@ -1,14 +1,16 @@
 //! Module calls: which of them float, and what an `init` really fetched for one.
 
+use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::fetch::Package;
-use super::packages::tree_digest;
-use super::source::floats;
-use crate::store::Digest;
+use crate::base::ProjectPath;
+use crate::files::{Digest, copy_tree, make_dir, remove_all, tree_digest, write_atomic};
+use crate::lang::is_local_source;
+use crate::sources::{Package, floats};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModuleCall {
@@ -116,6 +118,60 @@ pub(super) fn installed(data_dir: &Path, call: &ModuleCall) -> io::Result<String
         .into_iter()
         .map(|record| record.version.map_or_else(|| content(&record.key), Ok));
     Ok(found.collect::<io::Result<Vec<_>>>()?.join(" "))
+}
+
+/// Copies the stored packages into a data directory, with a manifest by which the engine takes them
+/// for installed. They are copies because a module may write into its own directory.
+pub(super) fn install(
+    store: &Path,
+    calls: &[ModuleCall],
+    dir: &Path,
+    data_dir: &Path,
+) -> io::Result<()> {
+    if calls.iter().all(|call| call.package.is_none()) {
+        return Ok(());
+    }
+    let modules = data_dir.join("modules");
+    make_dir(&modules)?;
+    let real_dir = dir.canonicalize()?;
+    let mut dirs: BTreeMap<&str, PathBuf> = BTreeMap::from([("", real_dir.clone())]);
+    let mut records = vec![json!({"Key": "", "Source": "", "Dir": "."})];
+    for call in calls {
+        let caller = call.key.rsplit_once('.').map_or("", |(caller, _)| caller);
+        let Some(caller_dir) = dirs.get(caller) else {
+            continue;
+        };
+        let own_dir = match &call.package {
+            Some(package) => {
+                let copy = modules.join(&call.key);
+                remove_all(&copy)?;
+                copy_tree(&store.join(&package.content), &copy)?;
+                copy.join(&package.dir)
+            }
+            // The engine forgets all that lies inside a module of which it has no record.
+            None if is_local_source(&call.source) => {
+                let joined = caller_dir.join(call.source.replace('\\', "/"));
+                ProjectPath::new(&joined.to_string_lossy()).as_str().into()
+            }
+            None => continue,
+        };
+        // The engine says what is wrong with a directory that is missing.
+        let Ok(own_dir) = own_dir.canonicalize() else {
+            continue;
+        };
+        let mut record = json!({"Key": call.key, "Source": call.source});
+        record["Dir"] = pathdiff::diff_paths(&own_dir, &real_dir)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into();
+        if let Some(version) = call.package.as_ref().and_then(|it| it.version.clone()) {
+            record["Version"] = version.into();
+        }
+        records.push(record);
+        dirs.insert(&call.key, own_dir);
+    }
+    let manifest = serde_json::to_vec(&json!({"Modules": records}))?;
+    write_atomic(&modules.join("modules.json"), &manifest, 0o644)
 }
 
 #[cfg(test)]

@@ -5,15 +5,15 @@
 //! content's digest and never changed, and data directories hold links. The engine still checks
 //! each package against the lock file.
 
-use std::fs::{self, File};
+use std::fs::{self};
 use std::io;
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::store::{Digest, Lock, load_value, make_dir, remove_all, save_value};
+use crate::files::{Lock, load_value, make_dir, remove_all, save_value, tree_digest, user_cache};
 
 const VERSION: u32 = 1;
 const STAGING: &str = "download-";
@@ -125,49 +125,8 @@ impl Packages {
     }
 }
 
-/// A directory in the user's cache; `None` if that cannot be written.
-pub(super) fn user_cache(name: &str) -> Option<PathBuf> {
-    let configured = std::env::var_os("XDG_CACHE_HOME")
-        .map(PathBuf::from)
-        .filter(|dir| dir.is_absolute());
-    let cache = configured.or_else(|| Some(std::env::home_dir()?.join(".cache")))?;
-    let dir = cache.join("tfgraph").join(name);
-    make_dir(&dir)
-        .and_then(|()| tempfile::tempfile_in(&dir))
-        .ok()?;
-    dir.canonicalize().ok()
-}
-
 fn link(package: &Path, place: &Path) -> io::Result<()> {
     place.parent().map(make_dir).transpose()?;
     remove_all(place)?;
     symlink(package, place)
-}
-
-/// The names, contents and run bits of the files under `dir`, and the targets of its symlinks, less
-/// those whose name `counts` refuses.
-pub(super) fn tree_digest(dir: &Path, counts: impl Fn(&str) -> bool) -> io::Result<Digest> {
-    /// Takes the place of the run bit.
-    const SYMLINK: u32 = 1;
-    let walk = walkdir::WalkDir::new(dir)
-        .min_depth(1)
-        .sort_by_file_name()
-        .into_iter();
-    let mut files = Vec::new();
-    for entry in walk.filter_entry(|entry| counts(&entry.file_name().to_string_lossy())) {
-        let path = entry?.into_path();
-        let name = path.strip_prefix(dir).unwrap_or(&path);
-        let name = name.to_string_lossy().into_owned();
-        if let Ok(target) = fs::read_link(&path) {
-            let target = blake3::hash(target.as_os_str().as_encoded_bytes());
-            files.push((name, *target.as_bytes(), SYMLINK));
-        } else if path.is_file() {
-            let content = *blake3::Hasher::new()
-                .update_reader(File::open(&path)?)?
-                .finalize()
-                .as_bytes();
-            files.push((name, content, path.metadata()?.mode() & 0o100));
-        }
-    }
-    Ok(Digest::of_value(&files))
 }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::store::Digest;
+use crate::files::Digest;
 
 /// Where the engine notes the selected workspace.
 pub const SELECTED: &str = "environment";

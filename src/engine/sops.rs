@@ -3,10 +3,12 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
-use crate::base::{Diagnostic, Once, ProjectPath, Result, Secret};
-use crate::store::{Digest, Tree, Workdir, make_dir};
+use crate::base::{Diagnostic, Once, ProjectPath, Result};
+use crate::files::{Digest, Tree, Workdir, make_dir};
+use crate::secrets::Secret;
 
 pub struct Sops {
     scratch: PathBuf,

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Attribute, Block, Query, Range, Schema, Unit, Value};
 use crate::analysis::{Content, Examined};
-use crate::base::{Mask, Place};
+use crate::base::Place;
 use crate::lang::{self, Body, Context, Module};
+use crate::secrets::Mask;
 
 /// The unit's mask, with the secrets that only its modules and locals declare.
 pub fn mask(examined: &Examined) -> Mask {

@@ -24,12 +24,14 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-pub(crate) use self::decode::mask;
-use crate::analysis::{Analyzer, Graph, Options, Request, Unknowns};
+use crate::analysis::{Analyzer, Graph, Options, Unknowns};
 use crate::base::{Context, Diagnostic, ProjectPath};
-use crate::engine::Cancel;
 use crate::graph::NodeId;
+use crate::process::Cancel;
 use crate::project::find_root;
+use crate::select::{Request, select};
+
+pub(crate) use self::decode::mask;
 
 /// The part of a block's body that is wanted. In a name or kind, `*` stands for all.
 #[derive(Clone, Debug, Default)]
@@ -125,7 +127,7 @@ impl Query {
             };
             let graph = Graph::load_once(&analyzer)?;
             analyzer.save();
-            Ok(self.answer(&graph, graph.select(&request)?.nodes))
+            Ok(self.answer(&graph, select(&graph, &request)?.nodes))
         };
         run().map_err(Error)
     }

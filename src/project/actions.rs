@@ -8,8 +8,8 @@ use super::buildfile::{attribute, home, required};
 use super::scope::Names;
 use super::{Env, Project, Selector, UnitSpec};
 use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
+use crate::files::Tree;
 use crate::lang::{Attribute, Block, Value};
-use crate::store::Tree;
 
 pub struct Task {
     /// `task.NAME`, or `task.NAME@ENV`.

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Project, UnitSpec};
 use crate::base::ProjectPath;
+use crate::files::{Kind, Tree};
 use crate::lang::{Flavor, LOCK_FILE, VERSION_FILES};
-use crate::store::{Kind, Tree};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Evidence {

@@ -13,8 +13,8 @@ use super::choice::{Evidence, evidence};
 use super::terragrunt::{STACK_FILE, UNIT_FILES};
 use super::{Ignores, Loader, Renderer, rendering};
 use crate::base::{Diagnostic, ProjectPath};
+use crate::files::{Digest, Kind, Traced, Tracker, Tree};
 use crate::lang::{Flavor, Module, is_config_file};
-use crate::store::{Digest, Kind, Traced, Tracker, Tree};
 
 /// What discovery needs of a directory. Templates are read as text, not rendered.
 #[derive(Serialize, Deserialize)]

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use crate::base::ProjectPath;
+use crate::files::{Kind, Tree};
 use crate::lang::{Flavor, Parser, is_config_file, read_variable_file};
-use crate::store::{Kind, Tree};
 
 /// How many directories deep the search goes.
 const DEPTH: usize = 3;

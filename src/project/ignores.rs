@@ -9,7 +9,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use parking_lot::Mutex;
 
 use crate::base::ProjectPath;
-use crate::store::{Digest, Kind, Tree};
+use crate::files::{Digest, Kind, Tree};
 
 /// The rules in force inside one directory, outermost first.
 #[derive(Clone, Default)]

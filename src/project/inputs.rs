@@ -4,8 +4,8 @@ use super::defaults::Given;
 use super::scope::{Decrypter, Names, OutputReader, wrong};
 use super::{Project, UnitSpec};
 use crate::base::{Place, Result};
+use crate::files::Tree;
 use crate::lang::{Attribute, Expr, Value};
-use crate::store::Tree;
 
 /// One entry of one `inputs`.
 pub struct Input {

@@ -8,8 +8,8 @@ use regex::Regex;
 use super::scope::Decrypter;
 use super::{BackendConfig, Host, Input};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::files::{Digest, Tree};
 use crate::lang::{Finding, Parser, Value};
-use crate::store::{Digest, Tree};
 
 /// One read of another unit: of one output, or of an object of them all.
 pub struct OutputRead<'a> {

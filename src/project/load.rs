@@ -15,9 +15,9 @@ use super::{
     Template, UnitSpec, matcher,
 };
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::files::{Digest, Files, HashKey, Kind, Memo, Tracker, Tree, glob};
 use crate::graph::NodeId;
 use crate::lang::{Block, Parser, Value};
-use crate::store::{Digest, Files, HashKey, Kind, Memo, Tracker, Tree, glob};
 
 pub struct Loader<'a> {
     pub files: &'a Files,

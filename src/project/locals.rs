@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use super::buildfile::Buildfiles;
 use super::scope::{DECRYPT, Names};
 use crate::base::{Diagnostic, Result};
+use crate::files::{Digest, Tree};
 use crate::lang::{Attribute, Expr, Value, limits};
-use crate::store::{Digest, Tree};
 
 #[derive(Default)]
 pub struct Locals {

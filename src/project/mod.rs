@@ -29,6 +29,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::files::{Digest, Trace};
+use crate::graph::NodeId;
+
 pub use actions::{CacheSettings, Hook, HookPoint, Renderer, Rule, Task, Template};
 pub use choice::{Basis, Choice, Chooser};
 pub use copy::{CopyFilter, WorkingCopy};
@@ -47,10 +51,6 @@ pub use select::{Selector, matcher};
 pub use settings::{BackendConfig, Settings};
 pub use source::{Mount, RemoteSource};
 pub use unit::{Env, UnitSpec, Unseen};
-
-use crate::base::{Diagnostic, Place, ProjectPath, Result};
-use crate::graph::NodeId;
-use crate::store::{Digest, Trace};
 
 pub const BUILDFILE: &str = "Buildfile";
 

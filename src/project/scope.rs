@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use super::buildfile::home;
 use super::{Env, Locals, UnitSpec, expand};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::files::Tree;
 use crate::lang::{Attribute, Expr, Scope, Value};
-use crate::store::Tree;
 
 /// Answers `stack.NAME.OUTPUT`; without an output's name, with an object of them all.
 pub type OutputReader<'a> = &'a dyn Fn(&str, Option<&str>, Place) -> Result<Value>;

@@ -8,9 +8,10 @@ use regex::Regex;
 use super::UnitSpec;
 use super::buildfile::home;
 use super::scope::{Names, wrong};
-use crate::base::{Context, Diagnostic, Place, ProjectPath, Result, Secret};
+use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
 use crate::cloud::aws::AssumedRole;
 use crate::lang::{Attribute, Value};
+use crate::secrets::Secret;
 
 #[derive(Default)]
 pub struct Settings {

@@ -2,9 +2,10 @@
 
 use super::buildfile::{attribute, home, required};
 use super::scope::Names;
-use crate::base::{Diagnostic, Place, ProjectPath, Result, Secret};
+use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::files::Kind;
 use crate::lang::Block;
-use crate::store::Kind;
+use crate::secrets::Secret;
 
 /// Code that is no directory of the project.
 #[derive(Clone)]

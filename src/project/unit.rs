@@ -10,8 +10,8 @@ use super::defaults::Given;
 use super::terragrunt::Recipe;
 use super::{Late, LateContext, Mount, Project, RemoteSource, Settings, WorkingCopy};
 use crate::base::{Diagnostic, Place, ProjectPath};
+use crate::files::{Digest, HashKey};
 use crate::lang::Value;
-use crate::store::{Digest, HashKey};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct UnitId(Arc<str>);

@@ -11,7 +11,7 @@ use super::stream::raw_err;
 use super::summary::{counts, failures, plan_in_color, plural, table};
 use super::{Level, confirm, draw, err, out};
 use crate::build::{Outcome, Proposal, Report, Verdict};
-use crate::engine::Cancel;
+use crate::process::Cancel;
 
 /// A question must not be about a plan that went into a file.
 pub(super) fn goes_to_stderr(json: bool, ask: bool) -> bool {

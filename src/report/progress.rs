@@ -4,23 +4,23 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{IsTerminal, stderr, stdin};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-
 use rustix::termios::{QueueSelector, tcflush};
 
 use super::preview::{goes_to_stderr, shown};
 use super::stream::raw_err;
 use super::summary::counts;
 use super::{err, out};
-use crate::base::Secret;
 use crate::build::{Observer, Outcome, Proposal};
-use crate::engine::Cancel;
+use crate::process::Cancel;
+use crate::secrets::Secret;
 
 /// How many of the nodes that wait are named.
 const MOST_WAITING: usize = 8;

@@ -3,8 +3,8 @@
 
 use super::document::{Changes, Document, Entry, Error, Resource};
 use super::summary::{name_counts, tally};
-use crate::analysis::BEHIND;
 use crate::build::Action;
+use crate::select::BEHIND;
 
 /// Gravest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use super::content::{Content, instance_content};
 use super::editing::MOVED_TO;
 use crate::base::{Diagnostic, Result};
-use crate::store::{Digest, HashKey};
+use crate::files::{Digest, HashKey};
 
 const FORMAT_VERSION: u64 = 4;
 

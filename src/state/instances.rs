@@ -213,7 +213,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::store::HashKey;
+    use crate::files::HashKey;
 
     #[test]
     fn instances_come_in_index_order_unwrapped_and_with_their_sensitive_parts() {

@@ -12,7 +12,7 @@ use super::download::{Fetched, download};
 use super::{Address, Backend, State, Status};
 use crate::base::{Diagnostic, Result};
 use crate::cloud::Environment;
-use crate::store::{Digest, Files, HashKey, Memo, Probe, Trace, Traced, Workdir};
+use crate::files::{Digest, Files, HashKey, Memo, Probe, Trace, Traced, Workdir};
 
 /// Part of the key of what is remembered. Raise it when fingerprints are computed differently.
 const FINGERPRINT_VERSION: u32 = 4;

@@ -7,10 +7,10 @@ use std::path::Path;
 
 use super::{Context, Query, Recorder, Rendered, Root};
 use crate::base::{Context as _, Diagnostic, Place, ProjectPath, Result};
-use crate::engine::{Cancel, is_installed, run_command};
+use crate::files::{HashKey, Kind, Tracker, Tree, glob};
 use crate::lang::Value;
+use crate::process::{Cancel, is_installed, run_command};
 use crate::project::{Project, Renderer};
-use crate::store::{HashKey, Kind, Tracker, Tree, glob};
 
 pub struct Program<'a> {
     pub project: &'a Project,

@@ -9,8 +9,7 @@ use super::prepare::syntax;
 use super::run::{MOST_STEPS, RUN, Run, raise};
 use super::{Context, Rendered, library};
 use crate::base::{ProjectPath, Result};
-
-use crate::store::{HashKey, Tree};
+use crate::files::{HashKey, Tree};
 
 const DEEPEST_CALLS: usize = 200;
 

@@ -8,8 +8,8 @@ use super::escape::{Language, escape_dollars, in_heredoc};
 use super::run::{LARGEST, RUN, failure, raise};
 use super::{Query, Root, Wanted};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::files::Tree;
 use crate::lang::{Scope, Value, call_function, function_names};
-use crate::store::Tree;
 
 /// An expression that is unknown to the evaluator, for a draft.
 const UNKNOWN: &str = "jsondecode(timestamp())";

@@ -14,12 +14,12 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::{Place, ProjectPath, Result};
+use crate::files::{Digest, HashKey};
+use crate::lang::Value;
+
 pub use external::{Program, render_external};
 pub use jinja::render_jinja;
-
-use crate::base::{Place, ProjectPath, Result};
-use crate::lang::Value;
-use crate::store::{Digest, HashKey};
 
 /// The objects that a template can name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -12,8 +12,8 @@ use super::escape::Language;
 use super::prepare::{literal_reads, prepare};
 use super::{Context, Query, Recorder};
 use crate::base::{Context as _, Diagnostic, Place, ProjectPath, Result};
+use crate::files::{HashKey, Kind, Tree};
 use crate::lang::Value;
-use crate::store::{HashKey, Kind, Tree};
 
 /// The most bytes that a render may write, or hold in one value.
 pub const LARGEST: usize = 64 << 20;

@@ -9,12 +9,12 @@ use parking_lot::Mutex;
 
 use super::Ui;
 use super::snapshot::Snapshot;
-use crate::analysis::Selection;
 use crate::base::Result;
 use crate::build::{Builder, Observer, Options, Outcome, Report, Run, Verdict};
-use crate::engine::Cancel;
+use crate::files::Stamp;
 use crate::graph::NodeId;
-use crate::store::Stamp;
+use crate::process::Cancel;
+use crate::select::Selection;
 
 pub struct BuildRequest<'a> {
     pub snapshot: Arc<Snapshot<'a>>,

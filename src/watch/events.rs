@@ -13,7 +13,7 @@ use notify::{
 };
 
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::store::{Files, Footprint};
+use crate::files::{Files, Footprint};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// The silence that ends a save, and the one that ends a burst of more than [`BURST`] paths, such

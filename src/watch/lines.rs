@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use super::Ui;
 use crate::analysis::Graph;
-use crate::base::{Diagnostic, Mask};
+use crate::base::Diagnostic;
 use crate::build::{Outcome, Report, ShownError};
-use crate::engine::Cancel;
+use crate::files::{Files, Tree};
+use crate::process::Cancel;
 use crate::report::{Document, Level, draw, err, print_outcomes, totals, try_out};
-use crate::store::{Files, Tree};
+use crate::secrets::Mask;
 
 pub struct Lines {
     pub json: bool,

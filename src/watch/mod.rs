@@ -26,15 +26,17 @@ use crossbeam::channel::{Receiver, never, select};
 
 use self::background::{BackgroundBuild, BuildRequest, BuildResult};
 use self::events::{Changes, FileWatcher};
-pub use self::lines::Lines;
 use self::previews::Previews;
 use self::results::Results;
-pub use self::screen::Screen;
 use self::snapshot::Snapshot;
-use crate::analysis::{Analyzer, Graph, Request};
+use crate::analysis::{Analyzer, Graph};
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::build::{Builder, Options, Outcome, Report};
-use crate::store::{Files, Stamp, Tree};
+use crate::files::{Files, Stamp, Tree};
+use crate::select::Request;
+
+pub use self::lines::Lines;
+pub use self::screen::Screen;
 
 /// How soon a signal is heeded.
 const TICK: Duration = Duration::from_millis(200);

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use super::Ui;
 use super::snapshot::Snapshot;
-use crate::base::{Diagnostic, Mask};
+use crate::base::Diagnostic;
 use crate::build::{Mode, Outcome, Report, Verdict};
+use crate::secrets::Mask;
 
 #[derive(Default)]
 pub struct Results {

@@ -14,11 +14,12 @@ use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use super::model::{Row, ScreenModel};
 use super::{Ui, UserCommand, layout};
 use crate::analysis::Graph;
-use crate::base::{Context, Diagnostic, Mask, Result};
+use crate::base::{Context, Diagnostic, Result};
 use crate::build::{Mode, Outcome, Report, ShownError, Verdict};
-use crate::engine::Cancel;
+use crate::files::Files;
+use crate::process::Cancel;
 use crate::report::{Level, draw, totals};
-use crate::store::Files;
+use crate::secrets::Mask;
 
 const BETWEEN_FRAMES: Duration = Duration::from_millis(10);
 /// Keeps the plan's age on the screen about right.

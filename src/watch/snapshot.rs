@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use rayon::prelude::*;
 
-use crate::analysis::{Analyzer, Graph, Request, Selection};
+use crate::analysis::{Analyzer, Graph};
 use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{Digest, Files};
 use crate::graph::NodeId;
 use crate::lang::LOCK_FILE;
+use crate::select::{Request, Selection, inputs_digest, select};
 use crate::state::Located;
-use crate::store::{Digest, Files};
 
 pub struct Snapshot<'a> {
     pub graph: Graph<'a>,
@@ -122,7 +123,7 @@ impl NodeInputs {
             .map(|path| graph.files.probe(path))
             .collect();
         let all = (
-            graph.inputs(node),
+            inputs_digest(graph, node),
             problems(graph, node),
             local_states,
             &written_files,
@@ -138,7 +139,7 @@ impl NodeInputs {
 impl<'a> Snapshot<'a> {
     pub fn take(analyzer: &'a Analyzer, files: Files, request: &Request) -> Result<Snapshot<'a>> {
         let graph = Graph::load(analyzer, files)?;
-        let selection = graph.select(request)?;
+        let selection = select(&graph, request)?;
         let written = written_by_builds(&graph);
         let entry = |&node: &NodeId| {
             let inputs = NodeInputs::of(node, &graph, &selection, &written);

@@ -5,8 +5,8 @@ use std::net::TcpListener;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use crate::store::{Cache, CacheMode, HashKey, Key, SharedConfig, generate_key};
-
+use crate::cache::{Cache, CacheMode, SharedConfig};
+use crate::files::{HashKey, Key, generate_key};
 use crate::support::{Azurite, HttpServer, Project, S3};
 
 const MARKER: &str = "marker-secret";

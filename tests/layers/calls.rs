@@ -3,12 +3,10 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use super::Build;
 use crate::base::ProjectPath;
 use crate::engine::{EngineDir, Engines};
-use crate::store::Workdir;
-use crate::store::{Files, Tree};
-
-use super::Build;
+use crate::files::{Files, Tree, Workdir};
 use crate::support::{data, output, provisioner, variable, wait_until};
 
 on_both_engines! {

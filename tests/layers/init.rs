@@ -3,10 +3,9 @@
 use std::fs;
 use std::path::Path;
 
+use super::{Build, spec};
 use crate::engine::{InitSpec, ModuleCall};
 use crate::lang::Flavor;
-
-use super::{Build, spec};
 use crate::support::{Project, module, output, repository};
 
 const NULL: &str = "resource \"null_resource\" \"x\" {}\n";
@@ -64,7 +63,7 @@ on_both_engines! {
             fs::write(engine_dir.data_dir.join(name), "garbled").unwrap();
             assert_eq!(inits(&spec), count);
         }
-        spec.backend = crate::store::Digest::of(b"other");
+        spec.backend = crate::files::Digest::of(b"other");
         assert_eq!((inits(&spec), inits(&spec)), (5, 5));
         assert!(engine_dir.plan(&[]).unwrap().has_changes);
         assert!(p.files("../packages").iter().all(|file| file.metadata().unwrap().len() < 1000), "an unpacked mirror is not copied");

@@ -7,9 +7,9 @@ mod state;
 
 use std::sync::Arc;
 
-use crate::engine::{Cancel, Engine, EngineDir, Engines, InitSpec, Installer};
-use crate::store::{Digest, Workdir};
-
+use crate::engine::{Engine, EngineDir, Engines, InitSpec, Installer};
+use crate::files::{Digest, Workdir};
+use crate::process::Cancel;
 use crate::support::Project;
 
 /// What one build holds.

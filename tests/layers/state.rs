@@ -1,11 +1,10 @@
 //! A state that is read directly is the one that the engine pulls.
 
+use super::Build;
 use crate::base::{ProjectPath, Result};
 use crate::cloud::Environment;
+use crate::files::{Files, Workdir};
 use crate::state::{Backend, Located, Reader, State, Status};
-use crate::store::{Files, Workdir};
-
-use super::Build;
 use crate::support::{HttpServer, Postgres, Project, S3, data, free_port, output};
 
 /// What a new build would learn without an engine.

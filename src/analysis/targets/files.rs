@@ -8,8 +8,8 @@ use serde_json::Value as Json;
 use crate::analysis::providers::ConfigFile;
 use crate::analysis::view::View;
 use crate::base::ProjectPath;
+use crate::files::{Kind, Tree};
 use crate::lang::Value;
-use crate::store::{Kind, Tree};
 
 pub fn title(file: ConfigFile) -> &'static str {
     match file {

@@ -11,8 +11,8 @@ use super::part::{Part, Parts};
 use super::providers::{ConfigFile, PROVIDERS, Provider, USUAL_ENDINGS};
 use super::storage::flatten;
 use super::view::View;
+use crate::files::Tree;
 use crate::lang::{Survey, Value};
-use crate::store::Tree;
 
 /// Adds the parts of the key, and returns what a review must hold of them.
 pub fn add_parts(

@@ -9,8 +9,8 @@ use super::files::read;
 use crate::analysis::part::{Part, Parts};
 use crate::analysis::view::View;
 use crate::base::ProjectPath;
+use crate::files::{Tree, glob};
 use crate::lang::Survey;
-use crate::store::{Tree, glob};
 
 // The file is in an older syntax than configuration is, with quoted names.
 static BLOCK: LazyLock<Regex> =

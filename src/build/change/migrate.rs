@@ -16,8 +16,8 @@ use crate::build::memory::{StateLocation, StateMemory};
 use crate::build::states::{self, BackendDir, StateRef};
 use crate::build::stop::Stop;
 use crate::build::{BuildLock, check};
+use crate::files::Workdir;
 use crate::state::{Backend, BackendKind, Located, State};
-use crate::store::Workdir;
 
 pub struct Migration {
     pub from: String,

@@ -7,8 +7,8 @@ use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::build::context::UnitContext;
 use crate::build::memory::StateLocation;
 use crate::build::states::{self, StateRef};
+use crate::files::{Tree, glob};
 use crate::state::{Located, State, Status};
-use crate::store::{Tree, glob};
 
 /// Where the unit's state was, if it is now said to be somewhere else.
 pub fn former_location(unit: &UnitContext, present: &StateRef) -> Option<StateLocation> {

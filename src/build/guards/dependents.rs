@@ -9,9 +9,9 @@ use crate::build::Mode;
 use crate::build::context::{RunContext, UnitContext, slug, unit_lock_name};
 use crate::build::known_outputs::KnownOutputs;
 use crate::build::states::{self, StateRef, unsaved};
+use crate::files::Tree;
 use crate::graph::NodeId;
 use crate::state::Located;
-use crate::store::Tree;
 
 /// Its analysis is incomplete, so it may read any unit.
 fn is_broken(graph: &Graph, unit: NodeId) -> bool {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::analysis::RemovedUnit;
 use crate::base::{Diagnostic, Result};
 use crate::build::context::{GoneUnit, RunContext};
 use crate::build::known_outputs::KnownOutputs;
 use crate::build::memory::StateLocation;
 use crate::build::states::{self, StateRef};
 use crate::graph::NodeId;
+use crate::select::RemovedUnit;
 
 pub fn units<'r>(run: &'r RunContext) -> &'r [GoneUnit] {
     // What the past lacks is new, and not gone.

@@ -1,8 +1,9 @@
 //! What the present project has to say before units that were removed from it are destroyed.
 
 use super::has_unknown_edges;
-use crate::analysis::{Graph, RemovedUnit};
+use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
+use crate::select::RemovedUnit;
 use crate::state::Located;
 
 /// The guards in the removed units' own run see only the project as it was.

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::records::{Records, Stored};
 use crate::analysis::Parts;
+use crate::cache::Cache;
+use crate::files::{Digest, HashKey, Key, Workdir, load_value, save_value};
 use crate::state::Status;
-use crate::store::{Cache, Digest, HashKey, Key, Workdir, load_value, save_value};
 
 pub const HISTORY_FILE: &str = "history";
 const VERSION: u32 = 1;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::{Mutex, RwLock};
 
 use crate::base::{Context, Result};
-use crate::store::{Stamp, Workdir};
+use crate::files::{Stamp, Workdir};
 
 pub trait Stored: Sized {
     fn load(file: &Path) -> Self;

@@ -7,8 +7,8 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::{StateLocation, UnitMemory};
+use crate::files::{Digest, Key, load_value};
 use crate::state::{Address, Backend};
-use crate::store::{Digest, Key, load_value};
 
 pub const FILE: &str = "ledger";
 

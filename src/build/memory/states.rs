@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::records::{Records, Stored};
 use super::released;
 use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{Digest, Workdir, remove_all, write_atomic};
 use crate::lang::SecretPlaces;
 use crate::state::{Address, Backend};
-use crate::store::{Digest, Workdir, remove_all, write_atomic};
 
 const VERSION: u32 = 2;
 const FILE: &str = "states.json";

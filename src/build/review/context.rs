@@ -8,13 +8,14 @@ use serde_json::Value as Json;
 
 use super::shape::{Comparer, Digester, SENSITIVE, plain_digest};
 use crate::analysis::{Part, command_files};
-use crate::base::{ProjectPath, Result, sounds_secret};
+use crate::base::{ProjectPath, Result};
 use crate::build::binding::Analysis;
 use crate::build::context::UnitContext;
 use crate::build::hooks;
+use crate::files::{Files, Probe, Tracker};
 use crate::lang::Value;
 use crate::project::{HookPoint, Ignores};
-use crate::store::{Files, Probe, Tracker};
+use crate::secrets::sounds_secret;
 
 type Shapes = BTreeMap<String, Json>;
 type Values = BTreeMap<String, Value>;

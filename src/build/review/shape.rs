@@ -12,11 +12,11 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value as Json, json};
 
-use crate::base::Mask;
 use crate::build::Action;
 use crate::build::hiding::Secrets;
 use crate::build::plan::{Entry, any_true};
-use crate::store::{Digest, HashKey};
+use crate::files::{Digest, HashKey};
+use crate::secrets::Mask;
 
 const UNKNOWN: &str = "unknown";
 pub(super) const SENSITIVE: &str = "sensitive";

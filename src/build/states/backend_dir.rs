@@ -7,13 +7,14 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::StateRef;
-use crate::base::{Context, Diagnostic, Mask, Result};
+use crate::base::{Context, Diagnostic, Result};
 use crate::build::context::{PrivateFile, RunContext};
 use crate::build::credentials::Variables;
 use crate::build::guards::{Clearance, Permit};
 use crate::engine::{Engine, EngineDir, Failure, InitSpec};
+use crate::files::{Digest, Lock, make_dir};
+use crate::secrets::Mask;
 use crate::state::{BackendKind, hint_at_bootstrap};
-use crate::store::{Digest, Lock, make_dir};
 
 const DEFAULT: &str = "default";
 

@@ -9,14 +9,15 @@ pub mod unsaved;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::context::RunContext;
+use crate::base::{Context, ProjectPath, Result};
+use crate::files::{Files, write_atomic};
+use crate::secrets::{Mask, Secret};
+use crate::state::{Address, Backend, BackendKind, State, Status};
+
 pub use backend_dir::BackendDir;
 pub use early::EarlyStates;
 pub use reference::{StateRef, StateRefs};
-
-use super::context::RunContext;
-use crate::base::{Context, Mask, ProjectPath, Result, Secret};
-use crate::state::{Address, Backend, BackendKind, State, Status};
-use crate::store::{Files, write_atomic};
 
 /// A state at one moment.
 #[derive(Clone)]

@@ -3,13 +3,14 @@
 use std::fmt::Write;
 
 use crate::analysis::{Examined, Link, Summary};
-use crate::base::{Mask, Result, Secret};
+use crate::base::Result;
 use crate::build::context::RunContext;
 use crate::build::credentials::Variables;
 use crate::build::memory::StateLocation;
 use crate::cloud::Environment;
 use crate::graph::NodeId;
 use crate::lang::{Body, Context, Value};
+use crate::secrets::{Mask, Secret};
 use crate::state::{Address, Backend, BackendKind, Located};
 
 #[derive(Clone)]

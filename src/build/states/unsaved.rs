@@ -5,11 +5,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::base::{Context, Diagnostic, ProjectPath, Result, Secret};
+use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::build::context::{UnitContext, slug};
 use crate::build::memory::{StateMemory, UnsavedState};
+use crate::files::{Files, Tree};
+use crate::secrets::Secret;
 use crate::state::{Address, Located};
-use crate::store::{Files, Tree};
 
 /// What the engine writes into its working directory.
 pub const ERRORED: &str = "errored.tfstate";
@@ -60,7 +61,7 @@ impl<'a> Owner<'a> {
             let file = fs::File::open(&safe)?;
             file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
             file.sync_all()?;
-            crate::store::remove_all(errored)?;
+            crate::files::remove_all(errored)?;
             io::Result::Ok(safe)
         };
         let shown = errored.display();

@@ -8,8 +8,9 @@ use crate::build::change::EngineCommand;
 use crate::build::context::UnitContext;
 use crate::build::credentials::lookup;
 use crate::build::guards::Permit;
-use crate::engine::{EngineDir, Failure, InStore, InitSpec, Planned, Resolved};
-use crate::store::remove_all;
+use crate::engine::{EngineDir, Failure, InitSpec, Planned, Resolved};
+use crate::files::remove_all;
+use crate::sources::InStore;
 
 /// The engine's commands that read variables, besides `init`.
 const WITH_VARIABLES: [&str; 7] = [

@@ -3,7 +3,7 @@
 use super::WorkingDir;
 use crate::base::{Diagnostic, Result};
 use crate::build::stop::Stop;
-use crate::engine::run_command;
+use crate::process::run_command;
 use crate::project::{CommandHook, HookTiming};
 
 impl WorkingDir<'_> {

@@ -12,8 +12,8 @@ use crate::build::context::UnitContext;
 use crate::build::states::unsaved;
 use crate::build::stop::Stop;
 use crate::engine::Engine;
+use crate::files::{Tree, glob};
 use crate::lang::{Flavor, Speculated, Value, is_config_file};
-use crate::store::{Tree, glob};
 
 /// Sorts after any override file that people write, so it has the last word.
 const OVERRIDE: &str = "zzzz_tfgraph_override.tf";

@@ -15,10 +15,10 @@ use walkdir::WalkDir;
 
 use crate::base::ProjectPath;
 use crate::build::binding::product_matcher;
-use crate::lang::LOCK_FILE;
-use crate::store::{
+use crate::files::{
     Digest, Files, Probe, Stamp, Tree, load_value, make_dir, remove_all, save_value, write_atomic,
 };
+use crate::lang::LOCK_FILE;
 
 const VERSION: u32 = 1;
 const MANIFEST: &str = "manifest";

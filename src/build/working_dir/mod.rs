@@ -13,10 +13,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use calls::format_in_place;
-pub use mirror::Mirror;
-pub use prepare::{Prepared, prepare};
-
 use self::contents::Contents;
 use super::binding::Analysis;
 use super::context::{PrivateFile, UnitContext, UnitLock};
@@ -27,8 +23,12 @@ use super::stop::Stop;
 use crate::analysis::{Content, Detail, Summary};
 use crate::base::{Context, Diagnostic, Result};
 use crate::engine::{Engine, InitSpec};
+use crate::files::{Digest, make_dir, remove_all, write_atomic};
 use crate::lang::{Flavor, LOCK_FILE, Value};
-use crate::store::{Digest, make_dir, remove_all, write_atomic};
+
+pub use calls::format_in_place;
+pub use mirror::Mirror;
+pub use prepare::{Prepared, prepare};
 
 /// The state that the engine finds in a working directory.
 #[derive(Clone, Copy, PartialEq, Eq)]

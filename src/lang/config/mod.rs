@@ -11,16 +11,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Block, Body, Expr, File, Parser};
+use crate::base::{Diagnostic, Place, ProjectPath};
+use crate::files::{Kind, Tree};
+
 pub(crate) use constraint::{constraint, declared_type};
 pub use variables::{
     Assignment, Binding, Given, Variable, assignments_in, bind_variables, parse_variable_flag,
     read_variable_file,
 };
 pub use versions::meets_constraint;
-
-use super::{Block, Body, Expr, File, Parser};
-use crate::base::{Diagnostic, Place, ProjectPath};
-use crate::store::{Kind, Tree};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Flavor {

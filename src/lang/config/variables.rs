@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::constraint::declared_type;
 use super::{Module, flag};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::files::{Kind, Tree};
 use crate::lang::{Block, Expr, File, Parser, Type, Value};
-use crate::store::{Kind, Tree};
 
 pub struct Variable {
     pub sensitive: bool,

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use super::instance::{Called, Frame};
 use super::{CallSite, Deployment, Instance, Target};
 use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{Kind, Tree};
 use crate::lang::value::Marks;
 use crate::lang::{Call, Value, is_local_source, limits};
-use crate::store::{Kind, Tree};
 
 impl Instance<'_> {
     /// `None` while the call's own source or count is being worked out.

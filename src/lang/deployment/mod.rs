@@ -16,6 +16,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use self::instance::Frame;
+use self::reads::Reads;
+use super::{Flavor, Module, Parser, Type, Value};
+use crate::base::{Place, ProjectPath};
+use crate::files::Tree;
+
 pub use context::Context;
 pub(crate) use context::Presence;
 pub use instance::{Instance, Resource};
@@ -24,13 +30,6 @@ pub use refusals::Refusal;
 pub use remote::RemoteState;
 pub use secrets::SecretPlaces;
 pub use survey::{CallSite, Settings, Survey};
-
-use self::instance::Frame;
-use self::reads::Reads;
-use super::{Flavor, Module, Parser, Type, Value};
-use crate::base::Place;
-use crate::base::ProjectPath;
-use crate::store::Tree;
 
 /// What is known of the world beyond the files that exist.
 pub trait Surroundings {

@@ -4,9 +4,9 @@ use super::context::Context;
 use super::instance::Slot;
 use super::remote;
 use crate::base::{Place, ProjectPath, Result};
+use crate::files::Tree;
 use crate::lang::value::Marks;
 use crate::lang::{Flavor, Notice, Scope, Type, Value};
-use crate::store::Tree;
 
 /// Attributes that hold a path, and that providers give back as they were set.
 const PATH_ATTRIBUTES: [&str; 6] = [

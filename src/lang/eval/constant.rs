@@ -2,9 +2,9 @@
 
 use super::{Evaluator, Scope};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::files::Tree;
 use crate::lang::syntax::{Kind, Node, Source};
 use crate::lang::{Expr, Value};
-use crate::store::Tree;
 
 impl Expr {
     pub fn constant(&self) -> Result<Value> {

@@ -8,15 +8,15 @@ mod operators;
 
 use std::collections::{BTreeMap, HashMap};
 
-pub(crate) use budget::Budget;
-pub(crate) use constant::evaluate_constant;
-
 use super::functions::{self, Caller};
 use super::syntax::{For, Kind, Node, Source};
 use super::value::{HOLE, Marks};
 use super::{Expr, Flavor, Type, Value, limits};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
-use crate::store::Tree;
+use crate::files::Tree;
+
+pub(crate) use budget::Budget;
+pub(crate) use constant::evaluate_constant;
 
 pub trait Scope {
     /// `steps` are the traversal's leading attribute names and index keys, evaluated and maybe

@@ -12,10 +12,10 @@ use super::Sees::{Path, Unknowns};
 use super::encoding::{base64, base64_hash, hex_hash, utf8};
 use super::{Args, Function, fail, function, text};
 use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
+use crate::files::{Kind, Tree, glob};
 use crate::lang::eval::Budget;
 use crate::lang::value::HOLE;
 use crate::lang::{Expr, Flavor, Notice, Scope, Type, Value};
-use crate::store::{Kind, Tree, glob};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("abspath", "s", 's', absolute).sees(Unknowns),

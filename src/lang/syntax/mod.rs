@@ -14,12 +14,12 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Serialize, Serializer};
 
-pub(crate) use node::{Binary, For, Kind, Node, Step, Unary};
-pub use parser::Parser;
-
 use super::{Value, limits};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
-use crate::store::Digest;
+use crate::files::Digest;
+
+pub(crate) use node::{Binary, For, Kind, Node, Step, Unary};
+pub use parser::Parser;
 
 /// Byte offsets into a source's text.
 pub(crate) type Span = Range<usize>;

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::File;
 use crate::base::{Context, ProjectPath, Result};
-use crate::store::Tree;
+use crate::files::Tree;
 
 /// A rendered file has a version for each env, and an edited one a version for each save.
 const VERSIONS_KEPT: usize = 8;

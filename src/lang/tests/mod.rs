@@ -17,7 +17,7 @@ use tempfile::TempDir;
 
 use super::{Assignment, Deployment, Flavor, Given, Module, Parser, Value, bind_variables};
 use crate::base::ProjectPath;
-use crate::store::Files;
+use crate::files::Files;
 
 /// A project on disk, whose root module is the directory `stack`.
 struct Project(TempDir);

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::Value as Json;
 
 use super::{Data, HOLE, Marks, Number, Value};
-use crate::base::Mask;
+use crate::secrets::Mask;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Style {

@@ -5,10 +5,10 @@ use globset::GlobSet;
 
 use super::{FrontEnd, UNIT_FILES, Units};
 use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{Kind, Tree};
 use crate::project::discovery::{Found, is_passed_over};
 use crate::project::stacks::UnitMaker;
 use crate::project::{Candidate, Host, Question, UnitSpec, Verdict};
-use crate::store::{Kind, Tree};
 
 pub struct Adoption<'a> {
     /// The project's `terragrunt`.

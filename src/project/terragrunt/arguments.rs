@@ -7,9 +7,10 @@ use super::evaluation::Shared;
 use super::functions::COMMAND;
 use super::section::{Halt, Section};
 use super::source::{Package, Source};
-use crate::base::{Diagnostic, sounds_secret};
+use crate::base::Diagnostic;
+use crate::files::Kind;
 use crate::project::Settings;
-use crate::store::Kind;
+use crate::secrets::sounds_secret;
 
 /// They say how a command runs or prints, which tfgraph decides.
 const DROPPED: &[&str] = &[
@@ -176,7 +177,7 @@ pub fn add_to(
         if sounds_secret(&name) && !name.starts_with("TF_VAR_") {
             settings
                 .credentials
-                .insert(name, crate::base::Secret::new(value));
+                .insert(name, crate::secrets::Secret::new(value));
         } else {
             settings.environment.insert(name, value);
         }

@@ -12,9 +12,9 @@ use super::names::Names;
 use super::section::{Halt, Section, blocks_of, put_by_label};
 use super::{STACK_FILE, UNIT_FILES};
 use crate::base::{Diagnostic, Place, Result};
+use crate::files::Kind;
 use crate::lang::Value;
 use crate::project::OutputRead;
-use crate::store::Kind;
 
 const ALLOWED: &str = "mock_outputs_allowed_terraform_commands";
 const MOCKS: &str = "mock_outputs";

@@ -12,9 +12,9 @@ use super::origin::Origin;
 use super::section::{Halt, Section, blocks_of};
 use super::{UNIT_FILES, VALUES_FILE};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::files::{Digest, Kind};
 use crate::lang::{Attribute, File, Value};
 use crate::project::{LateContext, Question};
-use crate::store::{Digest, Kind};
 
 /// How deep locals and read files may ask for others.
 const DEEPEST: usize = 40;

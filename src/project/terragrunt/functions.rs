@@ -8,11 +8,12 @@ use super::section::{Halt, Section};
 use super::source::Source;
 use super::spec::role;
 use super::{STACK_FILE, VALUES_FILE};
-use crate::base::{Diagnostic, ProjectPath, Result, sounds_secret};
+use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::cloud::aws::Fact;
+use crate::files::{Kind, glob};
 use crate::lang::{Flavor, Scope, Value, is_config_file, meets_constraint, read_variable_file};
 use crate::project::{Question, repository_top};
-use crate::store::{Kind, glob};
+use crate::secrets::sounds_secret;
 
 /// tfgraph's plan is the one that is applied, so files are read as for that command.
 pub const COMMAND: &str = "apply";

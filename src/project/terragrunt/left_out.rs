@@ -2,8 +2,8 @@
 
 use super::evaluation::Shared;
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::files::Kind;
 use crate::project::matcher;
-use crate::store::Kind;
 
 const EXCLUDES: &str = ".terragrunt-excludes";
 const FILTERS: &str = ".terragrunt-filters";

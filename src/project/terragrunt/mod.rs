@@ -26,17 +26,17 @@ use std::collections::HashSet;
 
 use rayon::prelude::*;
 
-pub use adoption::Adoption;
-pub use provide::Recipe;
-
 use self::origin::Origin;
 use self::spec::Loaded;
 use super::discovery::Found;
 use super::stacks::UnitMaker;
 use super::{Host, UnitSpec};
 use crate::base::ProjectPath;
+use crate::files::{HashKey, Tracker, Tree};
 use crate::lang::{Flavor, Parser, is_config_file};
-use crate::store::{HashKey, Tracker, Tree};
+
+pub use adoption::Adoption;
+pub use provide::Recipe;
 
 pub const UNIT_FILES: [&str; 2] = ["terragrunt.hcl.json", "terragrunt.hcl"];
 pub const STACK_FILE: &str = "terragrunt.stack.hcl";

@@ -6,8 +6,8 @@ use super::config::{Config, Strategy};
 use super::evaluation::{Evaluation, Frame, Include};
 use super::section::{Section, blocks_of};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::files::Tree;
 use crate::lang::{Attribute, Scope, Value};
-use crate::store::Tree;
 
 const ROOTS: [&str; 5] = ["dependency", "feature", "include", "local", "values"];
 

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::base::ProjectPath;
+use crate::files::{Entry, Kind, Tree};
 use crate::lang::Value;
-use crate::store::{Entry, Kind, Tree};
 
 #[derive(Clone)]
 pub struct Origin {

@@ -9,9 +9,9 @@ use super::origin::{Origin, WithCopies};
 use super::section::Halt;
 use super::source::Source;
 use crate::base::{Diagnostic, Result};
+use crate::files::Digest;
 use crate::lang::Finding;
 use crate::project::{Input, Late, LateContext, Question};
-use crate::store::Digest;
 
 /// All that is needed to evaluate a unit again.
 pub struct Recipe {

@@ -12,8 +12,9 @@ use super::provide::Recipe;
 use super::section::{Halt, Section, blocks_of};
 use super::source::{self, Package, Source};
 use super::{FrontEnd, arguments, hooks, left_out};
-use crate::base::{Diagnostic, Place, ProjectPath, Result, Secret};
+use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::cloud::aws::AssumedRole;
+use crate::files::{Kind, Tree};
 use crate::lang::{Flavor, LOCK_FILE, Value};
 use crate::project::settings::Retry;
 use crate::project::stacks::UnitMaker;
@@ -21,7 +22,7 @@ use crate::project::{
     CopyFilter, LateContext, Mount, OutputRead, Question, RemoteSource, Settings, UnitSpec, Unseen,
     WorkingCopy,
 };
-use crate::store::{Kind, Tree};
+use crate::secrets::Secret;
 
 /// Stands for `.terragrunt-cache` and the two digests under it.
 const COPY: &str = ".terragrunt-copy/_/_";
@@ -149,7 +150,7 @@ impl Loaded {
             Ok(()) => {}
             Err(Halt::Unknown(_)) if !shared.context.host.answers() => self.is_incomplete = true,
             Err(Halt::Unknown(error) | Halt::Error(error)) => {
-                let mask = crate::base::Mask::default();
+                let mask = crate::secrets::Mask::default();
                 mask.add_all(shared.secrets.borrow().iter());
                 self.fault.get_or_insert(mask.diagnostic(error));
             }

@@ -9,9 +9,9 @@ use super::section::{Halt, Section, blocks_of, check_names};
 use super::source::{self, Package};
 use super::{FrontEnd, STACK_FILE, UNIT_FILES};
 use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{Kind, Tree};
 use crate::lang::{Block, Value};
 use crate::project::discovery::Found;
-use crate::store::{Kind, Tree};
 
 const ATTRIBUTES: &[&str] = &[
     "mutable",

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::process::Command;
 
 use super::Cancel;
+use super::child::{self, Rules};
 use super::output::{Capture, tail};
-use super::process::{self, Rules};
 use crate::base::{Context, Diagnostic, Result};
 
 pub(super) const STDERR_TAIL: u64 = 16 << 10;
@@ -60,12 +60,12 @@ pub fn run_command(
     .context(|| format!("cannot run `{program}`"))
 }
 
-pub(super) fn run_to_end(command: Command, scratch: &Path, rules: &Rules) -> std::io::Result<Ran> {
+pub fn run_to_end(command: Command, scratch: &Path, rules: &Rules) -> std::io::Result<Ran> {
     if rules.cancel.is_requested() {
         return Err(std::io::Error::other("interrupted"));
     }
     let output = Capture::new(scratch, false)?;
-    let ended = process::run(command, &output, rules, || ())?;
+    let ended = child::run(command, &output, rules, || ())?;
     // A program may answer an interrupt with half a result and status 0.
     let stopped = [
         (ended.interrupted, "interrupted"),

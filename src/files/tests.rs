@@ -237,30 +237,6 @@ fn the_work_directory_heals_and_its_locks_exclude() {
 }
 
 #[test]
-fn the_least_recently_used_entries_go_first() {
-    let (dir, files) = tree(&[]);
-    let (cache, hash) = (
-        Cache::open(dir.path().into(), 3500, None).unwrap(),
-        HashKey::random(),
-    );
-    let put = |n: u8| cache.put(&hash.key("test", &n), 1, &vec![n; 1000]);
-    let has = |n: u8| cache.get::<Vec<u8>>(&hash.key("test", &n), 1).is_some();
-    (0..3).for_each(put);
-    cache.finish();
-    for name in glob(&files, &at("."), "*/*").unwrap() {
-        File::open(dir.path().join(name))
-            .unwrap()
-            .set_modified(SystemTime::now() - Duration::from_secs(9000))
-            .unwrap();
-    }
-    assert!(has(1));
-    put(3);
-    cache.finish();
-    assert_eq!([0, 1, 2, 3].map(has), [false, true, false, true]);
-    assert_eq!(cache.prune(Duration::ZERO, false).unwrap().entries, 2);
-}
-
-#[test]
 fn a_file_that_came_and_went_touches_a_trace_and_an_expected_one_does_not() {
     let dir = tempfile::tempdir().unwrap();
     let write = |name: &str| std::fs::write(dir.path().join(name), "").unwrap();

@@ -9,14 +9,12 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::digest::CacheKey;
 use super::local::{Local, Note};
-use super::persist::{pack, unpack};
 use super::remote::Remote;
 use super::sealed::{self, Sealed, Unlock};
 use super::shared::Shared;
-use super::{Digest, Key};
 use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{CacheKey, Digest, Key, pack, unpack};
 
 /// A local entry's note is one of these, or the identity of the shared store that is known to have
 /// it too.

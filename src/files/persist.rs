@@ -66,7 +66,7 @@ pub fn load_value<T: DeserializeOwned>(path: &Path, version: u32) -> Option<T> {
 }
 
 /// The version, the value, and a checksum of both.
-pub(super) fn pack<T: Serialize>(version: u32, value: &T) -> io::Result<Vec<u8>> {
+pub fn pack<T: Serialize>(version: u32, value: &T) -> io::Result<Vec<u8>> {
     let mut bytes =
         postcard::to_extend(value, version.to_le_bytes().to_vec()).map_err(io::Error::other)?;
     let checksum = blake3::hash(&bytes);
@@ -75,7 +75,7 @@ pub(super) fn pack<T: Serialize>(version: u32, value: &T) -> io::Result<Vec<u8>>
 }
 
 /// The encoded value inside what [`pack`] made.
-pub(super) fn unpack(version: u32, bytes: &[u8]) -> Option<&[u8]> {
+pub fn unpack(version: u32, bytes: &[u8]) -> Option<&[u8]> {
     let (content, checksum) = bytes.split_last_chunk::<32>()?;
     content
         .strip_prefix(&version.to_le_bytes())

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
 
+use crate::files::Digest;
 use crate::lang::Flavor;
-use crate::store::Digest;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ModuleSource {
@@ -190,7 +190,7 @@ pub(super) fn option(source: &str, name: &str) -> Option<String> {
         .map(|(_, value)| value.into_owned())
 }
 
-pub(super) fn floats(source: &str, version: Option<&str>) -> bool {
+pub fn floats(source: &str, version: Option<&str>) -> bool {
     if let Some(version) = version {
         return !is_version(version.trim_start_matches(['=', ' ']).trim_end());
     }

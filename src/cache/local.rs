@@ -4,10 +4,12 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
-use super::{Digest, Key, Lock, Usage, load_value, save_value, write_atomic};
+use super::Usage;
+use crate::files::{Digest, Key, Lock, load_value, save_value, write_atomic};
 
 const SIZE_VERSION: u32 = 1;
 /// A use is only written down after this long, so that most hits write nothing.

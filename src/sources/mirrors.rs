@@ -1,28 +1,23 @@
-//! Runs git, and keeps one bare clone of each git repository that modules come from. The engine's own `git` is steered
-//! to it by configuration, and a repository that cannot be mirrored is left to the engine.
+//! Keeps one bare clone of each git repository that modules come from. The engine's own `git` is
+//! steered to it by configuration, and a repository that cannot be mirrored is left to the engine.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use parking_lot::Mutex;
 
-use super::Cancel;
-use super::command::run_to_end;
-use super::process::Rules;
-use super::source::option;
-use crate::base::{Context, Diagnostic, Result};
-use crate::store::{Digest, Lock, make_dir, remove_all};
-use std::time::Duration;
+use super::address::option;
+use crate::files::{Digest, Lock, remove_all};
+use crate::process::Git;
 
-pub(super) struct Mirrors {
+pub struct Mirrors {
     dir: PathBuf,
     /// The URLs whose server has been asked by this process.
     asked: Mutex<HashSet<String>>,
 }
 
 #[derive(PartialEq)]
-pub(super) struct Mirror {
+pub struct Mirror {
     url: String,
     dir: PathBuf,
 }
@@ -83,7 +78,7 @@ impl Mirror {
     }
 }
 
-fn clone(git: &Git, url: &str, dir: &Path) -> Option<()> {
+pub fn clone(git: &Git, url: &str, dir: &Path) -> Option<()> {
     let partial = dir.with_extension("partial");
     remove_all(&partial).ok()?;
     git.run(&["clone", "--bare", "--", url, &partial.to_string_lossy()])
@@ -91,84 +86,6 @@ fn clone(git: &Git, url: &str, dir: &Path) -> Option<()> {
     remove_all(dir)
         .and_then(|()| std::fs::rename(partial, dir))
         .ok()
-}
-
-/// Where and how git runs.
-pub struct Git<'a> {
-    pub dir: &'a Path,
-    pub env: &'a [(String, String)],
-    /// A private directory for its output.
-    pub scratch: &'a Path,
-    pub cancel: &'a Cancel,
-    pub timeout: Option<Duration>,
-}
-
-impl Git<'_> {
-    /// What it prints.
-    pub fn run(&self, args: &[&str]) -> Result<Vec<u8>> {
-        self.finish(Command::new("git"), args)
-    }
-
-    /// A child's own stdin is taken, so a shell gives it the input from a file.
-    pub fn run_with_input(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-        let write = || {
-            make_dir(self.scratch)?;
-            let file = tempfile::NamedTempFile::new_in(self.scratch)?;
-            std::fs::write(&file, input).map(|()| file)
-        };
-        let file = write().context(|| "cannot write git's input")?;
-        let mut command = Command::new("sh");
-        command
-            .args(["-c", r#"exec git "$@" < "$0""#])
-            .arg(file.path());
-        self.finish(command, args)
-    }
-
-    fn finish(&self, mut command: Command, args: &[&str]) -> Result<Vec<u8>> {
-        command
-            .args(args)
-            .current_dir(self.dir)
-            .envs(self.env.iter().cloned());
-        command.env_remove("TFGRAPH_CACHE_KEY");
-        let rules = Rules {
-            cancel: self.cancel,
-            lock: None,
-            timeout: self.timeout,
-            precious: false,
-        };
-        let ran = run_to_end(command, self.scratch, &rules).context(|| "cannot run `git`")?;
-        if !ran.success {
-            return Err(Diagnostic::new(format!("`git {}` failed", args[0])).detail(ran.stderr));
-        }
-        Ok(ran.stdout)
-    }
-
-    /// The variables that send git to the mirrors, after any configuration that the environment holds
-    /// already.
-    pub(super) fn redirect(&self, mirrors: &[Mirror]) -> Vec<(String, String)> {
-        const COUNT: &str = "GIT_CONFIG_COUNT";
-        let own = self
-            .env
-            .iter()
-            .rfind(|(name, _)| name == COUNT)
-            .map(|(_, count)| count.clone());
-        let first: usize = own
-            .or_else(|| std::env::var(COUNT).ok())
-            .and_then(|count| count.parse().ok())
-            .unwrap_or(0);
-        let rules = mirrors.iter().zip(first..).flat_map(|(mirror, number)| {
-            [
-                (
-                    format!("GIT_CONFIG_KEY_{number}"),
-                    format!("url.{}.insteadOf", mirror.dir.display()),
-                ),
-                (format!("GIT_CONFIG_VALUE_{number}"), mirror.url.clone()),
-            ]
-        });
-        rules
-            .chain([(COUNT.to_owned(), (first + mirrors.len()).to_string())])
-            .collect()
-    }
 }
 
 /// The URL that the engine gives to `git clone` for a module source.
@@ -197,6 +114,35 @@ fn repository(source: &str) -> Option<String> {
             name.trim_end_matches(".git")
         )),
         _ => None,
+    }
+}
+
+impl Git<'_> {
+    /// The variables that send git to the mirrors, after any configuration that the environment holds
+    /// already.
+    pub fn redirect(&self, mirrors: &[Mirror]) -> Vec<(String, String)> {
+        const COUNT: &str = "GIT_CONFIG_COUNT";
+        let own = self
+            .env
+            .iter()
+            .rfind(|(name, _)| name == COUNT)
+            .map(|(_, count)| count.clone());
+        let first: usize = own
+            .or_else(|| std::env::var(COUNT).ok())
+            .and_then(|count| count.parse().ok())
+            .unwrap_or(0);
+        let rules = mirrors.iter().zip(first..).flat_map(|(mirror, number)| {
+            [
+                (
+                    format!("GIT_CONFIG_KEY_{number}"),
+                    format!("url.{}.insteadOf", mirror.dir.display()),
+                ),
+                (format!("GIT_CONFIG_VALUE_{number}"), mirror.url.clone()),
+            ]
+        });
+        rules
+            .chain([(COUNT.to_owned(), (first + mirrors.len()).to_string())])
+            .collect()
     }
 }
 

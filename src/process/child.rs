@@ -19,13 +19,13 @@ use rustix::process::{
 use super::Cancel;
 use super::nesting::prepare_child;
 use super::output::Capture;
-use crate::store::Lock;
+use crate::files::Lock;
 
 const TICK: Duration = Duration::from_millis(20);
 /// How long a child that may be killed has to stop by itself.
 const GRACE: Duration = Duration::from_secs(3);
 
-pub(super) struct Rules<'a> {
+pub struct Rules<'a> {
     pub cancel: &'a Cancel,
     pub lock: Option<&'a Lock>,
     pub timeout: Option<Duration>,
@@ -33,7 +33,7 @@ pub(super) struct Rules<'a> {
     pub precious: bool,
 }
 
-pub(super) struct Ended {
+pub struct Ended {
     pub status: ExitStatus,
     pub interrupted: bool,
     pub timed_out: bool,
@@ -41,7 +41,7 @@ pub(super) struct Ended {
 
 /// Runs a command to its end, calling `tick` now and then, and leaves nothing of its process group
 /// behind.
-pub(super) fn run(
+pub fn run(
     mut command: Command,
     output: &Capture,
     rules: &Rules,
@@ -91,7 +91,7 @@ pub(super) fn run(
 }
 
 /// Runs a command on our own stdio, and on our terminal if we are in its foreground.
-pub(super) fn run_attached(mut command: Command, cancel: &Cancel) -> io::Result<ExitStatus> {
+pub fn run_attached(mut command: Command, cancel: &Cancel) -> io::Result<ExitStatus> {
     prepare_child(&mut command);
     let foreground =
         File::open("/dev/tty").is_ok_and(|tty| rustix::termios::tcgetpgrp(tty) == Ok(getpgrp()));

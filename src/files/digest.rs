@@ -8,7 +8,7 @@ use crate::base::{Diagnostic, Result};
 
 /// Names content.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Digest(#[serde(with = "serde_bytes")] pub(super) [u8; 32]);
+pub struct Digest(#[serde(with = "serde_bytes")] pub [u8; 32]);
 
 impl Digest {
     pub fn of(bytes: &[u8]) -> Digest {
@@ -49,7 +49,7 @@ impl fmt::Display for Key {
 
 /// Keyed hashing: without the key, a digest does not confirm a guess at a secret.
 #[derive(Clone)]
-pub struct HashKey(pub(super) [u8; 32]);
+pub struct HashKey(pub [u8; 32]);
 
 impl HashKey {
     pub fn random() -> HashKey {
@@ -67,7 +67,7 @@ impl HashKey {
 }
 
 /// The secret that those who share a cache hold. Each use has its own key, derived from it.
-pub(super) struct CacheKey([u8; 32]);
+pub struct CacheKey([u8; 32]);
 
 impl CacheKey {
     pub const VARIABLE: &str = "TFGRAPH_CACHE_KEY";
@@ -96,7 +96,7 @@ pub fn generate_key() -> String {
     hex::encode(random::<32>())
 }
 
-pub(super) fn random<const N: usize>() -> [u8; N] {
+pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the system gives random bytes");
     bytes

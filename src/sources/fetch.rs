@@ -1,92 +1,19 @@
 //! The checkout's store of downloaded modules. The engine's own `get` fetches each package once. It
 //! is kept under the digest of its content, where analysis reads it and `init` copies it from.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
-use serde::{Deserialize, Serialize};
-use serde_json::json;
-use walkdir::WalkDir;
-
-use super::command::run_to_end;
-use super::git::{Git, Mirror, Mirrors};
-use super::packages::tree_digest;
-use super::process::Rules;
-use super::source::ModuleSource;
+use super::address::ModuleSource;
+use super::mirrors::{Mirror, Mirrors};
+use super::package::{Package, VERSION};
 use super::source_cache::{SourceCache, is_intact};
-use super::{Cancel, ModuleCall};
-use crate::base::{Context, Diagnostic, Mask, ProjectPath, Result};
-use crate::lang::{escape_hcl, is_local_source};
-use crate::store::{Kind, Tree, Workdir, make_dir, remove_all, write_atomic};
-
-const STORE: &str = ".tfgraph/modules";
-const VERSION: u32 = 1;
-
-pub fn module_store() -> ProjectPath {
-    ProjectPath::new(STORE)
-}
-
-pub trait InStore {
-    /// Whether it lies in a downloaded package.
-    fn is_fetched(&self) -> bool;
-}
-
-impl InStore for ProjectPath {
-    fn is_fetched(&self) -> bool {
-        self.as_str()
-            .strip_prefix(STORE)
-            .is_some_and(|rest| rest.starts_with('/'))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Package {
-    /// The digest of its files, which names its directory.
-    pub content: String,
-    /// The module's directory in it.
-    dir: String,
-    /// A registry's.
-    version: Option<String>,
-}
-
-impl Package {
-    pub fn module_dir(&self) -> ProjectPath {
-        self.top().join(&self.dir)
-    }
-
-    pub fn top(&self) -> ProjectPath {
-        module_store().join(&self.content)
-    }
-
-    /// The module's directory in it.
-    pub fn dir(&self) -> ProjectPath {
-        ProjectPath::new(&self.dir)
-    }
-
-    pub(super) fn from_record(bytes: &[u8]) -> Option<Package> {
-        let (version, package): (u32, Package) = serde_json::from_slice(bytes).ok()?;
-        (version == VERSION).then_some(package)
-    }
-}
-
-impl ModuleSource {
-    /// What has been fetched for it.
-    pub fn find(&self, tree: &dyn Tree) -> Option<Package> {
-        let bytes = tree.read(&module_store().join(&self.record_name())).ok()?;
-        let mut package = Package::from_record(&bytes)?;
-        let is_there = tree.kind(&module_store().join(&package.content)) == Kind::Dir;
-        package.dir = ProjectPath::new(&package.dir)
-            .join(self.subdir())
-            .to_string();
-        is_there.then_some(package)
-    }
-
-    pub(super) fn record_name(&self) -> String {
-        format!("{}.json", self.key().short())
-    }
-}
+use crate::base::{Context, Diagnostic, ProjectPath, Result};
+use crate::files::{Workdir, copy_tree, make_dir, remove_all, tree_digest, write_atomic};
+use crate::lang::escape_hcl;
+use crate::process::{Cancel, Git, Rules, run_to_end};
+use crate::secrets::Mask;
 
 pub struct Fetcher<'a> {
     workdir: &'a Workdir,
@@ -308,78 +235,4 @@ impl Installed {
         let version = download.rsplit_once(' ').map(|(_, version)| version);
         Installed::new(dir, version)
     }
-}
-
-/// Copies the stored packages into a data directory, with a manifest by which the engine takes them
-/// for installed. They are copies because a module may write into its own directory.
-pub(super) fn install(
-    store: &Path,
-    calls: &[ModuleCall],
-    dir: &Path,
-    data_dir: &Path,
-) -> io::Result<()> {
-    if calls.iter().all(|call| call.package.is_none()) {
-        return Ok(());
-    }
-    let modules = data_dir.join("modules");
-    make_dir(&modules)?;
-    let real_dir = dir.canonicalize()?;
-    let mut dirs: BTreeMap<&str, PathBuf> = BTreeMap::from([("", real_dir.clone())]);
-    let mut records = vec![json!({"Key": "", "Source": "", "Dir": "."})];
-    for call in calls {
-        let caller = call.key.rsplit_once('.').map_or("", |(caller, _)| caller);
-        let Some(caller_dir) = dirs.get(caller) else {
-            continue;
-        };
-        let own_dir = match &call.package {
-            Some(package) => {
-                let copy = modules.join(&call.key);
-                remove_all(&copy)?;
-                copy_tree(&store.join(&package.content), &copy)?;
-                copy.join(&package.dir)
-            }
-            // The engine forgets all that lies inside a module of which it has no record.
-            None if is_local_source(&call.source) => {
-                let joined = caller_dir.join(call.source.replace('\\', "/"));
-                ProjectPath::new(&joined.to_string_lossy()).as_str().into()
-            }
-            None => continue,
-        };
-        // The engine says what is wrong with a directory that is missing.
-        let Ok(own_dir) = own_dir.canonicalize() else {
-            continue;
-        };
-        let mut record = json!({"Key": call.key, "Source": call.source});
-        record["Dir"] = pathdiff::diff_paths(&own_dir, &real_dir)
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into();
-        if let Some(version) = call.package.as_ref().and_then(|it| it.version.clone()) {
-            record["Version"] = version.into();
-        }
-        records.push(record);
-        dirs.insert(&call.key, own_dir);
-    }
-    let manifest = serde_json::to_vec(&json!({"Modules": records}))?;
-    write_atomic(&modules.join("modules.json"), &manifest, 0o644)
-}
-
-pub(super) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
-    fs::create_dir_all(to)?;
-    for entry in WalkDir::new(from)
-        .min_depth(1)
-        .into_iter()
-        .filter_entry(|it| it.file_name() != ".git")
-    {
-        let entry = entry?;
-        let target = to.join(entry.path().strip_prefix(from).map_err(io::Error::other)?);
-        if entry.file_type().is_dir() {
-            fs::create_dir(&target)?;
-        } else if entry.path_is_symlink() {
-            std::os::unix::fs::symlink(fs::read_link(entry.path())?, &target)?;
-        } else {
-            fs::copy(entry.path(), &target)?;
-        }
-    }
-    Ok(())
 }

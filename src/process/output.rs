@@ -6,14 +6,14 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-use crate::store::{make_dir, remove_all};
+use crate::files::{make_dir, remove_all};
 
 /// The most that a program may print as its result.
 const RESULT_LIMIT: u64 = 512 << 20;
 const LINE_LIMIT: u64 = 1 << 20;
 
 /// The files vanish with it, unless they are kept as a log.
-pub(super) struct Capture {
+pub struct Capture {
     pub stdout: NamedTempFile,
     stderr: File,
 }
@@ -92,7 +92,7 @@ impl Capture {
 }
 
 /// The last whole lines that fit into `limit` bytes, after a note if there were more.
-pub(super) fn tail(mut file: File, limit: u64) -> io::Result<String> {
+pub fn tail(mut file: File, limit: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
     let skipped = file.metadata()?.len().saturating_sub(limit);
     file.seek(SeekFrom::Start(skipped))?;
@@ -109,7 +109,7 @@ pub(super) fn tail(mut file: File, limit: u64) -> io::Result<String> {
 
 /// Reads a file that may still grow. A line past the limit is dropped whole, since a secret that is
 /// cut in two could not be masked.
-pub(super) struct Lines {
+pub struct Lines {
     reader: BufReader<File>,
     line: Vec<u8>,
     overlong: bool,

@@ -4,11 +4,10 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::Cancel;
-use super::fetch::{Package, copy_tree};
-use super::packages::{tree_digest, user_cache};
-use super::source::ModuleSource;
-use crate::store::{Lock, make_dir, remove_all, write_atomic};
+use super::address::ModuleSource;
+use super::package::Package;
+use crate::files::{Lock, copy_tree, make_dir, remove_all, tree_digest, user_cache, write_atomic};
+use crate::process::Cancel;
 
 /// The two places of one package. Each holds a record, and the directory that this names.
 pub(super) struct SourceCache {

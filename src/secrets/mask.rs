@@ -8,7 +8,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use parking_lot::RwLock;
 
-use super::Diagnostic;
+use crate::base::Diagnostic;
 
 /// A string with no `Display` and no `Serialize`, so that it cannot reach a report by accident.
 #[derive(Clone, PartialEq, Eq)]

@@ -6,7 +6,8 @@
 
 use std::collections::BTreeSet;
 use std::error::Error;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
@@ -19,11 +20,11 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
-use super::digest::{CacheKey, random};
+use super::Usage;
 use super::remote::Remote;
-use super::{Digest, HashKey, Key, Usage};
 use crate::base::{Context, Result};
 use crate::cloud::{RUNTIME, block_on};
+use crate::files::{CacheKey, Digest, HashKey, Key, random};
 
 const FORMAT: &str = "tfgraph-1";
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -4,9 +4,8 @@ use chacha20poly1305::XChaCha20Poly1305;
 use chacha20poly1305::aead::{Aead, KeyInit};
 use serde::{Deserialize, Serialize};
 
-use super::Digest;
-use super::digest::random;
 use crate::base::ProjectPath;
+use crate::files::{Digest, random};
 
 /// Gives a keyed digest of the files' clear text; `None` if one cannot be decrypted.
 pub type Unlock = Box<dyn Fn(&[ProjectPath]) -> Option<Digest> + Send + Sync>;

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::engine::Git;
+use crate::files::Overlay;
+use crate::process::Git;
 use crate::project::repository_top;
-use crate::store::Overlay;
 
 pub struct History<'a>(pub Git<'a>);
 

@@ -1,0 +1,16 @@
+//! Results by key, on this machine and in a shared store. Nothing here knows of Terraform.
+//!
+//! Every entry carries a version and a checksum. Anything damaged is a miss, and a write that fails
+//! is ignored.
+
+mod entries;
+mod local;
+mod logins;
+mod remote;
+mod sealed;
+mod shared;
+
+#[cfg(test)]
+mod tests;
+
+pub use entries::{Cache, CacheMode, SharedConfig, Usage};

@@ -1,0 +1,15 @@
+//! The only code that starts, signals and ends programs. It does not decide what to run, or when.
+
+mod cancel;
+mod child;
+mod command;
+mod git;
+mod nesting;
+mod output;
+
+pub use cancel::Cancel;
+pub use child::{Ended, Rules, run, run_attached};
+pub use command::{is_installed, run_command, run_to_end};
+pub use git::Git;
+pub use nesting::{check_nesting, is_nested};
+pub use output::{Capture, Lines, tail};

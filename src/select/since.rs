@@ -1,0 +1,254 @@
+//! `--since`: what differs between a merge base and the work tree.
+//!
+//! The base is the work tree with git's differences laid over it, so files that git ignores are the
+//! same in both, and all that is remembered of unchanged units serves both.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use rayon::prelude::*;
+
+use super::history::History;
+use crate::analysis::{Graph, LoadedProject, Node, Part, command_files};
+use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{Digest, Probe, Tracker, Tree};
+use crate::graph::NodeId;
+use crate::lang::VERSION_FILES;
+use crate::process::Git;
+use crate::state::Located;
+
+/// How the warning starts that reports put above all else.
+pub const BEHIND: &str = "this branch is behind";
+
+/// The work tree beside its merge base with a reference.
+pub struct Since<'a> {
+    pub reference: String,
+    pub merge_base: String,
+    /// The project at the merge base; `None` if nothing differs, or if it does not load.
+    pub base: Option<Graph<'a>>,
+    /// The nodes whose inputs differ, and their dependents.
+    pub affected: BTreeSet<NodeId>,
+    /// What differs, for each node whose own inputs do.
+    pub edits: BTreeMap<NodeId, Vec<String>>,
+    /// The base's units that are gone, and whose states no present unit has or takes.
+    pub removed: BTreeSet<NodeId>,
+    /// The nodes whose inputs the reference has changed since the merge base.
+    pub outdated: BTreeSet<NodeId>,
+    pub notices: Vec<Diagnostic>,
+}
+
+fn with_history<T>(graph: &Graph, ask: impl FnOnce(&History) -> T) -> T {
+    let analyzer = graph.loaded.analyzer;
+    ask(&History(Git {
+        dir: graph.files.root(),
+        env: &[],
+        scratch: &analyzer.workdir.path().join("scratch"),
+        cancel: &analyzer.cancel,
+        timeout: None,
+    }))
+}
+
+/// The commit that is checked out, in a git repository that has one.
+pub fn head_commit(graph: &Graph) -> Option<String> {
+    with_history(graph, |git| git.commit_of("HEAD").ok())
+}
+
+/// The project at another commit; `None` where the work tree does not differ from that.
+fn at_commit<'a>(graph: &Graph<'a>, commit: &str) -> Result<Option<Result<Graph<'a>>>> {
+    let changes = with_history(graph, |git| git.changes(commit))?;
+    if changes.is_empty() {
+        return Ok(None);
+    }
+    let files = graph.files.overlaid(changes);
+    let loaded = LoadedProject::unmounted(graph.loaded.analyzer, &files, true);
+    Ok(Some(
+        loaded.map(|loaded| Graph::with_sources(loaded, files)),
+    ))
+}
+
+pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>> {
+    let (merge_base, tip) = with_history(graph, |git| {
+        rayon::join(|| git.merge_base(reference), || git.commit_of(reference))
+    });
+    let merge_base = merge_base?;
+    let mut since = Since {
+        reference: reference.to_owned(),
+        merge_base: merge_base.clone(),
+        base: None,
+        affected: BTreeSet::new(),
+        edits: BTreeMap::new(),
+        removed: BTreeSet::new(),
+        outdated: BTreeSet::new(),
+        notices: Vec::new(),
+    };
+    let base = match at_commit(graph, &merge_base)? {
+        None => return Ok(since),
+        Some(Ok(base)) => base,
+        Some(Err(error)) => {
+            let message =
+                format!("everything is affected, since `{reference}` does not load: {error}");
+            since.notices.push(Diagnostic::new(message));
+            since.affected = graph.nodes().collect();
+            return Ok(since);
+        }
+    };
+    let mut changed = differing_from(graph, &base);
+    since.edits = changed
+        .iter()
+        .map(|&node| (node, edits(graph, node, &base, reference)))
+        .collect();
+    // A unit that reads what tfgraph cannot name may be touched by any change.
+    changed.extend(
+        graph
+            .units()
+            .filter(|&unit| graph.summary(unit).health.uncached.is_some()),
+    );
+    changed.extend(
+        graph
+            .units()
+            .filter(|&unit| graph.unit(unit).lacks_its_source()),
+    );
+    since.affected = graph.dag_with_cycles().with_dependents(&changed);
+    since.removed = base
+        .units()
+        .filter(|&unit| has_lost(graph, &base, unit))
+        .collect();
+    let tip = tip?;
+    if tip != merge_base
+        && let Some(Ok(newer)) = at_commit(graph, &tip)?
+    {
+        let moved_on: BTreeSet<&str> = differing_from(&newer, &base)
+            .into_iter()
+            .map(|node| newer.id(node))
+            .collect();
+        since.outdated = graph
+            .nodes()
+            .filter(|&node| moved_on.contains(graph.id(node)))
+            .collect();
+    }
+    since.base = Some(base);
+    Ok(since)
+}
+
+fn differing_from(graph: &Graph, base: &Graph) -> BTreeSet<NodeId> {
+    let before: HashMap<&str, NodeId> = base.nodes().map(|node| (base.id(node), node)).collect();
+    let differs = |&node: &NodeId| match (before.get(graph.id(node)), inputs_digest(graph, node)) {
+        (Some(&old), Some(now)) => inputs_digest(base, old) != Some(now),
+        _ => true,
+    };
+    Vec::from_iter(graph.nodes())
+        .into_par_iter()
+        .filter(differs)
+        .collect()
+}
+
+fn edits(graph: &Graph, node: NodeId, base: &Graph, reference: &str) -> Vec<String> {
+    let old = base
+        .project()
+        .position(graph.id(node))
+        .filter(|_| graph.is_unit(node));
+    let Some(old) = old else {
+        return vec![format!("it is new since {reference}")];
+    };
+    let edits = Part::differences(
+        &base.summary(old).inputs.parts,
+        &graph.summary(node).inputs.parts,
+    );
+    if edits.is_empty() {
+        return vec![format!("its settings changed since {reference}")];
+    }
+    edits
+}
+
+/// Whether one of the base's units is gone, and its state has no heir.
+fn has_lost(graph: &Graph, base: &Graph, unit: NodeId) -> bool {
+    let project = graph.project();
+    let id = base.id(unit);
+    let is_taken = matches!(&base.summary(unit).state.located, Located::At(address) if !graph.owners(address).is_empty());
+    project.position(id).is_none() && !is_taken && !project.is_renamed(id)
+}
+
+/// Stands for all of a node's inputs but states and other nodes' results. `None` if they cannot
+/// be told.
+pub fn inputs_digest(graph: &Graph, node: NodeId) -> Option<Digest> {
+    let needs: BTreeSet<&str> = graph
+        .needs(node)
+        .into_iter()
+        .map(|need| graph.id(need))
+        .collect();
+    let problems = |errors: &[Diagnostic]| {
+        errors
+            .iter()
+            .map(|error| error.message.clone())
+            .collect::<Vec<_>>()
+    };
+    let Node::Unit(unit) = graph.node(node) else {
+        let job = graph.job(node);
+        return Some(Digest::of_value(&(
+            &job.parts,
+            needs,
+            problems(job.error.as_slice()),
+        )));
+    };
+    let summary = graph.summary(node);
+    let project = graph.project();
+    let tree = Tracker::new(&graph.files, &graph.loaded.analyzer.hash);
+    let hooks = project
+        .hooks
+        .iter()
+        .filter(|hook| hook.covers(unit))
+        .map(|hook| {
+            let (command, globs) = hook.action(project, &tree, unit).ok()?;
+            Some((
+                hook.on as u8,
+                command_files(&graph.loaded, &tree, &command, &globs, &[]).ok()?,
+            ))
+        });
+    let hooks: Vec<_> = hooks.collect::<Option<_>>()?;
+    let parts = (
+        summary.inputs.digest,
+        summary.inputs.wiring,
+        &summary.state.backend,
+        problems(&summary.health.errors),
+    );
+    Some(Digest::of_value(&(
+        parts,
+        needs,
+        hooks,
+        &unit.settings.engine,
+        engine_pins(graph, &unit.home),
+        shape_of(graph, node),
+    )))
+}
+
+/// What the Buildfile asks to be done to a unit's state beside its plan.
+fn shape_of(graph: &Graph, unit: NodeId) -> impl serde::Serialize {
+    let project = graph.project();
+    let moves = project
+        .moves
+        .iter()
+        .filter(|it| it.units().any(|node| node == unit));
+    let moves = moves.map(|it| {
+        (
+            &it.source(&project.units).id,
+            graph.id(it.to),
+            &it.resources,
+        )
+    });
+    (graph.unit(unit).settings.destroy, Vec::from_iter(moves))
+}
+
+/// The version managers' files that choose the engine, whose version is in a plan's key.
+fn engine_pins(graph: &Graph, dir: &ProjectPath) -> Vec<(ProjectPath, Probe)> {
+    let parent = |dir: &ProjectPath| (!dir.is_root() && !dir.is_outside()).then(|| dir.parent());
+    let mut pins = Vec::new();
+    for dir in std::iter::successors(Some(dir.clone()), parent) {
+        for name in VERSION_FILES
+            .iter()
+            .filter(|name| graph.files.lists(&dir, name))
+        {
+            let path = dir.join(name);
+            pins.push((path.clone(), graph.files.probe(&path)));
+        }
+    }
+    pins
+}

@@ -1,0 +1,13 @@
+//! The addresses of remote modules and stacks, their fetching, and the stores that keep them.
+
+mod address;
+mod fetch;
+mod mirrors;
+mod package;
+mod source_cache;
+
+pub use address::{ModuleSource, floats};
+pub use fetch::Fetcher;
+pub use mirrors::{Mirror, Mirrors};
+pub use package::{InStore, Package, module_store};
+pub use source_cache::is_intact;
