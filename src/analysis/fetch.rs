@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rayon::prelude::*;
 
-use super::graph::Graph;
-use super::options::Fetch;
-use super::sources::{Failures, in_place};
-use super::upstream::Unknowns;
+use super::links::Graph;
+use super::loaded::{Failures, Fetch, in_place};
+use super::summary::Unknowns;
 use super::{Analyzer, LoadedProject};
 use crate::base::{Diagnostic, Result};
 use crate::files::{Digest, Files};

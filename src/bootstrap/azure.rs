@@ -4,7 +4,9 @@
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::{Presence, Store, finish, needs_location, refusal, settled, succeeded, text};
+use super::answers::{finish, refusal, settled, succeeded, text};
+use super::store::needs_location;
+use super::{Presence, Store};
 use crate::base::{Diagnostic, Result};
 use crate::cloud::azure::{Account, STORAGE_API};
 use crate::cloud::{Answer, Environment, Settings, object_url, request, send};

@@ -4,7 +4,9 @@ use http::{Method, StatusCode};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Presence, Store, needs_location, refusal, succeeded};
+use super::answers::{refusal, succeeded};
+use super::store::needs_location;
+use super::{Presence, Store};
 use crate::base::{Diagnostic, Result};
 use crate::cloud::google::{Login, json_api};
 use crate::cloud::{Answer, Settings, object_url, request, send};

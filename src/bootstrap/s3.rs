@@ -6,7 +6,8 @@ use md5::{Digest, Md5};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Presence, Store, finish, refusal, settled, succeeded, text};
+use super::answers::{finish, refusal, settled, succeeded, text};
+use super::{Presence, Store};
 use crate::base::{Diagnostic, Result};
 use crate::cloud::aws::{Aws, Login, Service};
 use crate::cloud::{Answer, Doubt, Settings, request, send};

@@ -13,9 +13,8 @@ use super::stop::Stop;
 use super::upstreams::Upstreams;
 use crate::analysis::{Detail, Examined, Summary, Via};
 use crate::base::{Diagnostic, Place, ProjectPath};
-use crate::files::{Digest, Files, Traced};
+use crate::files::{Digest, Files, Traced, matcher};
 use crate::lang::{Flavor, LOCK_FILE, SecretPlaces, Speculated, Speculation, Value};
-use crate::project::matcher;
 use crate::state::Located;
 
 /// Enough to decide about a unit. It is remembered from build to build, so it costs little.

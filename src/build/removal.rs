@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::guards::{check_removal, has_unknown_edges};
+use super::guards::check_removal;
 use super::moves::{Moved, MovedUnits};
 use super::outputs::UnitOutputs;
 use super::{Mode, Options, Outcome, Reached, Report, Run, ShownError, Verdict};
@@ -99,7 +99,7 @@ impl<'a> Removal<'a> {
             let mut heirs = owners
                 .chain(project.position(id))
                 .chain(renamed.map(|it| it.to));
-            heirs.any(|heir| done.contains(&heir) && !has_unknown_edges(present, heir))
+            heirs.any(|heir| done.contains(&heir) && !present.has_unknown_edges(heir))
         };
         self.base.units().filter(is_settled).collect()
     }

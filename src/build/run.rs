@@ -187,7 +187,7 @@ impl<'a> Run<'a> {
         let doubtful = units
             .iter()
             .copied()
-            .filter(|&unit| guards::has_unknown_edges(graph, unit));
+            .filter(|&unit| graph.has_unknown_edges(unit));
         let first = forwards.with_dependents(&doubtful.collect());
         self.drive(&backwards, &first);
         self.drive(&backwards, &(units - &first));

@@ -13,6 +13,7 @@ use super::local::{Local, Note};
 use super::remote::Remote;
 use super::sealed::{self, Sealed, Unlock};
 use super::shared::Shared;
+use super::usage::Usage;
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{CacheKey, Digest, Key, pack, unpack};
 
@@ -34,22 +35,6 @@ pub enum CacheMode {
 pub struct SharedConfig {
     pub url: String,
     pub mode: CacheMode,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
-    pub entries: u64,
-    pub bytes: u64,
-}
-
-impl FromIterator<u64> for Usage {
-    fn from_iter<I: IntoIterator<Item = u64>>(sizes: I) -> Usage {
-        let add = |usage: Usage, size| Usage {
-            entries: usage.entries + 1,
-            bytes: usage.bytes + size,
-        };
-        sizes.into_iter().fold(Usage::default(), add)
-    }
 }
 
 #[derive(Clone, Copy, Debug)]

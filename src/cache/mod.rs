@@ -9,8 +9,10 @@ mod logins;
 mod remote;
 mod sealed;
 mod shared;
+mod usage;
 
 #[cfg(test)]
 mod tests;
 
-pub use entries::{Cache, CacheMode, SharedConfig, Usage};
+pub use entries::{Cache, CacheMode, SharedConfig};
+pub use usage::Usage;

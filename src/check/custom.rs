@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::AtOrigin;
 use super::Finding;
+use super::origin::AtOrigin;
 use crate::analysis::{Examined, Graph};
 use crate::base::{Diagnostic, Place};
 use crate::lang::{Block, Body, Context, Expr, Resource, Type, Value};

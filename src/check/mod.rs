@@ -6,6 +6,7 @@ mod comments;
 mod custom;
 mod format;
 mod lines;
+mod origin;
 mod pins;
 mod secrets;
 mod source;
@@ -29,6 +30,7 @@ use crate::graph::NodeId;
 use crate::lang::Finding;
 use crate::secrets::Mask;
 use crate::sources::InStore;
+use origin::AtOrigin;
 
 pub use catalog::Severity;
 pub use format::Format;
@@ -42,20 +44,6 @@ pub struct Reported {
     pub problem: ShownError,
     /// For a user's rule in a module: the call that passed the value.
     pub call: Option<Place>,
-}
-
-/// For findings in the files as the engine sees them, which may be rendered or laid in.
-trait AtOrigin {
-    fn at_origin(self, examined: &Examined) -> Self;
-}
-
-impl AtOrigin for Finding {
-    fn at_origin(mut self, examined: &Examined) -> Finding {
-        let origin = |place| examined.detail.origin(place);
-        self.diagnostic.place = self.diagnostic.place.take().map(origin);
-        self.call = self.call.map(origin);
-        self
-    }
 }
 
 struct Checker<'a> {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{AtOrigin, Finding};
+use super::Finding;
+use super::origin::AtOrigin;
 use crate::analysis::{Examined, Graph, Link, Origin, Upstream, flatten};
 use crate::base::{Diagnostic, Result};
 use crate::files::Tree;

@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{AtOrigin, Finding};
+use super::Finding;
+use super::origin::AtOrigin;
 use crate::analysis::{Examined, Graph, Origin, Summary};
 use crate::base::{Diagnostic, Place, ProjectPath};
 use crate::files::{Kind, Tree};
@@ -13,7 +14,7 @@ use crate::project::{Candidate, Verdict};
 
 /// What stops a node in a build, or keeps its plan from being cached.
 pub fn faults(graph: &Graph, node: NodeId) -> Vec<Finding> {
-    let mut hits: Vec<Finding> = graph.findings(node).to_vec();
+    let mut hits = Vec::from_iter(graph.findings(node).iter().map(|it| it.to_finding()));
     let own = graph.problems(node).into_iter().skip(hits.len());
     hits.extend(own.map(|error| match graph.excuse(node, error) {
         Some(notice) => Finding::new("unchecked", notice),

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::Exit;
 use super::build::Goals;
+use super::exit::Exit;
 use super::frame::{Outputs, status};
 use super::session::{Globals, Selectors, Session};
 use crate::base::{Diagnostic, Result};

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use clap::Args;
 
 use super::apply::consent;
+use super::exit::{Exit, FAILURE, Refusal, SUCCESS, warn};
 use super::session::{Globals, Selectors, Session};
-use super::{Exit, FAILURE, Refusal, SUCCESS, warn};
 use crate::base::Diagnostic;
 use crate::bootstrap::{Presence, Store, stores};
 use crate::build::{Builder, Consent, Mode, ReachedBackend, Run};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::Exit;
+use super::exit::Exit;
 use super::frame::{Outputs, status};
 use super::session::{Globals, Selectors, Session};
 use crate::build::{Mode, Options, Outcome, Verdict};

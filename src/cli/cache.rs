@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use clap::Subcommand;
 
+use super::exit::{Exit, SUCCESS};
 use super::session::Globals;
-use super::{Exit, SUCCESS};
 use crate::analysis::LoadedProject;
 use crate::cache::Usage;
 use crate::files::generate_key;

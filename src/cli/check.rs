@@ -2,8 +2,8 @@
 
 use clap::Args;
 
+use super::exit::{Exit, FAILURE, SUCCESS, warn};
 use super::session::{Globals, Selectors};
-use super::{Exit, FAILURE, SUCCESS, warn};
 use crate::check::{Format, Severity, check};
 use crate::report::out;
 use crate::select::select;

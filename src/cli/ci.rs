@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
+use super::exit::{Exit, FAILURE, SUCCESS, warn};
 use super::frame::{Outputs, status};
 use super::session::{Globals, Selectors};
-use super::{Exit, FAILURE, SUCCESS, warn};
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::build::Mode;
 use crate::ci::{FanOut, Ticket, decode_list, merge};

@@ -1,7 +1,7 @@
 //! `clean`.
 
+use super::exit::{Exit, SUCCESS};
 use super::session::{Globals, say_waiting};
-use super::{Exit, SUCCESS};
 use crate::build::{Builder, clean};
 use crate::report::out;
 

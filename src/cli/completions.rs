@@ -3,11 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use clap::{Args, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::env::Shells;
 use clap_complete::{CompleteEnv, CompletionCandidate};
 
-use super::{Cli, Exit, SUCCESS};
+use super::exit::{Exit, SUCCESS};
 use crate::analysis::{Analyzer, LoadedProject, Options};
 use crate::base::{Context, Diagnostic, Result};
 use crate::process::Cancel;
@@ -32,14 +32,18 @@ impl Completions {
     }
 }
 
-pub fn man() -> Exit {
+pub fn man(command: Command) -> Exit {
     print(|text| {
-        let mut command = Cli::command().disable_help_subcommand(true);
+        let guide = command
+            .get_after_help()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        let mut command = command.disable_help_subcommand(true);
         let subcommands = command.get_subcommands_mut().map(|subcommand| {
             let name = subcommand.get_name().to_owned();
             format!("tfgraph {name}\n\n{}\n", subcommand.render_help())
         });
-        let manual = subcommands.collect::<String>() + super::GUIDE;
+        let manual = subcommands.collect::<String>() + &guide;
         clap_mangen::Man::new(command.after_long_help(manual)).render(text)
     })
 }
@@ -52,10 +56,8 @@ fn print(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Exit {
 }
 
 /// Answers and exits if a shell is asking.
-pub fn answer_shell() {
-    CompleteEnv::with_factory(Cli::command)
-        .var(VARIABLE)
-        .complete();
+pub fn answer_shell(command: fn() -> Command) {
+    CompleteEnv::with_factory(command).var(VARIABLE).complete();
 }
 
 /// Unit ids, stack names and tags; none in a broken project.

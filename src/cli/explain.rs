@@ -2,8 +2,8 @@
 
 use clap::Args;
 
+use super::exit::{Exit, SUCCESS};
 use super::session::Globals;
-use super::{Exit, SUCCESS};
 use crate::build::{Mode, Verdict};
 use crate::report::{explanation, origins, out};
 

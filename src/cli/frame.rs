@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use clap::Args;
 
+use super::exit::{CHANGES, FAILURE, INTERRUPTED, SUCCESS};
 use super::session::{Globals, Session};
-use super::{CHANGES, FAILURE, INTERRUPTED, SUCCESS};
 use crate::analysis::{Fetch, Graph};
 use crate::base::{ProjectPath, Result};
 use crate::build::{Builder, Consent, Mode, Options, Removal, Report, Run};

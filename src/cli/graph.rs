@@ -2,8 +2,8 @@
 
 use clap::Args;
 
+use super::exit::{Exit, SUCCESS};
 use super::session::{Globals, Selectors};
-use super::{Exit, SUCCESS};
 use crate::report::{Diagram, DiagramFormat, out};
 
 #[derive(Args)]

@@ -3,8 +3,8 @@
 use clap::Args;
 use serde_json::json;
 
+use super::exit::{Exit, SUCCESS};
 use super::session::{Globals, Selectors};
-use super::{Exit, SUCCESS};
 use crate::inspect::{Attribute, Block, Query, Range, Schema, Unit, Value};
 use crate::report::{out, print_json};
 use crate::secrets::Mask;

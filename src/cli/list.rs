@@ -3,8 +3,8 @@
 use clap::Args;
 use serde::Serialize;
 
+use super::exit::{Exit, SUCCESS};
 use super::session::{Globals, Selectors};
-use super::{Exit, SUCCESS};
 use crate::analysis::Graph;
 use crate::graph::NodeId;
 use crate::report::{out, print_json};

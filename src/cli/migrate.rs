@@ -3,8 +3,8 @@
 use clap::Args;
 
 use super::apply::consent;
+use super::exit::{Exit, FAILURE, SUCCESS};
 use super::session::Globals;
-use super::{Exit, FAILURE, SUCCESS};
 use crate::base::ProjectPath;
 use crate::build::{Builder, Consent, Migration, Mode, forget};
 use crate::report::{confirm, out};

@@ -9,6 +9,7 @@ mod check;
 mod ci;
 mod clean;
 mod completions;
+mod exit;
 mod explain;
 mod frame;
 mod graph;
@@ -26,14 +27,10 @@ mod watch;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::session::{Globals, take_variables};
-use crate::base::Diagnostic;
-use crate::build::ShownError;
-use crate::files::Files;
-use crate::report::{Level, draw, err};
-use crate::secrets::Mask;
+use exit::{FAILURE, INTERRUPTED, Refusal};
 
 const GUIDE: &str = "\
 Start here:
@@ -110,68 +107,9 @@ enum Command {
     Man,
 }
 
-/// The exit statuses.
-const SUCCESS: u8 = 0;
-const FAILURE: u8 = 1;
-const CHANGES: u8 = 2;
-const INTERRUPTED: u8 = 130;
-
-/// A command's exit status, or why it could not run.
-type Exit = Result<u8, Refusal>;
-
-enum Refusal {
-    Plain(Diagnostic),
-    /// About one unit.
-    Unit(String, Vec<ShownError>),
-}
-
-impl From<Diagnostic> for Refusal {
-    fn from(error: Diagnostic) -> Refusal {
-        Refusal::Plain(error)
-    }
-}
-
-impl Refusal {
-    fn print(self) {
-        let (about, problems) = match self {
-            Refusal::Unit(id, problems) => (Some(id), problems),
-            Refusal::Plain(error) => {
-                let root = crate::project::find_root(&std::env::current_dir().unwrap_or_default());
-                (
-                    None,
-                    vec![ShownError::new(
-                        error,
-                        &Files::open(&root, None),
-                        &Mask::default(),
-                    )],
-                )
-            }
-        };
-        for ShownError { diagnostic, line } in problems {
-            err(&draw(
-                Level::Error,
-                about.as_deref(),
-                &diagnostic,
-                line.as_deref(),
-                console::colors_enabled_stderr(),
-            ));
-        }
-    }
-}
-
-fn warn(about: Option<&str>, diagnostic: &Diagnostic) {
-    err(&draw(
-        Level::Warning,
-        about,
-        diagnostic,
-        None,
-        console::colors_enabled_stderr(),
-    ));
-}
-
 /// Runs the `tfgraph` program with this process's arguments.
 pub fn main() -> ExitCode {
-    completions::answer_shell();
+    completions::answer_shell(Cli::command);
     let (args, variables): (Vec<OsString>, _) = take_variables(std::env::args_os());
     let mut cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
@@ -208,7 +146,7 @@ pub fn main() -> ExitCode {
             Command::Bootstrap(command) => command.run(globals),
             Command::New(command) => command.run(globals),
             Command::Completions(command) => command.run(),
-            Command::Man => completions::man(),
+            Command::Man => completions::man(Cli::command()),
             Command::Clean => clean::run(globals),
             Command::Ci(command) => command.run(globals),
             Command::Cache(command) => command.run(globals),

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::adopt::buildfile;
+use super::exit::{Exit, SUCCESS};
 use super::session::Globals;
-use super::{Exit, SUCCESS};
 use crate::base::{Context, Diagnostic, Result};
 use crate::project::{BUILDFILE, find_root};
 use crate::report::out;

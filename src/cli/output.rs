@@ -3,8 +3,8 @@
 use clap::Args;
 use serde_json::json;
 
+use super::exit::{Exit, SUCCESS};
 use super::session::Globals;
-use super::{Exit, SUCCESS};
 use crate::base::Diagnostic;
 use crate::build::Mode;
 use crate::lang::Value;

@@ -2,8 +2,8 @@
 
 use clap::Args;
 
+use super::exit::{CHANGES, Exit, FAILURE, Refusal, SUCCESS};
 use super::session::{Globals, Selectors};
-use super::{Exit, FAILURE, Refusal, SUCCESS};
 use crate::base::Diagnostic;
 use crate::build::{self, Builder, EngineCommand, Mode, Outcome, Verdict};
 use crate::report::{Progress, err, print_summary};
@@ -64,7 +64,7 @@ impl Run {
                 err(&format!("the engine ended with status {status} in {id}\n"));
                 let has_changes =
                     status == 2 && self.args.iter().any(|arg| arg == "-detailed-exitcode");
-                return Ok(if has_changes { super::CHANGES } else { FAILURE });
+                return Ok(if has_changes { CHANGES } else { FAILURE });
             }
         }
         Ok(SUCCESS)

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{Refusal, warn};
+use super::exit::{Refusal, warn};
 use crate::analysis::{self, Analyzer, Graph, VarFlag};
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::build::{BuildLock, Builder, Mode, Options, Run, ShownError};

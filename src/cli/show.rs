@@ -2,8 +2,8 @@
 
 use clap::Args;
 
+use super::exit::{Exit, Refusal, SUCCESS, warn};
 use super::session::{Globals, Session, Target};
-use super::{Exit, Refusal, SUCCESS, warn};
 use crate::base::Diagnostic;
 use crate::build::{Mode, Options, Verdict};
 use crate::report::{age, colored_plan, err, out};

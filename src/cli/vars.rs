@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use clap::Args;
 use serde::Serialize;
 
+use super::exit::{Exit, SUCCESS, warn};
 use super::session::Globals;
-use super::{Exit, SUCCESS, warn};
 use crate::build::Mode;
 use crate::report::{out, print_json, provenance};
 use crate::secrets::Mask;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::exit::{Exit, SUCCESS};
 use super::session::{Globals, Selectors};
-use super::{Exit, SUCCESS};
 use crate::build::{Mode, Options};
 use crate::watch::{Lines, Screen, Settings, Ui, watch};
 

@@ -11,10 +11,11 @@ use reqsign_google::{
 use serde_json::Value;
 use url::Url;
 
+use super::doubt::fits_a_header;
 use super::environment::Variables;
 use super::library::{Failed, Library};
 use super::logins::{Granted, Logins};
-use super::{Doubt, Environment, Settings, fits_a_header};
+use super::{Doubt, Environment, Settings};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const USUAL_FILE: &str = "~/.config/gcloud/application_default_credentials.json";

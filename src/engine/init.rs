@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::{fs, io};
 
-use super::engine_dir::Call;
+use super::call::Call;
 use super::lock_file::{self, Selections};
 use super::receipt::{Receipt, SELECTED, survey};
 use super::{EngineDir, Failure, InitSpec, Installer, ModuleCall, Resolved, modules};

@@ -1,7 +1,8 @@
 //! Calls of an engine, and `init` as a build step. It does not decide what to run, or when.
 
 mod call;
-mod engine_dir;
+mod commands;
+mod dir;
 mod failure;
 mod find;
 mod init;
@@ -13,7 +14,7 @@ mod printed;
 mod receipt;
 mod sops;
 
-pub use engine_dir::EngineDir;
+pub use dir::EngineDir;
 pub use failure::Failure;
 pub use find::{Engine, Engines};
 pub use installer::{InitSpec, Installer, Resolved};

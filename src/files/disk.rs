@@ -14,7 +14,8 @@ use foldhash::HashMap;
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Entry, Kind, Map, load_value, save_value};
+use super::map::Map;
+use super::{Digest, Entry, Kind, load_value, save_value};
 use crate::base::ProjectPath;
 
 const VERSION: u32 = 1;

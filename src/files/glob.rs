@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use regex::Regex;
 
-use super::workdir::NAME;
+use super::persist::NAME;
 use super::{Kind, Tree};
 use crate::base::{Diagnostic, ProjectPath, Result};
 

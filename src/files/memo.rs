@@ -12,8 +12,9 @@ use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::map::Map;
 use super::persist::unpack;
-use super::{Digest, Files, HashKey, Map, Stamp, Trace, save_value};
+use super::{Digest, Files, HashKey, Stamp, Trace, save_value};
 
 const VERSION: u32 = 1;
 /// A use is only written down after this many days, so that most builds write nothing.

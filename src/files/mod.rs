@@ -7,11 +7,14 @@ mod digest;
 mod disk;
 mod footprint;
 mod glob;
+mod map;
+mod matching;
 mod memo;
 mod overlay;
 mod packed;
 mod persist;
 mod picture;
+mod probe;
 mod trace;
 mod tree;
 mod user_cache;
@@ -19,23 +22,22 @@ mod view;
 mod whole_dirs;
 mod workdir;
 
+#[cfg(test)]
+mod tests;
+
 pub use digest::{CacheKey, Digest, HashKey, Key, generate_key, random};
 pub use disk::Stamp;
 pub use footprint::Footprint;
 pub use glob::glob;
+pub use matching::{compile, matcher};
 pub use memo::{Memo, Traced};
 pub use overlay::Overlay;
 pub use packed::Packed;
 pub use persist::{load_value, make_dir, pack, remove_all, save_value, unpack, write_atomic};
-pub use picture::{Files, Probe};
+pub use picture::Files;
+pub use probe::Probe;
 pub use trace::{Trace, Tracker};
 pub use tree::{Entry, Kind, Tree};
 pub use user_cache::user_cache;
 pub use whole_dirs::{copy_tree, tree_digest};
 pub use workdir::{Lock, Workdir};
-
-/// A sharded map, for what many threads ask at once.
-type Map<K, V> = dashmap::DashMap<K, V, foldhash::fast::RandomState>;
-
-#[cfg(test)]
-mod tests;

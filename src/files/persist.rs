@@ -8,8 +8,6 @@ use std::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::workdir::NAME;
-
 /// Whether `path` lies inside a work directory, where whatever is in the way may be removed.
 fn is_ours(path: &Path) -> bool {
     path.parent()
@@ -81,3 +79,5 @@ pub fn unpack(version: u32, bytes: &[u8]) -> Option<&[u8]> {
         .strip_prefix(&version.to_le_bytes())
         .filter(|_| blake3::hash(content) == *checksum)
 }
+
+pub(super) const NAME: &str = ".tfgraph";

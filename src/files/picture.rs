@@ -7,25 +7,16 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use serde::{Deserialize, Serialize};
-
 use super::disk::{Disk, not_a_file};
+use super::map::Map;
 use super::overlay::Layer;
+use super::probe::Probe;
 use super::view::{View, lineage};
-use super::{Digest, Entry, Kind, Map, Overlay, Tree};
+use super::{Digest, Entry, Kind, Overlay, Tree};
 use crate::base::ProjectPath;
 
 /// How many links one path may go through, as on Linux.
 const MOST_LINKS: u32 = 40;
-
-/// What is at a path once symlinks are followed.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Probe {
-    Absent,
-    File { digest: Digest, executable: bool },
-    Dir,
-    Unreadable,
-}
 
 /// Every answer is memoised. To see a later change, take a [`fresh`](Files::fresh) view.
 pub struct Files {

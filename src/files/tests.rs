@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use tempfile::TempDir;
 

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 
 use super::disk::{Disk, Stat, not_a_file};
-use super::{Digest, Entry, Kind, Map, Probe};
+use super::map::Map;
+use super::{Digest, Entry, Kind, Probe};
 use crate::base::ProjectPath;
 
 #[derive(Clone)]

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::digest::CacheKey;
+use super::persist::NAME;
 use super::{Digest, HashKey, load_value, make_dir, remove_all, save_value, write_atomic};
 use crate::base::{Context, Result};
 
-pub(super) const NAME: &str = ".tfgraph";
 const KEY_VERSION: u32 = 1;
 
 #[derive(Clone)]

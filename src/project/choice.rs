@@ -2,18 +2,11 @@
 
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
+use super::spec::Evidence;
 use super::{Project, UnitSpec};
 use crate::base::ProjectPath;
 use crate::files::{Kind, Tree};
 use crate::lang::{Flavor, LOCK_FILE, VERSION_FILES};
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Evidence {
-    flavor: Flavor,
-    file: ProjectPath,
-}
 
 #[derive(Clone)]
 pub struct Choice {

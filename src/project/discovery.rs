@@ -1,99 +1,19 @@
 //! Finds the directories of configuration, and says of each why it is or is not a stack.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use globset::GlobSet;
 use rayon::prelude::*;
 use regex::Regex;
-use serde::{Deserialize, Serialize};
 
-use super::choice::{Evidence, evidence};
-use super::terragrunt::{STACK_FILE, UNIT_FILES};
-use super::{Ignores, Loader, Renderer, rendering};
+use super::choice::evidence;
+use super::landmarks::{STACK_FILE, UNIT_FILES};
+use super::spec::{Candidate, Outline, Verdict, rendering};
+use super::{Host, Ignores, Renderer};
 use crate::base::{Diagnostic, ProjectPath};
-use crate::files::{Digest, Kind, Traced, Tracker, Tree};
-use crate::lang::{Flavor, Module, is_config_file};
-
-/// What discovery needs of a directory. Templates are read as text, not rendered.
-#[derive(Serialize, Deserialize)]
-pub struct Outline {
-    has_backend: bool,
-    /// It holds only version constraints and `moved` blocks, and no state.
-    is_fragment: bool,
-    calls: Vec<ProjectPath>,
-    /// Its own regular configuration files.
-    files: Vec<ProjectPath>,
-    /// What its symlinked configuration files point to.
-    links: Vec<ProjectPath>,
-    pub(super) evidence: Option<Evidence>,
-}
-
-pub struct Candidate {
-    pub dir: ProjectPath,
-    pub verdict: Verdict,
-    pub(super) outline: Arc<Traced<Outline>>,
-}
-
-impl Candidate {
-    /// Whether all of its configuration is among these files.
-    pub(super) fn has_only(&self, files: &HashSet<ProjectPath>) -> bool {
-        let outline = &self.outline.value;
-        outline.links.is_empty() && outline.files.iter().all(|it| files.contains(it))
-    }
-}
-
-#[derive(Clone, PartialEq, Eq)]
-pub enum Verdict {
-    Declared,
-    Listed,
-    HasBackend,
-    Uncalled,
-    NotListed,
-    Excluded,
-    Overlay,
-    LinkTargets,
-    Terragrunt,
-    /// It is the directory or the source of units that are read from Terragrunt's files.
-    OfTerragruntUnits,
-    Fragment,
-    CalledBy(ProjectPath),
-    Under(&'static str),
-}
-
-impl Verdict {
-    pub fn is_stack(&self) -> bool {
-        matches!(
-            self,
-            Verdict::Declared | Verdict::Listed | Verdict::HasBackend | Verdict::Uncalled
-        )
-    }
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Verdict::Declared => f.write_str("a `stack` block names it"),
-            Verdict::Listed => f.write_str("the project's `stacks` names it"),
-            Verdict::HasBackend => f.write_str("it has a backend"),
-            Verdict::Uncalled => f.write_str("no module calls it"),
-            Verdict::NotListed => f.write_str("the project's `stacks` does not name it"),
-            Verdict::Excluded => f.write_str("the project's `exclude` names it"),
-            Verdict::Overlay => f.write_str("it is an overlay"),
-            Verdict::LinkTargets => {
-                f.write_str("its files are only the targets of other stacks' symlinks")
-            }
-            Verdict::Terragrunt => {
-                f.write_str("Terragrunt runs it, and the project does not say `terragrunt = true`")
-            }
-            Verdict::OfTerragruntUnits => f.write_str("it is the code of Terragrunt units"),
-            Verdict::Fragment => f.write_str("it holds only version constraints or `moved` blocks"),
-            Verdict::CalledBy(caller) => write!(f, "it is a module that {caller} calls"),
-            Verdict::Under(dir) => write!(f, "it lies under {dir}/"),
-        }
-    }
-}
+use crate::files::{Digest, Files, HashKey, Kind, Memo, Traced, Tracker, Tree};
+use crate::lang::{Flavor, Module, Parser, is_config_file};
 
 /// What the Buildfile says about directories.
 pub struct Hints<'a> {
@@ -364,7 +284,12 @@ static SOURCE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"\bsource["']?\s*[=:]\s*["'](\.\.?/[^"'{]*)["']"#).expect("valid")
 });
 
-fn outline(loader: &Loader, renderers: &[Renderer], tree: &dyn Tree, dir: &ProjectPath) -> Outline {
+pub fn outline(
+    loader: &Loader,
+    renderers: &[Renderer],
+    tree: &dyn Tree,
+    dir: &ProjectPath,
+) -> Outline {
     let module = Module::load(tree, loader.parser, dir, Flavor::Tofu);
     let mut has_backend = module.backend_kind().is_some();
     let mut sources = module.local_sources();
@@ -409,4 +334,14 @@ fn outline(loader: &Loader, renderers: &[Renderer], tree: &dyn Tree, dir: &Proje
         links,
         evidence: evidence(tree, dir, module.backend_kind()),
     }
+}
+
+pub struct Loader<'a> {
+    pub files: &'a Files,
+    pub hash: &'a HashKey,
+    pub parser: &'a Parser,
+    pub outlines: &'a Memo<Outline>,
+    pub host: &'a dyn Host,
+    /// Off for a view of another commit, which must not displace what is known of the work tree.
+    pub remember: bool,
 }

@@ -8,6 +8,7 @@ use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use parking_lot::Mutex;
 
+use super::repository_top;
 use crate::base::ProjectPath;
 use crate::files::{Digest, Kind, Tree};
 
@@ -23,7 +24,7 @@ impl Ignores {
     /// tree.
     pub fn above(tree: &dyn Tree, dir: &ProjectPath) -> Ignores {
         let root = tree.root();
-        let top = super::repository_top(root);
+        let top = repository_top(root);
         let mut parents = Vec::new();
         let mut parent = dir.clone();
         while parent

@@ -1,33 +1,19 @@
 //! Evaluates the Buildfile and joins it with discovery.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
-use super::actions::severities;
-use super::buildfile::{Buildfiles, attribute};
-use super::defaults::Defaults;
-use super::discovery::{Hints, discover};
-use super::scope::Names;
-use super::stacks::UnitMaker;
+use super::buildfile::{
+    Buildfiles, Defaults, Names, UnitMaker, attribute, envs, read_moves, severities,
+};
+use super::discovery::{Hints, Loader, discover, test_env_notices};
 use super::terragrunt::{Adoption, FrontEnd};
 use super::{
-    BUILDFILE, CacheSettings, Env, Hook, Host, Locals, Outline, Project, Renderer, Rule, Task,
-    Template, UnitSpec, matcher,
+    BUILDFILE, CacheSettings, Hook, Locals, Project, Renderer, Rule, Task, Template, UnitSpec,
 };
-use crate::base::{Diagnostic, Place, ProjectPath, Result};
-use crate::files::{Digest, Files, HashKey, Kind, Memo, Tracker, Tree, glob};
+use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{Digest, Kind, Tracker, Tree, glob, matcher};
 use crate::graph::NodeId;
-use crate::lang::{Block, Parser, Value};
-
-pub struct Loader<'a> {
-    pub files: &'a Files,
-    pub hash: &'a HashKey,
-    pub parser: &'a Parser,
-    pub outlines: &'a Memo<Outline>,
-    pub host: &'a dyn Host,
-    /// Off for a view of another commit, which must not displace what is known of the work tree.
-    pub remember: bool,
-}
+use crate::lang::Block;
 
 impl Loader<'_> {
     pub fn load(&self) -> Result<Project> {
@@ -84,15 +70,15 @@ impl Loader<'_> {
         }
 
         let rename = |unit: &UnitSpec, name: String, home: ProjectPath| {
-            if let Some(recipe) = &unit.recipe {
-                return front.renamed(&maker, recipe, home);
+            if let Some(former) = front.renamed(&maker, unit, home.clone()) {
+                return former;
             }
             let block = buildfiles
                 .blocks("stack")
                 .find(|block| Some(block.place()) == unit.place);
             maker.renamed(block, unit, name, home)
         };
-        let moves = super::moves::read(names, buildfiles.blocks("moved"), &units, &rename)?;
+        let moves = read_moves(names, buildfiles.blocks("moved"), &units, &rename)?;
         let tasks = each(&buildfiles, "task", |block| Task::read(names, block, &envs))?;
         let templates = each(&buildfiles, "template", |block| {
             Template::read(names, block, &envs)
@@ -138,7 +124,7 @@ impl Loader<'_> {
             envs,
             notices: terragrunt_notice
                 .into_iter()
-                .chain(super::discovery::test_env_notices(&found.candidates))
+                .chain(test_env_notices(&found.candidates))
                 .collect(),
             candidates: found.candidates,
             by_stack,
@@ -185,71 +171,12 @@ impl Loader<'_> {
     }
 }
 
-fn each<'a, T>(
+pub fn each<'a, T>(
     buildfiles: &'a Buildfiles,
     kind: &'a str,
     read: impl FnMut(&'a Block) -> Result<T>,
 ) -> Result<Vec<T>> {
     buildfiles.distinct(kind)?.into_iter().map(read).collect()
-}
-
-/// A block's one instance, or one for each key of its `for_each`.
-pub(super) fn instances(
-    names: Names,
-    block: &Block,
-) -> Result<Vec<(Option<String>, Option<Value>)>> {
-    Ok(match attribute(block, "for_each") {
-        Some(for_each) => names
-            .instances(for_each)?
-            .into_iter()
-            .map(|(key, each)| (Some(key), Some(each)))
-            .collect(),
-        None => vec![(None, None)],
-    })
-}
-
-/// Names become parts of ids and of state paths.
-pub(super) fn check_name(name: &str, forbidden: &[char], place: Place) -> Result<()> {
-    let odd_part = name.split('/').any(|part| matches!(part, "" | "." | ".."));
-    if odd_part || name.contains(forbidden) || name.contains(char::is_control) {
-        return Err(Diagnostic::new(format!("{name:?} cannot be a name")).at(place).hint(
-            "a name is not empty, `.` or `..`, and holds no `@` and no control character; an env's holds no `/`",
-        ));
-    }
-    Ok(())
-}
-
-fn envs(names: Names, buildfiles: &Buildfiles) -> Result<Vec<Arc<Env>>> {
-    let mut envs: Vec<Arc<Env>> = Vec::new();
-    let mut seen = HashSet::new();
-    for block in buildfiles.distinct("env")? {
-        for (key, each) in instances(names, block)? {
-            let names = Names {
-                each: each.as_ref(),
-                ..names
-            };
-            let given = block
-                .body
-                .attributes
-                .iter()
-                .filter(|attribute| attribute.name != "for_each");
-            let attributes = given
-                .map(|given| Ok((given.name.clone(), names.value(given)?)))
-                .collect::<Result<_>>()?;
-            let name = match attribute(block, "name") {
-                Some(name) => names.text(name)?,
-                None => key.unwrap_or_else(|| block.labels[0].clone()),
-            };
-            check_name(&name, &['@', '/'], block.place())?;
-            if !seen.insert(name.clone()) {
-                return Err(
-                    Diagnostic::new(format!("there are two envs named `{name}`")).at(block.place()),
-                );
-            }
-            envs.push(Arc::new(Env::new(name, attributes)));
-        }
-    }
-    Ok(envs)
 }
 
 fn check_outputs(project: &Project) -> Result<()> {

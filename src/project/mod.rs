@@ -1,231 +1,25 @@
 //! What a project consists of: its units, tasks, templates, hooks and renderers, from the Buildfile,
 //! discovery and Terragrunt's files. It does not know what a unit reads or what lies in a state.
 
-mod actions;
 mod buildfile;
 mod choice;
-mod copy;
-mod defaults;
 mod discovery;
 mod env_files;
-mod env_filter;
-mod expansion;
-mod host;
 mod ignores;
-mod inputs;
-mod late;
+mod landmarks;
 mod load;
-mod locals;
-mod moves;
-mod scope;
-mod select;
-mod settings;
-mod source;
-mod stacks;
+mod spec;
 mod terragrunt;
-mod unit;
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
-use crate::base::{Diagnostic, Place, ProjectPath, Result};
-use crate::files::{Digest, Trace};
-use crate::graph::NodeId;
-
-pub use actions::{CacheSettings, Hook, HookPoint, Renderer, Rule, Task, Template};
+pub use buildfile::{InputContext, expand};
 pub use choice::{Basis, Choice, Chooser};
-pub use copy::{CopyFilter, WorkingCopy};
-pub use discovery::{Candidate, Outline, Verdict, is_a_tools};
+pub use discovery::{Loader, is_a_tools};
 pub use env_files::EnvFiles;
-pub use env_filter::EnvFilter;
-pub use expansion::expand;
-pub use host::{Host, Question};
 pub use ignores::Ignores;
-pub use inputs::{Input, InputContext};
-pub use late::{CommandHook, GivenFile, HookTiming, Late, LateContext, OutputRead, OverExisting};
-pub use load::Loader;
-pub use locals::Locals;
-pub use moves::{Move, MoveSource};
-pub use select::{Selector, matcher};
-pub use settings::{BackendConfig, Settings};
-pub use source::{Mount, RemoteSource};
-pub use unit::{Env, UnitSpec, Unseen};
-
-pub const BUILDFILE: &str = "Buildfile";
-
-pub struct Project {
-    /// Sorted by id.
-    pub units: Vec<UnitSpec>,
-    pub tasks: Vec<Task>,
-    pub templates: Vec<Template>,
-    pub renderers: Vec<Renderer>,
-    pub hooks: Vec<Hook>,
-    /// In the order in which they are carried out.
-    pub moves: Vec<Move>,
-    pub rules: Vec<Rule>,
-    /// A rule's name, with the severity that the Buildfile gives it and where.
-    pub severities: BTreeMap<String, (String, Place)>,
-    pub cache: CacheSettings,
-    pub locals: Locals,
-    pub envs: Vec<Arc<Env>>,
-    /// Every directory of configuration, sorted by path.
-    pub candidates: Vec<Candidate>,
-    pub notices: Vec<Diagnostic>,
-    /// The Buildfiles, and all that their expressions read.
-    pub trace: Trace,
-    /// Changes whenever anything above may have.
-    pub digest: Digest,
-    /// Changes whenever a node comes or goes, or writes other files, or a renderer's suffix changes.
-    pub layout: Digest,
-    by_stack: HashMap<String, Vec<NodeId>>,
-}
-
-/// The nearest directory with a Buildfile, else the git work tree, else `start`.
-pub fn find_root(start: &Path) -> PathBuf {
-    let buildfile = start.ancestors().find(|dir| dir.join(BUILDFILE).is_file());
-    buildfile
-        .or_else(|| start.ancestors().find(|dir| dir.join(".git").exists()))
-        .unwrap_or(start)
-        .to_owned()
-}
-
-/// The top of the git work tree that holds the project, else the project's root.
-pub fn repository_top(root: &Path) -> &Path {
-    root.ancestors()
-        .find(|dir| dir.join(".git").exists())
-        .unwrap_or(root)
-}
-
-impl Project {
-    /// Whether a `moved` block gives the whole state of the unit with this id to another.
-    pub fn is_renamed(&self, id: &str) -> bool {
-        let mut renames = self.moves.iter().filter(|it| it.resources.is_none());
-        renames.any(|it| it.source(&self.units).id.as_str() == id)
-    }
-
-    /// The units, and the former ones of `moved` blocks.
-    pub fn specs_mut(&mut self) -> impl Iterator<Item = &mut UnitSpec> {
-        let former = self.moves.iter_mut().filter_map(|it| match &mut it.from {
-            MoveSource::Former(spec) => Some(&mut **spec),
-            MoveSource::Unit(_) => None,
-        });
-        self.units.iter_mut().chain(former)
-    }
-
-    /// In the order of [`Project::specs_mut`].
-    pub fn specs(&self) -> impl Iterator<Item = &UnitSpec> {
-        let former = self.moves.iter().filter_map(|it| match &it.from {
-            MoveSource::Former(spec) => Some(&**spec),
-            MoveSource::Unit(_) => None,
-        });
-        self.units.iter().chain(former)
-    }
-
-    pub fn position(&self, id: &str) -> Option<NodeId> {
-        self.units
-            .binary_search_by(|unit| unit.id.as_str().cmp(id))
-            .ok()
-            .map(NodeId::new)
-    }
-
-    fn digest_layout(&self) -> Digest {
-        let units: Vec<_> = self
-            .units
-            .iter()
-            .map(|it| (&it.id, &it.stack, &it.home))
-            .collect();
-        let tasks: Vec<_> = self.tasks.iter().map(|task| &task.outputs).collect();
-        let templates: Vec<_> = self.templates.iter().map(|it| &it.output).collect();
-        let suffixes: Vec<_> = self.renderers.iter().map(|it| &it.suffix).collect();
-        Digest::of_value(&(units, tasks, templates, suffixes))
-    }
-
-    /// The units of the stack with this name, or else of the stacks in this directory.
-    fn of_stack(&self, name: &str) -> Vec<NodeId> {
-        self.by_stack.get(name).cloned().unwrap_or_else(|| {
-            let dir = ProjectPath::new(name);
-            NodeId::all(self.units.len())
-                .filter(|&index| self.units[index].home == dir)
-                .collect()
-        })
-    }
-
-    /// The unit that `name` means to a reader in `env`: a unit's id, or a stack in the same env or
-    /// in none.
-    pub fn resolve(&self, name: &str, env: Option<&Env>) -> Result<NodeId> {
-        if let Some(index) = self.position(name) {
-            return Ok(index);
-        }
-        let all = self.of_stack(name);
-        let near: Vec<NodeId> = all
-            .iter()
-            .copied()
-            .filter(|&index| self.units[index].serves(env))
-            .collect();
-        match (near.as_slice(), all.first()) {
-            ([only], _) => Ok(*only),
-            (_, None) => Err(self.no_such_stack(name)),
-            (_, Some(&first)) => Err(Diagnostic::new(match env {
-                Some(env) if near.is_empty() => format!("stack `{name}` has no env `{}`", env.name),
-                _ => format!("`{name}` names several units"),
-            })
-            .hint(format!(
-                "name one unit in full, such as `{}`",
-                self.units[first].id
-            ))),
-        }
-    }
-
-    /// The units that an entry of `after` puts before `unit`.
-    pub fn before(&self, unit: &UnitSpec, entry: &str) -> Result<Vec<NodeId>> {
-        let mut found = match self.position(entry) {
-            Some(index) => vec![index],
-            None => {
-                let mut all = self.of_stack(entry);
-                if all.is_empty() {
-                    let selector = Selector::new(entry, &ProjectPath::root())?;
-                    all.extend(
-                        NodeId::all(self.units.len())
-                            .filter(|&index| selector.matches(&self.units[index])),
-                    );
-                }
-                if all.is_empty() {
-                    return Err(self.no_such_stack(entry));
-                }
-                all.retain(|&index| {
-                    unit.env.is_none() || self.units[index].serves(unit.env.as_deref())
-                });
-                all
-            }
-        };
-        found.retain(|&index| self.units[index].id != unit.id);
-        Ok(found)
-    }
-
-    fn no_such_stack(&self, name: &str) -> Diagnostic {
-        Diagnostic::new(format!("there is no stack `{name}`"))
-            .hint("`tfgraph list` shows the units")
-            .suggest(
-                name,
-                self.units
-                    .iter()
-                    .flat_map(|unit| [unit.stack.as_str(), unit.id.as_str()]),
-            )
-    }
-
-    /// The name that a file renders to, and its external renderer unless it is a `.j2` file.
-    pub fn rendering<'a>(&self, name: &'a str) -> Option<(&'a str, Option<&Renderer>)> {
-        rendering(&self.renderers, name)
-    }
-}
-
-fn rendering<'a, 'r>(
-    renderers: &'r [Renderer],
-    name: &'a str,
-) -> Option<(&'a str, Option<&'r Renderer>)> {
-    let external = renderers
-        .iter()
-        .find_map(|renderer| Some((name.strip_suffix(&renderer.suffix)?, Some(renderer))));
-    external.or_else(|| Some((name.strip_suffix(".j2")?, None)))
-}
+pub use landmarks::{BUILDFILE, find_root, repository_top};
+pub use spec::{
+    BackendConfig, CacheSettings, Candidate, CommandHook, Env, EnvFilter, FileFilter, GivenFile,
+    Hook, HookPoint, HookTiming, Host, Input, Late, LateContext, Layout, Locals, Mount, Move,
+    MoveSource, Outline, OutputRead, OverExisting, Project, Question, RemoteSource, Renderer, Rule,
+    Selector, Settings, Task, Template, UnitSpec, Unseen, Verdict,
+};

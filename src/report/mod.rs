@@ -2,6 +2,7 @@
 
 mod actions;
 mod aftermath;
+mod defuse;
 mod diagram;
 mod document;
 mod explanation;
@@ -14,18 +15,21 @@ mod preview;
 mod problem;
 mod progress;
 mod provenance;
+mod question;
 mod stream;
 mod summary;
 mod wording;
 
-pub use actions::{in_actions, print_for_actions};
+pub use actions::print_for_actions;
+pub use defuse::in_actions;
 pub use diagram::{Diagram, DiagramFormat};
 pub use document::{Document, Entry};
 pub use explanation::explanation;
 pub use format::Destination;
 pub use preview::agrees_to_preview;
 pub use problem::{Level, draw};
-pub use progress::{Progress, confirm};
+pub use progress::Progress;
 pub use provenance::{origins, provenance};
+pub use question::confirm;
 pub use stream::{err, out, print_json, try_out};
 pub use summary::{age, colored_plan, headline, print_outcomes, print_summary, totals};

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use console::style;
 
-use super::actions::{defuse, fold, in_actions};
+use super::actions::fold;
+use super::defuse::{defuse, in_actions};
 use super::document::Document;
 use super::stream::raw_err;
 use super::summary::{counts, failures, plan_in_color, plural, table};

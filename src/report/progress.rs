@@ -2,7 +2,7 @@
 //! nothing.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{IsTerminal, stderr, stdin};
+use std::io::{IsTerminal, stderr};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,9 +12,9 @@ use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::termios::{QueueSelector, tcflush};
 
 use super::preview::{goes_to_stderr, shown};
+use super::question::confirm;
 use super::stream::raw_err;
 use super::summary::counts;
 use super::{err, out};
@@ -219,23 +219,5 @@ impl Observer for Progress {
             };
             !ask || confirm(&question(), &self.cancel)
         })
-    }
-}
-
-/// Only `yes` agrees, as with the engines. An interrupt declines.
-pub fn confirm(question: &str, cancel: &Cancel) -> bool {
-    // What was typed before the question is no answer to it.
-    let _ = tcflush(stdin(), QueueSelector::IFlush);
-    err(&format!("\n{question} Only `yes` agrees: "));
-    let (send, answer) = crossbeam::channel::bounded(1);
-    std::thread::spawn(move || send.send(stdin().lines().next().and_then(Result::ok)));
-    loop {
-        match answer.recv_timeout(Duration::from_millis(50)) {
-            Ok(line) => {
-                return line.is_some_and(|line| line.trim() == "yes") && !cancel.is_requested();
-            }
-            Err(error) if error.is_disconnected() || cancel.is_requested() => return false,
-            Err(_) => {}
-        }
     }
 }

@@ -4,7 +4,7 @@ use std::io::{Write, stderr, stdout};
 
 use serde::Serialize;
 
-use super::actions::{defuse, defuse_json};
+use super::defuse::{defuse, defuse_json};
 
 /// Results. Each call is one write, so that parallel output is never interleaved.
 pub fn out(text: &str) {

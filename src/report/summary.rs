@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use console::{Style, pad_str, style};
 
-use super::actions::defuse;
 use super::aftermath::aftermath;
+use super::defuse::defuse;
 use super::document::Changes;
 use super::{Level, draw, err, out};
 use crate::build::{Action, Change, Mode, Outcome, Plan, Report, Verdict};

@@ -4,11 +4,11 @@ use std::fmt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use url::{Position, Url};
 
 use super::Backend;
-use super::clusters::KUBECONFIG_MARK;
 use super::secrets::scrubbed;
-use crate::base::ProjectPath;
+use crate::base::{Diagnostic, ProjectPath};
 
 /// Equal for any two configurations that reach the same state. It holds no credentials.
 ///
@@ -130,4 +130,20 @@ impl fmt::Display for Address {
             }
         }
     }
+}
+
+/// Starts the part of an address that tells clusters apart by more than a context's name.
+pub(super) const KUBECONFIG_MARK: &str = "[";
+
+pub(super) fn unreadable(address: &Address, why: impl fmt::Display) -> Diagnostic {
+    Diagnostic::new(format!("cannot read the state {address}: {why}"))
+}
+
+/// A server's host, port and path, however its URL is spelled.
+pub(super) fn host(endpoint: &str) -> String {
+    let text = match Url::parse(endpoint) {
+        Ok(url) if url.has_host() => url[Position::BeforeHost..Position::AfterPath].to_owned(),
+        _ => scrubbed(endpoint),
+    };
+    text.trim_end_matches('/').to_owned()
 }

@@ -2,13 +2,11 @@
 
 use std::path::Path;
 
+use super::address::{KUBECONFIG_MARK, host};
 use super::backend::Setting;
-use super::locate::host;
 use super::{Backend, Env};
 use crate::base::ProjectPath;
 
-/// Starts the part of an address that tells clusters apart by more than a context's name.
-pub(super) const KUBECONFIG_MARK: &str = "[";
 const USUAL_KUBECONFIG: &str = "~/.kube/config";
 
 /// The partitions beside the usual one, by how their regions start. Each has its own buckets.

@@ -12,7 +12,6 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::content::{Content, instance_content};
-use super::editing::MOVED_TO;
 use crate::base::{Diagnostic, Result};
 use crate::files::{Digest, HashKey};
 
@@ -228,6 +227,9 @@ impl State {
         document.resources.unwrap_or_default()
     }
 }
+
+/// The only output of a state that has moved. Its value is the unit that has the resources now.
+pub(super) const MOVED_TO: &str = "tfgraph_moved_to";
 
 #[cfg(test)]
 mod tests {

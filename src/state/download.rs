@@ -4,7 +4,7 @@
 use http::StatusCode;
 use http::header::ETAG;
 
-use super::reader::unreadable;
+use super::address::unreadable;
 use super::request::request;
 use super::{Address, Backend, BackendKind};
 use crate::base::{Diagnostic, Result};

@@ -5,11 +5,9 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 
+use super::document::MOVED_TO;
 use super::instances::steps;
 use crate::base::{Diagnostic, Result};
-
-/// The only output of a state that has moved. Its value is the unit that has the resources now.
-pub(super) const MOVED_TO: &str = "tfgraph_moved_to";
 
 #[derive(Clone)]
 pub struct EditedState {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use url::{Position, Url};
 
-use super::address::Location;
+use super::address::{Location, host};
 use super::backend::{Lookup, Setting};
 use super::clusters::{kubernetes_cluster, s3_server};
 use super::secrets::scrubbed;
@@ -89,15 +89,6 @@ fn remote(scheme: &str, container: Part, object: Part, server: Part) -> Located 
         })),
         (_, object, _) => Located::Unknown { object },
     }
-}
-
-/// A server's host, port and path, however its URL is spelled.
-pub(super) fn host(endpoint: &str) -> String {
-    let text = match Url::parse(endpoint) {
-        Ok(url) if url.has_host() => url[Position::BeforeHost..Position::AfterPath].to_owned(),
-        _ => scrubbed(endpoint),
-    };
-    text.trim_end_matches('/').to_owned()
 }
 
 /// Joins the parts of an object's name without empty steps, as Go's `path.Join` does.

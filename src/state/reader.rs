@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, fs, io};
+use std::{fs, io};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::address::unreadable;
 use super::download::{Fetched, download};
 use super::{Address, Backend, State, Status};
-use crate::base::{Diagnostic, Result};
+use crate::base::Result;
 use crate::cloud::Environment;
 use crate::files::{Digest, Files, HashKey, Memo, Probe, Trace, Traced, Workdir};
 
@@ -183,8 +184,4 @@ fn read_file(file: &Path) -> io::Result<Vec<u8>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         Err(error) => Err(error),
     }
-}
-
-pub(super) fn unreadable(address: &Address, why: impl fmt::Display) -> Diagnostic {
-    Diagnostic::new(format!("cannot read the state {address}: {why}"))
 }

@@ -15,28 +15,30 @@ mod previews;
 mod results;
 mod screen;
 mod snapshot;
+mod ui;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::mem::take;
 use std::sync::Arc;
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::{Receiver, never, select};
+use crossbeam::channel::{never, select};
 
 use self::background::{BackgroundBuild, BuildRequest, BuildResult};
 use self::events::{Changes, FileWatcher};
 use self::previews::Previews;
 use self::results::Results;
 use self::snapshot::Snapshot;
-use crate::analysis::{Analyzer, Graph};
+use crate::analysis::Analyzer;
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::build::{Builder, Options, Outcome, Report};
+use crate::build::{Builder, Options};
 use crate::files::{Files, Stamp, Tree};
 use crate::select::Request;
 
 pub use self::lines::Lines;
 pub use self::screen::Screen;
+pub use ui::{Ui, UserCommand};
 
 /// How soon a signal is heeded.
 const TICK: Duration = Duration::from_millis(200);
@@ -47,34 +49,6 @@ pub struct Settings {
     pub poll: bool,
     /// Between two checks of all states.
     pub interval: Duration,
-}
-
-/// What a person asks for.
-pub enum UserCommand {
-    /// Plan this unit regardless of the cache.
-    Refresh(String),
-    CheckAll,
-}
-
-/// Shows what happens. Called from many threads.
-pub trait Ui: Sync {
-    fn commands(&self) -> Receiver<UserCommand> {
-        never()
-    }
-    /// These are watched, and of them the `edited` have new inputs.
-    fn loaded(&self, _ids: &[&str], _edited: &BTreeSet<String>) {}
-    /// What is wrong with a node, before any engine has said so.
-    fn early_errors(&self, id: &str, problems: &[Diagnostic]);
-    fn waiting(&self);
-    fn step(&self, id: &str, step: &str);
-    fn line(&self, _id: &str, _text: &str) {}
-    fn finished(&self, _graph: &Graph, _outcome: &Outcome) {}
-    /// `report` has every watched node, and `fresh` names those looked at since the last one.
-    fn publish(&self, graph: &Graph, report: &Report, fresh: &HashSet<String>);
-    /// No work is left, whether or not there was anything to publish.
-    fn idle(&self) {}
-    /// Nothing can be built until this is mended.
-    fn broken(&self, error: &Diagnostic, files: &Files);
 }
 
 /// Returns when the analyzer's `cancel` is requested, and the engines have ended.

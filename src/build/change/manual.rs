@@ -26,12 +26,7 @@ pub fn run_command(
         return Ok(format_in_place(unit, command)?);
     }
     let run = unit.run;
-    let findings = run.graph.findings(unit.node).iter();
-    Stop::on_errors(
-        findings
-            .filter(|it| it.rule == "shared_state")
-            .map(|it| &it.diagnostic),
-    )?;
+    Stop::on_errors(run.graph.shared_state(unit.node))?;
     let engine = run.engine_of(unit.spec)?;
     let lock = unit.lock()?;
     let analysis = Analysis::of(

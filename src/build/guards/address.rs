@@ -81,30 +81,17 @@ pub fn refuse_unclaimed_state(subject: &Subject) -> Result<()> {
         )
     };
     let mut paths = Vec::new();
-    // A stack that has been given a home may have left its state beside its code.
-    for dir in unit.spec.dirs() {
-        let names = glob(&files, dir, "terraform.tfstate.d/**/terraform.tfstate")?;
-        paths.extend(names.iter().map(|name| dir.join(name)));
-        paths.push(dir.join("terraform.tfstate"));
-    }
-    // Another source or another place of the checkout gives a copy another address.
     let own = subject
         .bound
         .states
         .own
         .as_ref()
         .and_then(|own| own.address.local_path());
-    if let Some((copy, own)) = unit.spec.copy.as_ref().zip(own) {
-        let is_shared = copy.all_copies.under(&unit.spec.home).is_none();
-        let below = copy.state_dir.under(&copy.all_copies).unwrap_or_default();
-        let of_unit = below.split('/').next().filter(|_| is_shared).unwrap_or("*");
-        let names = glob(
-            &files,
-            &copy.all_copies,
-            &format!("{of_unit}/**/{}", globset::escape(own.name())),
-        )?;
+    let name = own.map_or("terraform.tfstate", ProjectPath::name);
+    for (dir, pattern) in unit.spec.stray_state_globs(name) {
+        let names = glob(&files, &dir, &pattern)?;
         let states = names.iter().filter(|name| !name.contains("/.terraform/"));
-        paths.extend(states.map(|name| copy.all_copies.join(name)));
+        paths.extend(states.map(|name| dir.join(name)));
     }
     for path in paths {
         let Some(bytes) = files.read(&path).ok().filter(|_| !is_claimed(&path)) else {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Effects, Subject, gone, moved, rescued};
-use crate::analysis::{Graph, Link};
+use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
 use crate::build::Mode;
 use crate::build::context::{RunContext, UnitContext, slug, unit_lock_name};
@@ -12,23 +12,6 @@ use crate::build::states::{self, StateRef, unsaved};
 use crate::files::Tree;
 use crate::graph::NodeId;
 use crate::state::Located;
-
-/// Its analysis is incomplete, so it may read any unit.
-fn is_broken(graph: &Graph, unit: NodeId) -> bool {
-    let health = &graph.summary(unit).health;
-    let has_bad_name = graph
-        .findings(unit)
-        .iter()
-        .any(|finding| finding.rule == "invalid");
-    has_bad_name || !health.errors.is_empty() || health.partial && !health.waiting
-}
-
-/// Whether a unit may need others than the graph shows.
-pub fn has_unknown_edges(graph: &Graph, unit: NodeId) -> bool {
-    let mut remotes = graph.summary(unit).upstream.remotes.iter();
-    let has_unresolved_read = remotes.any(|remote| graph.link(unit, remote) == Link::Unresolved);
-    is_broken(graph, unit) || has_unresolved_read && graph.unit(unit).settings.after.is_empty()
-}
 
 /// The units that read any of `units` by their code, or did when they were last applied.
 fn readers(run: &RunContext, units: &BTreeSet<NodeId>) -> BTreeSet<NodeId> {
@@ -127,7 +110,7 @@ pub fn refuse_unselected_dependents(
     let graph = run.graph;
     gone::refuse_readers_of(run, known, selected)?;
     let readers = readers(run, selected);
-    let may_read = |unit: &NodeId| has_unknown_edges(graph, *unit) && !run.settled.contains(unit);
+    let may_read = |unit: &NodeId| graph.has_unknown_edges(*unit) && !run.settled.contains(unit);
     let is_candidate = |unit: &NodeId| readers.contains(unit) || may_read(unit);
     let mut live = Vec::new();
     for node in graph
@@ -164,13 +147,13 @@ pub fn refuse_live_dependents(subject: &Subject, effects: &Effects) -> Result<()
     if is_destroy {
         readers = &readers - &upstream;
     }
-    let is_doubtful = |&unit: &NodeId| graph.is_unit(unit) && has_unknown_edges(graph, unit);
+    let is_doubtful = |&unit: &NodeId| graph.is_unit(unit) && graph.has_unknown_edges(unit);
     let goes_first = is_destroy && upstream.iter().any(is_doubtful);
     let may_read = |unit: &NodeId| {
         !upstream.contains(unit)
             && !run.settled.contains(unit)
             && if goes_first {
-                is_broken(graph, *unit)
+                graph.is_broken(*unit)
             } else {
                 is_doubtful(unit)
             }

@@ -18,14 +18,6 @@ mod selection;
 
 use std::marker::PhantomData;
 
-pub use address::{former_location, remember_applied, remember_state};
-pub use consent::{rehearse_moves, rehearse_plan};
-pub use dependents::has_unknown_edges;
-pub use effects::Effects;
-pub use removal::check_removal;
-pub use rescued::rescue_from_mirrors;
-pub use selection::check_selection;
-
 use super::binding::{Analysis, Bound};
 use super::context::{UnitContext, UnitLock};
 use super::known_outputs::KnownOutputs;
@@ -35,6 +27,13 @@ use super::states::Observed;
 use super::stop::Stop;
 use super::{Mode, Plan};
 use crate::base::{Diagnostic, Result};
+
+pub use address::{former_location, remember_applied, remember_state};
+pub use consent::{rehearse_moves, rehearse_plan};
+pub use effects::Effects;
+pub use removal::check_removal;
+pub use rescued::rescue_from_mirrors;
+pub use selection::check_selection;
 
 /// A unit whose state is to be changed.
 #[derive(Clone, Copy)]

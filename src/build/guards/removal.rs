@@ -1,6 +1,5 @@
 //! What the present project has to say before units that were removed from it are destroyed.
 
-use super::has_unknown_edges;
 use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
 use crate::select::RemovedUnit;
@@ -31,8 +30,8 @@ pub fn check_removal(graph: &Graph, base: &Graph, removed: &[RemovedUnit]) -> Re
             let had_unknown_edges = base
                 .project()
                 .position(reader)
-                .is_some_and(|old| has_unknown_edges(base, old));
-            if has_unknown_edges(graph, node) && !had_unknown_edges {
+                .is_some_and(|old| base.has_unknown_edges(old));
+            if graph.has_unknown_edges(node) && !had_unknown_edges {
                 return Err(Diagnostic::new(format!("tfgraph cannot tell whether `{reader}` depends on `{id}`, so nothing was changed"))
                     .hint("`tfgraph list` says what is wrong with it; mend that first"));
             }

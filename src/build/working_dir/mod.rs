@@ -242,12 +242,7 @@ impl<'a> WorkingDir<'a> {
         let (Some(mirror), Ok(written)) = (&self.mirror, fs::read(self.dir.join(LOCK_FILE))) else {
             return Ok(());
         };
-        let is_unwanted = self
-            .unit
-            .spec
-            .copy
-            .as_ref()
-            .is_some_and(|copy| !copy.returns_lock_file);
+        let is_unwanted = !self.unit.spec.layout.returns_lock_file;
         if is_unwanted || self.unit.run.graph.loaded.past {
             return Ok(());
         }

@@ -13,10 +13,11 @@ use reqsign_aws_v4::{
 };
 use reqsign_core::Signer;
 
+use crate::cloud::doubt::fits_a_header;
 use crate::cloud::environment::Variables;
 use crate::cloud::library::{Failed, Library};
 use crate::cloud::logins::{Granted, Logins};
-use crate::cloud::{Doubt, Environment, fits_a_header};
+use crate::cloud::{Doubt, Environment};
 
 /// As in the engines.
 const USUAL_DURATION: Duration = Duration::from_secs(15 * 60);

@@ -11,10 +11,12 @@ use object_store::aws::AwsAuthorizer;
 use object_store::client::HttpRequest;
 use url::Url;
 
+use self::profiles::Profiles;
+use super::doubt::fits_a_header;
+use super::{Doubt, Settings, object_url};
+
 pub use self::identity::{AssumedRole, Fact};
 pub use self::login::Login;
-use self::profiles::Profiles;
-use super::{Doubt, Settings, fits_a_header, object_url};
 
 /// Variables that change how the engine asks, in ways that are not followed here.
 const UNFOLLOWED: &[&str] = &[

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use http::Method;
 use serde_json::Value;
 
-use super::{json_of, parse_url};
+use super::parse::{json_of, parse_url};
 use crate::cloud::logins::{Granted, Logins};
 use crate::cloud::{Doubt, Environment, Settings, request, send};
 

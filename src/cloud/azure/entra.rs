@@ -9,10 +9,12 @@ use http::Method;
 use serde_json::Value;
 use url::form_urlencoded::Serializer;
 
-use super::{Endpoints, json_of, parse_url};
+use super::Endpoints;
+use super::parse::{json_of, parse_url};
+use crate::cloud::doubt::fits_a_header;
 use crate::cloud::environment::Variables;
 use crate::cloud::logins::{Granted, Logins};
-use crate::cloud::{Doubt, Environment, Settings, fits_a_header, object_url, request, send};
+use crate::cloud::{Doubt, Environment, Settings, object_url, request, send};
 
 /// Variables that choose a certificate or Azure Pipelines.
 const UNFOLLOWED: &[&str] = &[

@@ -3,6 +3,7 @@
 
 mod endpoints;
 mod entra;
+mod parse;
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -11,12 +12,12 @@ use http::Method;
 use object_store::azure::{AzureAccessKey, AzureAuthorizer, AzureCredential, split_sas};
 use object_store::client::HttpRequest;
 use serde_json::Value;
-use url::Url;
 
 use self::endpoints::Endpoints;
 use self::entra::Principal;
 use super::logins::{Granted, Logins};
 use super::{Answer, Doubt, Environment, Settings, object_url, request, send};
+use parse::json_of;
 
 const STORAGE_RESOURCE: &str = "https://storage.azure.com";
 pub const STORAGE_API: &str = "2023-01-01";
@@ -159,18 +160,6 @@ impl fmt::Display for Account {
             Login::ListedKey(principal) => write!(f, "the account's key, listed with {principal}"),
         }
     }
-}
-
-fn json_of(answer: &Answer, what: &str) -> Result<Value, Doubt> {
-    let status = answer.status();
-    if !status.is_success() {
-        return Err(Doubt::new(format!("the request for {what} got {status}")));
-    }
-    serde_json::from_slice(answer.body()).map_err(|_| Doubt::new(format!("{what} is not JSON")))
-}
-
-fn parse_url(text: &str, setting: &str) -> Result<Url, Doubt> {
-    Url::parse(text).map_err(|_| Doubt::invalid(setting))
 }
 
 /// An application's login to any storage account, with a client secret or OIDC.

@@ -3,11 +3,12 @@
 
 use globset::GlobSet;
 
-use super::{FrontEnd, UNIT_FILES, Units};
+use super::{FrontEnd, Units};
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{Kind, Tree};
+use crate::project::buildfile::UnitMaker;
 use crate::project::discovery::{Found, is_passed_over};
-use crate::project::stacks::UnitMaker;
+use crate::project::landmarks::UNIT_FILES;
 use crate::project::{Candidate, Host, Question, UnitSpec, Verdict};
 
 pub struct Adoption<'a> {

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::config::Config;
-use super::evaluation::Shared;
-use super::functions::COMMAND;
+use super::evaluation::{COMMAND, Shared};
 use super::section::{Halt, Section};
 use super::source::{Package, Source};
 use crate::base::Diagnostic;

@@ -10,11 +10,11 @@ use super::config::Strategy;
 use super::evaluation::{Evaluation, Include};
 use super::names::Names;
 use super::section::{Halt, Section, blocks_of, put_by_label};
-use super::{STACK_FILE, UNIT_FILES};
 use crate::base::{Diagnostic, Place, Result};
 use crate::files::Kind;
 use crate::lang::Value;
 use crate::project::OutputRead;
+use crate::project::landmarks::{STACK_FILE, UNIT_FILES};
 
 const ALLOWED: &str = "mock_outputs_allowed_terraform_commands";
 const MOCKS: &str = "mock_outputs";

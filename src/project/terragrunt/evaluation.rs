@@ -7,13 +7,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::config::{Config, Strategy, single};
-use super::names::Names;
-use super::origin::Origin;
+use super::origin::{Origin, VALUES_FILE};
 use super::section::{Halt, Section, blocks_of};
-use super::{UNIT_FILES, VALUES_FILE};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::{Digest, Kind};
 use crate::lang::{Attribute, File, Value};
+use crate::project::landmarks::UNIT_FILES;
 use crate::project::{LateContext, Question};
 
 /// How deep locals and read files may ask for others.
@@ -197,11 +196,6 @@ impl<'a> Evaluation<'a> {
         Ok(evaluation)
     }
 
-    /// The names in the file itself, or in one that it includes.
-    pub fn names<'e>(&'e self, include: Option<&'e Include>) -> Names<'e> {
-        Names::new(self, include)
-    }
-
     /// The includes that are merged, weakest first, and then the file itself.
     pub fn merged_frames(&self) -> impl DoubleEndedIterator<Item = Option<&Include>> {
         let merged = self
@@ -311,3 +305,6 @@ impl<'a> Evaluation<'a> {
         Ok(config)
     }
 }
+
+/// tfgraph's plan is the one that is applied, so files are read as for that command.
+pub const COMMAND: &str = "apply";

@@ -2,21 +2,20 @@
 
 use std::path::Path;
 
-use super::evaluation::{Evaluation, Include, Shared};
+use super::evaluation::{COMMAND, Evaluation, Include, Shared};
 use super::names::Names;
+use super::origin::VALUES_FILE;
+use super::role::role;
 use super::section::{Halt, Section};
 use super::source::Source;
-use super::spec::role;
-use super::{STACK_FILE, VALUES_FILE};
+use super::stack_file::stack_value;
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::cloud::aws::Fact;
 use crate::files::{Kind, glob};
 use crate::lang::{Flavor, Scope, Value, is_config_file, meets_constraint, read_variable_file};
+use crate::project::landmarks::STACK_FILE;
 use crate::project::{Question, repository_top};
 use crate::secrets::sounds_secret;
-
-/// tfgraph's plan is the one that is applied, so files are read as for that command.
-pub const COMMAND: &str = "apply";
 
 /// For those that take strings: how many at least and at most.
 fn arity(name: &str) -> Option<(usize, usize)> {
@@ -275,7 +274,7 @@ impl Names<'_> {
             let other = Evaluation::of_file(shared, &path)?;
             match path.name() {
                 VALUES_FILE => Ok(other.values.clone().unwrap_or_else(Value::null)),
-                STACK_FILE => super::stack::to_value(&other),
+                STACK_FILE => stack_value(&other),
                 _ => other.names(None).whole_file(&other.config()?),
             }
         })?;

@@ -2,8 +2,7 @@
 
 use super::evaluation::Shared;
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
-use crate::files::Kind;
-use crate::project::matcher;
+use crate::files::{Kind, matcher};
 
 const EXCLUDES: &str = ".terragrunt-excludes";
 const FILTERS: &str = ".terragrunt-filters";

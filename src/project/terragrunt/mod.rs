@@ -10,6 +10,7 @@ mod arguments;
 mod config;
 mod dependency;
 mod evaluation;
+mod front_end;
 mod functions;
 mod generate;
 mod hooks;
@@ -17,146 +18,16 @@ mod left_out;
 mod names;
 mod origin;
 mod provide;
+mod role;
 mod section;
 mod source;
 mod spec;
 mod stack;
+mod stack_file;
+mod units;
 
-use std::collections::HashSet;
-
-use rayon::prelude::*;
-
-use self::origin::Origin;
-use self::spec::Loaded;
-use super::discovery::Found;
-use super::stacks::UnitMaker;
 use super::{Host, UnitSpec};
-use crate::base::ProjectPath;
-use crate::files::{HashKey, Tracker, Tree};
-use crate::lang::{Flavor, Parser, is_config_file};
 
 pub use adoption::Adoption;
-pub use provide::Recipe;
-
-pub const UNIT_FILES: [&str; 2] = ["terragrunt.hcl.json", "terragrunt.hcl"];
-pub const STACK_FILE: &str = "terragrunt.stack.hcl";
-const VALUES_FILE: &str = "terragrunt.values.hcl";
-
-#[derive(Clone, Copy)]
-pub struct FrontEnd<'a> {
-    pub tree: &'a Tracker<'a>,
-    pub parser: &'a Parser,
-    pub hash: &'a HashKey,
-    pub host: &'a dyn Host,
-}
-
-/// All that Terragrunt would run, before the Buildfile has had its say.
-pub struct Units {
-    loaded: Vec<Loaded>,
-    /// The directories of which stack files make units.
-    templates: Vec<ProjectPath>,
-}
-
-impl FrontEnd<'_> {
-    pub fn find(&self, found: &Found) -> Units {
-        let stacks = stack::expand_all(self, found);
-        let is_generated = |dir: &ProjectPath| stacks.origins.iter().any(|it| it.dir == *dir);
-        let plain = found
-            .terragrunt
-            .iter()
-            .filter(|dir| !is_generated(dir) && !stacks.templates.contains(dir));
-        let origins: Vec<Origin> = plain
-            .cloned()
-            .map(Origin::of_dir)
-            .chain(stacks.origins.clone())
-            .collect();
-        let mut loaded: Vec<Loaded> = origins
-            .into_par_iter()
-            .map(|origin| Loaded::of(self, origin))
-            .collect();
-
-        let included: HashSet<ProjectPath> =
-            loaded.iter().flat_map(|it| it.included.clone()).collect();
-        let sources: HashSet<ProjectPath> =
-            loaded.iter().filter_map(Loaded::other_source).collect();
-        let quoted: HashSet<ProjectPath> = loaded.iter().flat_map(|it| it.quoted.clone()).collect();
-        let has_code = |dir: &ProjectPath| {
-            self.tree
-                .list(dir)
-                .iter()
-                .filter(|it| is_config_file(&it.name, Flavor::Tofu))
-                .any(|it| !quoted.contains(&dir.join(&it.name)))
-        };
-        loaded.retain(|unit| {
-            let dir = &unit.origin.dir;
-            let is_included = UNIT_FILES
-                .iter()
-                .any(|name| included.contains(&dir.join(name)));
-            !(is_included && !has_code(dir) || sources.contains(dir) || unit.lacks_values)
-        });
-        loaded.extend(
-            stacks
-                .broken
-                .into_iter()
-                .map(|(dir, error)| Loaded::broken(Origin::of_dir(dir), error)),
-        );
-        Units {
-            loaded,
-            templates: stacks.templates,
-        }
-    }
-
-    /// A unit as it would be in another directory, for a `moved` block.
-    pub fn renamed(&self, maker: &UnitMaker, recipe: &Recipe, dir: ProjectPath) -> UnitSpec {
-        Loaded::of(self, recipe.origin.moved_to(dir)).into_spec(self, maker)
-    }
-}
-
-impl Units {
-    pub fn first_dir(&self) -> Option<&ProjectPath> {
-        self.loaded.first().map(|it| &it.origin.dir)
-    }
-
-    pub fn leave_out(&mut self, is_excluded: impl Fn(&ProjectPath) -> bool) {
-        self.loaded.retain(|it| !is_excluded(&it.origin.dir));
-    }
-
-    /// The directories whose code these units run.
-    pub fn code_dirs(&self) -> HashSet<ProjectPath> {
-        let own = self.loaded.iter().map(|it| it.origin.dir.clone());
-        let sources = self.loaded.iter().filter_map(Loaded::other_source);
-        let named = self.loaded.iter().flat_map(|it| it.named_sources.clone());
-        own.chain(sources)
-            .chain(named)
-            .chain(self.templates.iter().cloned())
-            .collect()
-    }
-
-    /// The configuration files whose text these units take.
-    pub fn quoted_files(&self) -> HashSet<ProjectPath> {
-        let quoted = self.loaded.iter().flat_map(|it| &it.quoted);
-        quoted.cloned().collect()
-    }
-
-    /// The packages in the project of which they run a part. The rest of those is no stack either.
-    pub fn packages(&self) -> HashSet<ProjectPath> {
-        self.loaded
-            .iter()
-            .filter_map(Loaded::local_package)
-            .collect()
-    }
-
-    pub fn into_specs(self, front: &FrontEnd, maker: &UnitMaker) -> Vec<UnitSpec> {
-        let left_out: HashSet<String> = self
-            .loaded
-            .iter()
-            .flat_map(Loaded::excluded_dependencies)
-            .collect();
-        let into_spec = |loaded: Loaded| {
-            let mut spec = loaded.into_spec(front, maker);
-            spec.settings.manual |= left_out.contains(spec.id.as_str());
-            spec
-        };
-        self.loaded.into_iter().map(into_spec).collect()
-    }
-}
+pub use front_end::FrontEnd;
+pub use units::Units;

@@ -238,3 +238,10 @@ impl Scope for Names<'_> {
         &self.frame.dir
     }
 }
+
+impl Evaluation<'_> {
+    /// The names in the file itself, or in one that it includes.
+    pub fn names<'e>(&'e self, include: Option<&'e Include>) -> Names<'e> {
+        Names::new(self, include)
+    }
+}

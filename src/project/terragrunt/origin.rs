@@ -76,3 +76,5 @@ impl Tree for WithCopies<'_> {
         self.tree.getenv(name)
     }
 }
+
+pub const VALUES_FILE: &str = "terragrunt.values.hcl";

@@ -11,6 +11,7 @@ use super::source::Source;
 use crate::base::{Diagnostic, Result};
 use crate::files::Digest;
 use crate::lang::Finding;
+use crate::project::spec::LatePart;
 use crate::project::{Input, Late, LateContext, Question};
 
 /// All that is needed to evaluate a unit again.
@@ -24,9 +25,12 @@ pub struct Recipe {
     pub digest: Digest,
 }
 
-impl Recipe {
-    /// With the first error beside it.
-    pub fn provide(&self, context: LateContext) -> (Late, Option<Diagnostic>) {
+impl LatePart for Recipe {
+    fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    fn provide(&self, context: LateContext) -> (Late, Option<Diagnostic>) {
         let tree = WithCopies {
             tree: context.tree,
             origin: &self.origin,

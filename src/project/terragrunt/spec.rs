@@ -1,26 +1,24 @@
 //! The part of a unit that must be known when the project loads: its source, its order and its settings.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use super::config::Config;
 use super::dependency::Dependency;
 use super::evaluation::{Evaluation, Shared};
-use super::origin::{Origin, WithCopies};
+use super::origin::Origin;
 use super::provide::Recipe;
+use super::role::role;
 use super::section::{Halt, Section, blocks_of};
 use super::source::{self, Package, Source};
 use super::{FrontEnd, arguments, hooks, left_out};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
-use crate::cloud::aws::AssumedRole;
 use crate::files::{Kind, Tree};
 use crate::lang::{Flavor, LOCK_FILE, Value};
-use crate::project::settings::Retry;
-use crate::project::stacks::UnitMaker;
+use crate::project::buildfile::UnitMaker;
+use crate::project::spec::Retry;
 use crate::project::{
-    CopyFilter, LateContext, Mount, OutputRead, Question, RemoteSource, Settings, UnitSpec, Unseen,
-    WorkingCopy,
+    FileFilter, Layout, Mount, Question, RemoteSource, Settings, UnitSpec, Unseen,
 };
 use crate::secrets::Secret;
 
@@ -49,7 +47,7 @@ pub struct Loaded {
     /// It reads `values` that nothing gives it, so it is a template for stack files.
     pub lacks_values: bool,
     source: Option<Source>,
-    filter: CopyFilter,
+    filter: FileFilter,
     returns_lock_file: bool,
     settings: Settings,
     /// Each unit that it depends on, and where that is said.
@@ -68,33 +66,6 @@ pub struct Loaded {
     fault: Option<Diagnostic>,
 }
 
-impl FrontEnd<'_> {
-    /// Evaluates with every output and every decrypted file unknown. Also gives the units that were read.
-    pub(super) fn without_values<T>(
-        &self,
-        origin: &Origin,
-        work: impl FnOnce(&Shared) -> T,
-    ) -> (T, BTreeSet<String>) {
-        let read = RefCell::new(BTreeSet::new());
-        let outputs = |wanted: OutputRead| {
-            read.borrow_mut().insert(wanted.unit.to_owned());
-            Ok(Value::unknown())
-        };
-        let context = LateContext {
-            tree: &WithCopies {
-                tree: self.tree,
-                origin,
-            },
-            parser: self.parser,
-            host: self.host,
-            outputs: &outputs,
-            decrypt: &|_| Ok(Value::unknown().sensitive()),
-        };
-        let result = work(&Shared::new(context, origin));
-        (result, read.take())
-    }
-}
-
 impl Loaded {
     pub fn broken(origin: Origin, error: Diagnostic) -> Loaded {
         Loaded {
@@ -109,7 +80,7 @@ impl Loaded {
             included: Vec::new(),
             lacks_values: false,
             source: None,
-            filter: CopyFilter::default(),
+            filter: FileFilter::default(),
             returns_lock_file: true,
             settings: Settings::default(),
             needs: Vec::new(),
@@ -280,7 +251,7 @@ impl Loaded {
         let source = self.source.insert(source);
         if let Some(terraform) = &config.terraform {
             self.returns_lock_file = terraform.flag("copy_terraform_lock_file")? != Some(false);
-            let filter = CopyFilter::new(
+            let filter = FileFilter::new(
                 terraform.texts("include_in_copy")?,
                 terraform.texts("exclude_from_copy")?,
             );
@@ -358,20 +329,28 @@ impl Loaded {
             None => (Package::Local(own_files.clone()), ""),
         };
         let place = Place::line(own_files.join("terragrunt.hcl"), 1);
-        let mut copy = WorkingCopy {
-            local: None,
-            state_dir: source.as_ref().map_or(&at, |it| &it.working_dir).clone(),
-            all_copies: source.as_ref().map_or(&at, |it| &it.download_dir).clone(),
-            filter: self.filter,
+        let state_dir = source.as_ref().map_or(&at, |it| &it.working_dir);
+        let all_copies = source.as_ref().map_or(&at, |it| &it.download_dir);
+        // Terragrunt runs the engine in a copy of the source, with the unit's files laid over it.
+        let mut layout = Layout {
+            source_at: Some(at.clone()),
+            local_mount: None,
+            is_confined: false,
+            own_files: Some(own_files),
+            filter: Some(self.filter),
+            counts_ignored_files: true,
+            reads_beside_code: true,
+            unit_marker: Some("terragrunt."),
+            inherits_lock_file: true,
             returns_lock_file: self.returns_lock_file,
-            at: at.clone(),
-            own_files,
+            state_dir: Some(state_dir.clone()),
+            earlier_states: Some(earlier_copies(&origin.dir, all_copies, state_dir)),
         };
         let mut unit = UnitSpec::new(origin.dir.to_string(), origin.dir.clone(), None);
         unit.source = at.join(subdir);
         match package {
             Package::Local(real) => {
-                copy.local = Some(Mount {
+                layout.local_mount = Some(Mount {
                     at,
                     real: front.tree.resolve(&real),
                 })
@@ -386,7 +365,7 @@ impl Loaded {
                 });
             }
         }
-        unit.copy = Some(copy);
+        unit.layout = layout;
         unit.place = Some(place);
         let values = origin.values.as_ref().map(Value::canonical);
         let digest = front.hash.digest(&(
@@ -396,7 +375,7 @@ impl Loaded {
             front.host.answers(),
             self.is_incomplete,
         ));
-        unit.recipe = Some(Arc::new(Recipe {
+        unit.late = Some(Arc::new(Recipe {
             origin: origin.clone(),
             asked: self
                 .answers
@@ -452,25 +431,17 @@ fn add_own_settings(unit: &mut UnitSpec, own: Settings, usual_engine: &str) {
     settings.credentials.extend(own.credentials);
 }
 
-/// Terragrunt's variables win over its files.
-pub fn role(tree: &dyn Tree, attributes: &Section) -> Result<Option<AssumedRole>, Halt> {
-    let setting = |variable: &str, name: &str| -> Result<Option<String>, Halt> {
-        let given = tree.getenv(variable).filter(|it| !it.is_empty());
-        Ok(given.or(attributes.text(name)?).filter(|it| !it.is_empty()))
-    };
-    let Some(arn) = setting("TG_IAM_ASSUME_ROLE", "iam_role")? else {
-        return Ok(None);
-    };
-    Ok(Some(AssumedRole {
-        arn,
-        seconds: setting("TG_IAM_ASSUME_ROLE_DURATION", "iam_assume_role_duration")?,
-        session_name: setting(
-            "TG_IAM_ASSUME_ROLE_SESSION_NAME",
-            "iam_assume_role_session_name",
-        )?,
-        web_identity: setting(
-            "TG_IAM_ASSUME_ROLE_WEB_IDENTITY_TOKEN",
-            "iam_web_identity_token",
-        )?,
-    }))
+/// Another source, or another place of the checkout, gives a copy another name. In a directory that
+/// units share, the first name below it is the unit's.
+fn earlier_copies(
+    home: &ProjectPath,
+    all_copies: &ProjectPath,
+    working_dir: &ProjectPath,
+) -> (ProjectPath, String) {
+    if all_copies.under(home).is_some() {
+        return (all_copies.clone(), "*".into());
+    }
+    let below = working_dir.under(all_copies).unwrap_or_default();
+    let own = below.split('/').next().unwrap_or_default();
+    (all_copies.clone(), own.into())
 }

@@ -1,27 +1,18 @@
 //! `terragrunt.stack.hcl`: the units that Terragrunt would make as copies of templates. Nothing is
 //! copied; a unit only gets the name of the directory that it would have.
 
-use std::collections::BTreeMap;
-
+use super::FrontEnd;
 use super::evaluation::{Evaluation, Shared};
 use super::origin::Origin;
-use super::section::{Halt, Section, blocks_of, check_names};
+use super::section::{Halt, Section, check_names};
 use super::source::{self, Package};
-use super::{FrontEnd, STACK_FILE, UNIT_FILES};
+use super::stack_file::sections;
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{Kind, Tree};
-use crate::lang::{Block, Value};
+use crate::lang::Block;
 use crate::project::discovery::Found;
+use crate::project::landmarks::{STACK_FILE, UNIT_FILES};
 
-const ATTRIBUTES: &[&str] = &[
-    "mutable",
-    "no_dot_terragrunt_stack",
-    "no_validation",
-    "path",
-    "source",
-    "update_source_with_cas",
-    "values",
-];
 const DEEPEST: usize = 20;
 const MOST_UNITS: usize = 200_000;
 
@@ -62,29 +53,6 @@ pub fn expand_all(front: &FrontEnd, found: &Found) -> Expanded {
         }
     }
     all
-}
-
-fn sections(evaluation: &Evaluation, kind: &str) -> Result<Vec<Section>> {
-    let names = evaluation.names(None);
-    let blocks = blocks_of(&evaluation.own.file.body, kind, true);
-    blocks
-        .iter()
-        .map(|block| Section::of_block(block, ATTRIBUTES, &|it| names.value(it)))
-        .collect()
-}
-
-/// As `read_terragrunt_config` gives it.
-pub fn to_value(evaluation: &Evaluation) -> Result<Value> {
-    let mut fields = BTreeMap::from([("local".to_owned(), evaluation.names(None).all_locals()?)]);
-    for kind in ["unit", "stack"] {
-        let by_label = sections(evaluation, kind)?.into_iter().map(|section| {
-            let mut fields = section.to_fields(ATTRIBUTES);
-            fields.insert("name".into(), Value::string(section.label.as_str()));
-            (section.label, Value::object(fields))
-        });
-        fields.insert(kind.into(), Value::object(by_label.collect()));
-    }
-    Ok(Value::object(fields))
 }
 
 impl Expanded {

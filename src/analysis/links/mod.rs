@@ -1,0 +1,10 @@
+//! The edges between nodes, and the graph that they make.
+
+mod connect;
+mod cycles;
+mod edges;
+mod fault;
+mod graph;
+
+pub use edges::{Link, Via};
+pub use graph::{Graph, Node};

@@ -1,0 +1,87 @@
+//! What outlives one graph: the parser, the file digests and the remembered analyses.
+
+use std::path::Path;
+use std::sync::OnceLock;
+
+use super::arguments::CLI_ARGS;
+use super::options::Options;
+use super::providers::is_selector;
+use crate::analysis::summary::Summary;
+use crate::base::Result;
+use crate::files::{Files, HashKey, Memo, Workdir};
+use crate::lang::Parser;
+use crate::process::Cancel;
+use crate::project::Outline;
+use crate::template::Rendered;
+
+/// The caches of one checkout. It outlives a build, which keeps `watch` warm.
+pub struct Analyzer {
+    pub workdir: Workdir,
+    pub hash: HashKey,
+    pub parser: Parser,
+    pub cancel: Cancel,
+    pub options: Options,
+    /// The variables of tfgraph's own environment that may count for a unit.
+    pub ambient: Vec<(String, String)>,
+    files: Files,
+    pub(super) outlines: Memo<Outline>,
+    pub summaries: Memo<Summary>,
+    /// Opened on first use: a build that analyses nothing renders nothing.
+    renders: OnceLock<Memo<Rendered>>,
+}
+
+impl Analyzer {
+    pub fn open(root: &Path, options: Options, cancel: Cancel) -> Result<Analyzer> {
+        let workdir = Workdir::open(root)?;
+        let file = |name: &str| Some(workdir.path().join("memo").join(name));
+        let (files, (outlines, summaries)) = rayon::join(
+            || Files::open(root, file("files")),
+            || (Memo::open(file("outlines")), Memo::open(file("summaries"))),
+        );
+        Ok(Analyzer {
+            hash: workdir.hash_key()?,
+            parser: Parser::default(),
+            ambient: ambient(),
+            renders: OnceLock::new(),
+            cancel,
+            options,
+            files,
+            outlines,
+            summaries,
+            workdir,
+        })
+    }
+
+    /// The files as they are now.
+    pub fn look(&self) -> Files {
+        self.files.fresh_for_all()
+    }
+
+    pub fn save(&self) {
+        rayon::join(
+            || self.files.save(),
+            || {
+                self.outlines.save();
+                self.summaries.save();
+                self.renders.get().inspect(|renders| renders.save());
+            },
+        );
+    }
+
+    pub fn renders(&self) -> &Memo<Rendered> {
+        self.renders
+            .get_or_init(|| Memo::open(Some(self.workdir.path().join("memo/renders"))))
+    }
+}
+
+fn ambient() -> Vec<(String, String)> {
+    let mut found = Vec::new();
+    for (name, value) in std::env::vars_os() {
+        let name = name.to_string_lossy();
+        if name.starts_with(CLI_ARGS) || is_selector(&name) {
+            found.push((name.into_owned(), value.to_string_lossy().into_owned()));
+        }
+    }
+    found.sort();
+    found
+}

@@ -1,0 +1,18 @@
+//! What every analysis starts from: the checkout, the command line and the loaded project.
+
+mod analyzer;
+mod arguments;
+mod generated;
+mod host;
+mod options;
+mod project;
+mod providers;
+mod sources;
+
+pub use analyzer::Analyzer;
+pub use arguments::{Arguments, CLI_ARGS, VarFlag};
+pub use generated::Generated;
+pub use options::{Fetch, Options, SourceMap};
+pub use project::LoadedProject;
+pub use providers::{ConfigFile, PROVIDERS, Provider, USUAL_ENDINGS};
+pub use sources::{Failures, in_place};

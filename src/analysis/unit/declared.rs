@@ -1,0 +1,46 @@
+//! What a unit's root module declares.
+
+use std::collections::BTreeMap;
+
+use super::walk::Walk;
+use crate::analysis::summary::Declared;
+use crate::lang::{Deployment, Survey, Type};
+
+pub fn declared(walk: &Walk, survey: &Survey, partial: bool) -> Declared {
+    let module = &walk.root.module;
+    let sensitive_outputs = names(&module.outputs, |output| output.sensitive);
+    let calls = module.calls.keys().map(|name| format!("module.{name}"));
+    let has_unseen_module = survey.calls.iter().any(|call| call.is_unseen());
+    Declared {
+        variables: names(&module.variables, |_| true),
+        ephemeral: names(&module.variables, |variable| variable.ephemeral),
+        constants: names(&module.variables, |variable| variable.is_constant()),
+        outputs: names(&module.outputs, |_| true),
+        resources: module.resources.keys().cloned().chain(calls).collect(),
+        has_secrets: !walk.view.unit.settings.credentials.is_empty()
+            || module.variables.values().any(|variable| variable.sensitive)
+            || !walk.view.reader.encrypted.borrow().is_empty()
+            || !walk.view.late.secrets.is_empty()
+            || !sensitive_outputs.is_empty(),
+        runs_commands: survey.runs_commands
+            || partial
+            || has_unseen_module
+            || !walk.view.late.hooks.is_empty(),
+        sensitive_outputs,
+        sensitive_variables: names(&module.variables, |variable| variable.sensitive),
+    }
+}
+
+/// As far as the code tells them.
+pub fn output_types(deployment: &Deployment) -> BTreeMap<String, Type> {
+    let root = deployment.root();
+    let names = root.module().outputs.keys();
+    names
+        .map(|name| (name.clone(), root.output(name).type_of()))
+        .collect()
+}
+
+fn names<T>(all: &BTreeMap<String, T>, is_wanted: impl Fn(&T) -> bool) -> Vec<String> {
+    let wanted = all.iter().filter(|(_, it)| is_wanted(it));
+    wanted.map(|(name, _)| name.clone()).collect()
+}

@@ -1,0 +1,187 @@
+//! The start of the walk over a unit: its arguments, its `inputs`, and its root module with the
+//! variables bound. Every later step reads this.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use super::by_hand::workspace;
+use super::declarations::Declarations;
+use super::root::Root;
+use super::variables::Sources;
+use super::view::View;
+use crate::analysis::loaded::Arguments;
+use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{Digest, Tracker};
+use crate::lang::{Deployment, Flavor, Module, Value};
+use crate::project::{Input, InputContext};
+use crate::secrets::Mask;
+use crate::template::Wanted;
+
+pub struct Walk<'a> {
+    pub view: &'a View<'a>,
+    pub flavor: Flavor,
+    pub errors: Errors,
+    pub arguments: Arguments,
+    /// `None` while even their names are unknown.
+    pub inputs: Option<Vec<Input>>,
+    /// Stands for the expression of `inputs`, if it reads other units or encrypted files.
+    pub wiring: Option<Digest>,
+    pub sources: Sources,
+    pub root: Root,
+    pub workspace: Option<String>,
+    pub workspace_note: Option<String>,
+}
+
+/// Broken code is normal input: the walk goes on, so that the unit keeps the edges that can be
+/// found.
+pub struct Errors(RefCell<Vec<Diagnostic>>);
+
+impl Errors {
+    pub fn add(&self, error: Diagnostic) {
+        self.0.borrow_mut().push(error);
+    }
+
+    pub fn or_default<T: Default>(&self, result: Result<T>) -> T {
+        result.unwrap_or_else(|error| {
+            self.add(error);
+            T::default()
+        })
+    }
+
+    pub fn take(&self) -> Vec<Diagnostic> {
+        self.0.take()
+    }
+}
+
+impl<'a> Walk<'a> {
+    pub fn start(view: &'a View<'a>, flavor: Flavor, errors: Vec<Diagnostic>) -> Walk<'a> {
+        let analyzer = view.loaded.analyzer;
+        let errors = Errors(RefCell::new(errors));
+        let arguments = errors.or_default(Arguments::of(view.unit, &analyzer.ambient, view));
+        let flags: Vec<_> = arguments
+            .variables
+            .iter()
+            .chain(&analyzer.options.variables)
+            .collect();
+        let mut declarations = Declarations::new(view, flavor);
+        let (inputs, wiring, sources, root) = loop {
+            let round = Errors(RefCell::default());
+            view.withhold.set(true);
+            let (inputs, wiring) = evaluate_inputs(view, &declarations, &round);
+            let given = inputs.as_deref();
+            let sources = round.or_default(Sources::gather(view, given, &flags, &declarations));
+            let root = Root::load(view, flavor, &sources);
+            if !declarations.learn(&root.module) {
+                let undecrypted = view.reader.undecrypted.take().into_values();
+                let found = undecrypted.chain(round.take()).chain(root.errors.clone());
+                found.for_each(|error| errors.add(error));
+                break (inputs, wiring, sources, root);
+            }
+            view.forget_configuration();
+            view.reader.variables.take();
+        };
+        let (workspace, workspace_note) = workspace(view);
+        Walk {
+            view,
+            flavor,
+            errors,
+            arguments,
+            inputs,
+            wiring,
+            sources,
+            root,
+            workspace,
+            workspace_note,
+        }
+    }
+
+    pub fn deployment(&self) -> Deployment<'a> {
+        let bindings = self.root.bindings.iter();
+        let values = bindings.map(|(name, binding)| (name.clone(), binding.value.clone()));
+        Deployment::new(
+            self.view,
+            &self.view.loaded.analyzer.parser,
+            self.flavor,
+            self.root.module.clone(),
+            values.collect(),
+            Value::string(self.workspace.as_deref().unwrap_or("default")),
+        )
+    }
+
+    /// Whether a template or `inputs` need a value that is not known yet.
+    pub fn is_waiting(&self) -> bool {
+        self.inputs.is_none() || self.view.late.is_waiting || !self.view.drafts().is_empty()
+    }
+
+    pub fn unparsed(&self, modules: &[Arc<Module>]) -> Option<Diagnostic> {
+        let in_modules = modules.iter().flat_map(|module| &module.errors);
+        in_modules.chain(&self.sources.unreadable).next().cloned()
+    }
+
+    /// Whether some of the configuration, or the names of its inputs, could not be read.
+    pub fn is_partial(&self, modules: &[Arc<Module>]) -> bool {
+        self.inputs.is_none() || self.may_lack_blocks(modules)
+    }
+
+    /// Whether the engine may see blocks that this walk has not.
+    pub fn may_lack_blocks(&self, modules: &[Arc<Module>]) -> bool {
+        let view = self.view;
+        view.unit.lacks_its_source()
+            || !view.drafts().is_empty()
+            || self.inputs.is_none() && !view.templates().is_empty()
+            || self.unparsed(modules).is_some()
+            || !view.errors().is_empty()
+    }
+}
+
+fn evaluate_inputs(
+    view: &View,
+    declarations: &Declarations,
+    errors: &Errors,
+) -> (Option<Vec<Input>>, Option<Digest>) {
+    let View {
+        loaded,
+        unit,
+        reader,
+        ..
+    } = *view;
+    let hash = &loaded.analyzer.hash;
+    let outputs = |name: &str, output: Option<&str>, place| {
+        let wanted = output.map_or(Wanted::Outputs, |name| Wanted::Output(name.into()));
+        reader.read_unit(name, wanted, place, false)
+    };
+    // An error may quote any part of a decrypted file, not only those that become variables.
+    let clear_texts = Mask::default();
+    let decrypt = |path: &ProjectPath| {
+        let text = reader.decrypt(path)?;
+        clear_texts.add_all(text.secrets());
+        Ok(text)
+    };
+    let seen = RefCell::new(Vec::new());
+    let tree = Tracker::new(reader.disk.files(), hash);
+    let context = InputContext {
+        tree: &tree,
+        outputs: &outputs,
+        decrypt: &decrypt,
+        declares: &|name| declarations.has(name),
+        witness: &|value| seen.borrow_mut().push(value.canonical()),
+    };
+    let inputs = unit
+        .inputs(&loaded.project, &context)
+        .unwrap_or_else(|error| {
+            errors.add(clear_texts.diagnostic(error));
+            Some(Vec::new())
+        });
+    let trace = tree.trace();
+    reader.disk.absorb(&trace);
+    let has_unknowns = !reader.uses.borrow().is_empty() || !reader.encrypted.borrow().is_empty();
+    let wiring = (has_unknowns && unit.has_inputs()).then(|| {
+        let locals = &loaded.project.locals;
+        // An expression is hashed without its comments and layout.
+        let expressions = unit
+            .input_attributes()
+            .map(|inputs| (&inputs.expr, locals.digests_of_encrypted(&inputs.expr)));
+        hash.digest(&(Vec::from_iter(expressions), seen.take(), trace))
+    });
+    (inputs, wiring.or(view.late.tokens.filter(|_| has_unknowns)))
+}

@@ -1,0 +1,29 @@
+//! A prepared directory, and all that an engine is started with there.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::Engine;
+use crate::files::Lock;
+use crate::process::Cancel;
+
+#[derive(Clone)]
+pub struct EngineDir<'a> {
+    pub engine: &'a Engine,
+    /// The working directory.
+    pub dir: PathBuf,
+    pub data_dir: PathBuf,
+    /// A private directory for logs and the plan file.
+    pub scratch: PathBuf,
+    /// Set on top of our own environment, less `unset`.
+    pub env: Vec<(String, String)>,
+    pub unset: Vec<String>,
+    pub workspace: String,
+    /// The engine inherits it.
+    pub lock: Option<&'a Lock>,
+    pub cancel: &'a Cancel,
+    /// For each call but `apply`.
+    pub timeout: Option<Duration>,
+    /// Follows what `apply` prints.
+    pub on_line: Option<&'a (dyn Fn(&str) + Sync)>,
+}

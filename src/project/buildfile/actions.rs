@@ -1,0 +1,275 @@
+//! The Buildfile's blocks beside the stacks: tasks, templates, renderers, hooks, rules and the
+//! cache.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::scope::Names;
+use super::shape::{attribute, home, required};
+use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
+use crate::files::Tree;
+use crate::lang::{Attribute, Block, Value};
+use crate::project::spec::{
+    CacheSettings, Env, Hook, HookPoint, Project, Renderer, Rule, Selector, Task, Template,
+    UnitSpec,
+};
+
+const HOOK_POINTS: [(&str, HookPoint); 5] = [
+    ("before_init", HookPoint::BeforeInit),
+    ("before_plan", HookPoint::BeforePlan),
+    ("after_plan", HookPoint::AfterPlan),
+    ("before_apply", HookPoint::BeforeApply),
+    ("after_apply", HookPoint::AfterApply),
+];
+
+/// Every env if the block's attributes use `env`, else none.
+fn envs_of(block: &Block, envs: &[Arc<Env>]) -> Vec<Option<Arc<Env>>> {
+    let uses_env = block
+        .body
+        .attributes
+        .iter()
+        .any(|attribute| attribute.expr.roots().contains("env"));
+    if uses_env && !envs.is_empty() {
+        envs.iter().cloned().map(Some).collect()
+    } else {
+        vec![None]
+    }
+}
+
+pub fn id(block: &Block, env: Option<&Env>) -> String {
+    Env::qualify(&format!("{}.{}", block.kind, block.labels[0]), env)
+}
+
+fn optional_paths(names: &Names, attribute: Option<&Attribute>) -> Result<Vec<ProjectPath>> {
+    attribute.map_or(Ok(Vec::new()), |attribute| names.paths(attribute))
+}
+
+/// tfgraph overwrites an output, also from a cache that others fill.
+fn writable(path: ProjectPath, attribute: &Attribute) -> Result<ProjectPath> {
+    let reserved = path
+        .as_str()
+        .split('/')
+        .any(|name| matches!(name, ".git" | ".tfgraph"));
+    if path.is_outside() || path.is_root() || reserved || path.name().ends_with(".tfstate") {
+        return Err(Diagnostic::new(format!("`{path}` cannot be an output"))
+            .at(attribute.expr.place())
+            .hint("name a file inside the project that is no state and lies outside `.git` and `.tfgraph`"));
+    }
+    Ok(path)
+}
+
+impl Task {
+    pub fn read(names: Names, block: &Block, envs: &[Arc<Env>]) -> Result<Vec<Task>> {
+        let outputs = required(block, "outputs")?;
+        let one = |env: Option<Arc<Env>>| {
+            let names = Names {
+                env: env.as_deref(),
+                ..names
+            };
+            Ok(Task {
+                id: id(block, names.env),
+                files: optional_paths(&names, attribute(block, "files"))?,
+                command: names.command(required(block, "command")?)?,
+                outputs: names
+                    .paths(outputs)?
+                    .into_iter()
+                    .map(|path| writable(path, outputs))
+                    .collect::<Result<_>>()?,
+                place: block.place(),
+                env: env.clone(),
+            })
+        };
+        envs_of(block, envs).into_iter().map(one).collect()
+    }
+}
+
+impl Template {
+    pub fn read(names: Names, block: &Block, envs: &[Arc<Env>]) -> Result<Vec<Template>> {
+        let output = required(block, "output")?;
+        let one = |env: Option<Arc<Env>>| {
+            let names = Names {
+                env: env.as_deref(),
+                ..names
+            };
+            let template = Template {
+                id: id(block, names.env),
+                source: names.path(required(block, "source")?)?,
+                output: writable(names.path(output)?, output)?,
+                place: block.place(),
+                env: env.clone(),
+            };
+            if template.source == template.output {
+                return Err(
+                    Diagnostic::new("this template would overwrite its own source")
+                        .at(output.expr.place())
+                        .hint("give `output` another path"),
+                );
+            }
+            Ok(template)
+        };
+        envs_of(block, envs).into_iter().map(one).collect()
+    }
+}
+
+impl Renderer {
+    pub fn read(names: Names, block: &Block) -> Result<Renderer> {
+        let suffix = required(block, "suffix")?;
+        let renderer = Renderer {
+            suffix: names.text(suffix)?,
+            files: optional_paths(&names, attribute(block, "files"))?,
+            command: required(block, "command")?.clone(),
+        };
+        if !renderer.suffix.starts_with('.') || renderer.suffix.len() < 2 {
+            return Err(
+                Diagnostic::new("a suffix is a dot and a name, such as \".erb\"")
+                    .at(suffix.expr.place()),
+            );
+        }
+        Ok(renderer)
+    }
+
+    pub fn command(
+        &self,
+        project: &Project,
+        tree: &dyn Tree,
+        [source, context, depfile]: [&str; 3],
+    ) -> Result<Vec<String>> {
+        let paths = [
+            ("source", source),
+            ("context", context),
+            ("depfile", depfile),
+        ];
+        let render = Value::object(
+            paths
+                .into_iter()
+                .map(|(name, path)| (name.into(), Value::string(path)))
+                .collect(),
+        );
+        Names {
+            render: Some(&render),
+            ..Names::new(tree, &project.locals)
+        }
+        .command(&self.command)
+    }
+}
+
+impl Hook {
+    pub fn read(names: Names, block: &Block) -> Result<Hook> {
+        let on = required(block, "on")?;
+        let point = names.text(on)?;
+        let Some(&(_, point)) = HOOK_POINTS.iter().find(|(name, _)| *name == point) else {
+            let known = HOOK_POINTS.map(|(name, _)| name);
+            return Err(Diagnostic::new(format!("a hook cannot run on `{point}`"))
+                .at(on.expr.place())
+                .hint(format!("use one of {}", known.join(", ")))
+                .suggest(&point, known));
+        };
+        let selectors = |stacks: &Attribute| -> Result<Vec<Selector>> {
+            let each = |text: &String| {
+                Selector::new(text, &home(stacks)).map_err(|error| error.at(stacks.place()))
+            };
+            names.texts(stacks)?.iter().map(each).collect()
+        };
+        Ok(Hook {
+            name: block.labels[0].clone(),
+            on: point,
+            place: block.place(),
+            stacks: attribute(block, "stacks").map(selectors).transpose()?,
+            files: attribute(block, "files").cloned(),
+            command: required(block, "command")?.clone(),
+        })
+    }
+
+    pub fn covers(&self, unit: &UnitSpec) -> bool {
+        self.stacks
+            .as_ref()
+            .is_none_or(|selectors| selectors.iter().any(|selector| selector.matches(unit)))
+    }
+
+    /// A policy that covers nothing because of a typo must not pass in silence.
+    pub fn check_selectors(&self, units: &[UnitSpec]) -> Result<()> {
+        match self
+            .stacks
+            .iter()
+            .flatten()
+            .find(|selector| !units.iter().any(|unit| selector.matches(unit)))
+        {
+            Some(selector) => Err(selector.matches_nothing(units).at(self.place.clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// The command and the globs of its files, for one unit.
+    pub fn action(
+        &self,
+        project: &Project,
+        tree: &dyn Tree,
+        unit: &UnitSpec,
+    ) -> Result<(Vec<String>, Vec<ProjectPath>)> {
+        let names = Names::new(tree, &project.locals).of_unit(unit);
+        Ok((
+            names.command(&self.command)?,
+            optional_paths(&names, self.files.as_ref())?,
+        ))
+    }
+}
+
+impl Rule {
+    pub fn read(names: Names, block: &Block) -> Result<Rule> {
+        Ok(Rule {
+            name: block.labels[0].clone(),
+            resource: names.text(required(block, "resource")?)?,
+            condition: required(block, "condition")?.clone(),
+            message: required(block, "message")?.clone(),
+            place: block.place(),
+        })
+    }
+
+    /// The condition and the message for one instance of a resource.
+    pub fn judge(
+        &self,
+        project: &Project,
+        tree: &dyn Tree,
+        unit: &UnitSpec,
+        resource: &Value,
+    ) -> [Result<Value>; 2] {
+        let names = Names {
+            resource: Some(resource),
+            ..Names::new(tree, &project.locals).of_unit(unit)
+        };
+        [&self.condition, &self.message].map(|attribute| names.value(attribute))
+    }
+}
+
+pub fn severities(
+    names: Names,
+    block: Option<&Block>,
+) -> Result<BTreeMap<String, (String, Place)>> {
+    let Some(given) = block.and_then(|block| attribute(block, "severity")) else {
+        return Ok(BTreeMap::new());
+    };
+    Ok(names
+        .text_map(given)?
+        .into_iter()
+        .map(|(rule, severity)| (rule, (severity, given.place())))
+        .collect())
+}
+
+impl CacheSettings {
+    pub fn read(names: Names, block: &Block) -> Result<CacheSettings> {
+        let size = |size: &Attribute| {
+            let parsed = names
+                .text(size)?
+                .parse()
+                .context(|| "`max_size_mb` must be a whole number");
+            parsed.map_err(|error| error.at(size.expr.place()))
+        };
+        Ok(CacheSettings {
+            url: attribute(block, "url")
+                .map(|url| names.optional_text(url))
+                .transpose()?
+                .flatten(),
+            max_size_mb: attribute(block, "max_size_mb").map(size).transpose()?,
+        })
+    }
+}

@@ -1,0 +1,36 @@
+//! What a project consists of, as plain values. Nothing here tells which front end made them.
+
+mod actions;
+mod candidate;
+mod env;
+mod env_filter;
+mod given;
+mod host;
+mod late;
+mod layout;
+mod locals;
+mod moves;
+mod project;
+mod selector;
+mod settings;
+mod source;
+mod unit;
+
+pub use actions::{CacheSettings, Hook, HookPoint, Renderer, Rule, Task, Template, rendering};
+pub use candidate::{Candidate, Evidence, Outline, Verdict};
+pub use env::Env;
+pub use env_filter::EnvFilter;
+pub use given::{Given, JOINED};
+pub use host::{Host, Question};
+pub use late::{
+    CommandHook, Decrypter, GivenFile, HookTiming, Input, Late, LateContext, LatePart, OutputRead,
+    OverExisting,
+};
+pub use layout::{FileFilter, Layout};
+pub use locals::Locals;
+pub use moves::{Move, MoveSource};
+pub use project::Project;
+pub use selector::Selector;
+pub use settings::{BackendConfig, Retry, Settings};
+pub use source::{Mount, RemoteSource};
+pub use unit::{UnitSpec, Unseen};
