@@ -18,6 +18,7 @@ mod engine;
 mod files;
 mod graph;
 mod lang;
+mod load;
 mod process;
 mod project;
 mod report;

@@ -15,4 +15,5 @@ mod usage;
 mod tests;
 
 pub use entries::{Cache, CacheMode, SharedConfig};
+pub use sealed::Unlock;
 pub use usage::Usage;

@@ -9,7 +9,7 @@ use std::error::Error;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use chacha20poly1305::XChaCha20Poly1305;
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
@@ -302,7 +302,16 @@ async fn within<T>(
     request: impl Future<Output = object_store::Result<T>>,
 ) -> Result<Option<T>, String> {
     let limit = PATIENCE + Duration::from_secs(bytes / SLOWEST_BYTES_A_SECOND);
-    match tokio::time::timeout(limit, request).await {
+    let started = Instant::now();
+    let answer = tokio::time::timeout(limit, request).await;
+    let status = match &answer {
+        Ok(Ok(_)) => "done",
+        Ok(Err(object_store::Error::NotFound { .. })) => "not found",
+        Ok(Err(_)) => "failed",
+        Err(_) => "no answer",
+    };
+    tracing::debug!(took = ?started.elapsed(), "a request to the shared cache: {status}");
+    match answer {
         Ok(Ok(answer)) => Ok(Some(answer)),
         Ok(Err(object_store::Error::NotFound { .. })) => Ok(None),
         Ok(Err(error)) => {

@@ -6,9 +6,9 @@ use clap::Subcommand;
 
 use super::exit::{Exit, SUCCESS};
 use super::session::Globals;
-use crate::analysis::LoadedProject;
 use crate::cache::Usage;
 use crate::files::generate_key;
+use crate::load::load_project;
 use crate::report::out;
 
 #[derive(Subcommand)]
@@ -39,7 +39,7 @@ impl Cache {
             return Ok(SUCCESS);
         }
         let session = globals.open()?;
-        let cache = LoadedProject::load(&session.analyzer, &session.analyzer.look())?.cache;
+        let cache = load_project(&session.analyzer, &session.analyzer.look())?.cache;
         if let Cache::Prune { older_than, shared } = *self {
             let removed = cache.prune(older_than, shared)?;
             out(&format!("removed {}\n", describe(removed)));

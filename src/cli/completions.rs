@@ -8,8 +8,9 @@ use clap_complete::env::Shells;
 use clap_complete::{CompleteEnv, CompletionCandidate};
 
 use super::exit::{Exit, SUCCESS};
-use crate::analysis::{Analyzer, LoadedProject, Options};
+use crate::analysis::{Analyzer, Options};
 use crate::base::{Context, Diagnostic, Result};
+use crate::load::load_project;
 use crate::process::Cancel;
 use crate::project::find_root;
 use crate::report::out;
@@ -70,7 +71,7 @@ fn selector_names() -> Result<BTreeSet<String>> {
     let root = find_root(&std::env::current_dir().context(|| "no directory")?);
     let options = Options::plain(None);
     let analyzer = Analyzer::open(&root, options, Cancel::default())?;
-    let loaded = LoadedProject::load(&analyzer, &analyzer.look())?;
+    let loaded = load_project(&analyzer, &analyzer.look())?;
     let mut names = BTreeSet::new();
     for unit in &loaded.project.units {
         names.insert(unit.id.to_string());

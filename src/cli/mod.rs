@@ -15,6 +15,7 @@ mod frame;
 mod graph;
 mod inspect;
 mod list;
+mod log;
 mod migrate;
 mod new;
 mod output;
@@ -123,7 +124,8 @@ pub fn main() -> ExitCode {
     };
     cli.globals.variables = variables;
     let globals = &cli.globals;
-    let result = crate::process::check_nesting()
+    let result = log::start_log()
+        .and_then(|()| crate::process::check_nesting())
         .and_then(|()| globals.enter())
         .map_err(Refusal::from)
         .and_then(|()| match &cli.command {

@@ -14,6 +14,7 @@ use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::build::{BuildLock, Builder, Mode, Options, Run, ShownError};
 use crate::cache::CacheMode;
 use crate::graph::NodeId;
+use crate::load::load_graph_once;
 use crate::process::Cancel;
 use crate::project::find_root;
 use crate::report::{Progress, err};
@@ -200,7 +201,7 @@ impl Session<'_> {
     }
 
     pub fn graph(&self) -> Result<ManuallyDrop<Graph<'_>>> {
-        Graph::load_once(&self.analyzer).map(ManuallyDrop::new)
+        load_graph_once(&self.analyzer).map(ManuallyDrop::new)
     }
 
     pub fn request(&self, selectors: &Selectors, dependencies: bool) -> Request {

@@ -1,13 +1,13 @@
 //! The variables and the directory with which an engine would log in.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
-use std::sync::{Arc, LazyLock, mpsc};
+use std::process::Command;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::Doubt;
+use crate::process::run_piped;
 
 pub(super) type Variables = BTreeMap<String, String>;
 
@@ -86,28 +86,13 @@ impl Environment {
     /// What a credential helper prints, if it succeeds in time. Its messages may hold secrets, and
     /// are dropped.
     pub(super) fn ask(&self, program: &str, args: &[impl AsRef<str>]) -> Option<Vec<u8>> {
-        let mut child = Command::new(program)
+        let mut command = Command::new(program);
+        command
             .args(args.iter().map(AsRef::as_ref))
             .env_clear()
             .envs(self.all())
-            .current_dir(&self.dir)
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .ok()?;
-        let mut stdout = child.stdout.take()?;
-        let (sender, receiver) = mpsc::channel();
-        std::thread::spawn(move || {
-            let mut printed = Vec::new();
-            let _ = stdout.read_to_end(&mut printed);
-            let _ = sender.send(printed);
-        });
-        let printed = receiver.recv_timeout(LONGEST_COMMAND).ok();
-        if printed.is_none() {
-            let _ = child.kill();
-        }
-        let has_succeeded = child.wait().ok()?.success();
-        printed.filter(|_| has_succeeded)
+            .current_dir(&self.dir);
+        let output = run_piped(command, Some(LONGEST_COMMAND)).ok()?;
+        output.status.success().then_some(output.stdout)
     }
 }

@@ -3,7 +3,7 @@
 
 use std::fmt;
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::{Method, Response};
 use object_store::ClientOptions;
@@ -123,6 +123,20 @@ pub fn send(request: HttpRequest, env: &Environment) -> Result<Answer, NoAnswer>
 }
 
 pub(super) async fn exchange(request: HttpRequest, env: &Environment) -> Result<Answer, NoAnswer> {
+    let (method, uri) = (request.method().clone(), request.uri().clone());
+    // The rest of a URL may hold a token.
+    let host = uri.host().unwrap_or_default();
+    let started = Instant::now();
+    let answer = exchange_unlogged(request, env).await;
+    let took = started.elapsed();
+    match &answer {
+        Ok(answer) => tracing::debug!(?took, "{method} to {host}: {}", answer.status()),
+        Err(why) => tracing::debug!(?took, "{method} to {host}: {why}"),
+    }
+    answer
+}
+
+async fn exchange_unlogged(request: HttpRequest, env: &Environment) -> Result<Answer, NoAnswer> {
     static CLIENTS: LazyLock<Once<(bool, Route), Option<Client>>> = LazyLock::new(Once::default);
     let url = Url::parse(&request.uri().to_string()).map_err(|_| NoAnswer::Broken)?;
     let route = route(&url, &|name| env.get(name)).ok_or(NoAnswer::UnknownRoute)?;

@@ -12,7 +12,6 @@ mod modules;
 mod packages;
 mod printed;
 mod receipt;
-mod sops;
 
 pub use dir::EngineDir;
 pub use failure::Failure;
@@ -20,4 +19,3 @@ pub use find::{Engine, Engines};
 pub use installer::{InitSpec, Installer, Resolved};
 pub use modules::ModuleCall;
 pub use printed::Planned;
-pub use sops::Sops;

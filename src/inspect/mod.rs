@@ -28,6 +28,7 @@ use rayon::prelude::*;
 use crate::analysis::{Analyzer, Graph, Options, Unknowns};
 use crate::base::{Context, Diagnostic, ProjectPath};
 use crate::graph::NodeId;
+use crate::load::load_graph_once;
 use crate::process::Cancel;
 use crate::project::find_root;
 use crate::select::{Request, select};
@@ -93,7 +94,7 @@ impl Query {
                 dependents: false,
                 dependencies: false,
             };
-            let graph = Graph::load_once(&analyzer)?;
+            let graph = load_graph_once(&analyzer)?;
             analyzer.save();
             Ok(self.answer(&graph, select(&graph, &request)?.nodes))
         };

@@ -6,7 +6,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -17,8 +17,8 @@ use rustix::process::{
 };
 
 use super::Cancel;
-use super::nesting::prepare_child;
 use super::output::Capture;
+use super::start::start;
 use crate::files::Lock;
 
 const TICK: Duration = Duration::from_millis(20);
@@ -39,30 +39,39 @@ pub struct Ended {
     pub timed_out: bool,
 }
 
-/// Runs a command to its end, calling `tick` now and then, and leaves nothing of its process group
-/// behind.
+/// Runs a command to its end, calling `tick` now and then, and stops it when the rules say so.
+/// Only then is its process group ended: a tunnel that it has opened lives on, as it does by hand.
 pub fn run(
+    command: Command,
+    output: &Capture,
+    rules: &Rules,
+    tick: impl FnMut(),
+) -> io::Result<Ended> {
+    let stdin = match rules.lock {
+        Some(lock) => lock.share()?.into(),
+        None => Stdio::null(),
+    };
+    run_with_stdin(command, stdin, output, rules, tick)
+}
+
+pub(super) fn run_with_stdin(
     mut command: Command,
+    stdin: Stdio,
     output: &Capture,
     rules: &Rules,
     mut tick: impl FnMut(),
 ) -> io::Result<Ended> {
-    prepare_child(&mut command);
     let (stdout, stderr) = output.writers()?;
-    command.stdout(stdout).stderr(stderr).stdin(
-        rules
-            .lock
-            .map_or(Ok(Stdio::null()), |lock| lock.share().map(Stdio::from))?,
-    );
-    let mut child = detached(&mut command).spawn()?;
-    drop(command);
+    command.stdin(stdin).stdout(stdout).stderr(stderr);
+    detach(&mut command);
+    let running = start(command)?;
 
-    let group = Pid::from_child(&child);
-    let started = Instant::now();
+    let group = Pid::from_child(&running.child);
+    let started = running.started;
     let mut sent = 0;
     let mut timed_out = false;
-    let mut doomed = None;
-    watch(&child, || {
+    let mut kill_timer = None;
+    watch(&running.child, || {
         tick();
         timed_out |= sent == 0 && rules.timeout.is_some_and(|limit| started.elapsed() > limit);
         if sent < rules.cancel.interrupts().max(timed_out.into()) {
@@ -71,7 +80,7 @@ pub fn run(
         }
         if !rules.precious
             && (timed_out || sent > 1)
-            && doomed.get_or_insert_with(Instant::now).elapsed() > GRACE
+            && kill_timer.get_or_insert_with(Instant::now).elapsed() > GRACE
         {
             let _ = kill_process_group(group, Signal::KILL);
         }
@@ -80,11 +89,18 @@ pub fn run(
         // A wrapper script may die of the signal while the engine behind it is still saving state.
         output.wait_for_writers()?;
     }
-    // The child is not reaped yet, so its id cannot have gone to another group.
-    let _ = kill_process_group(group, Signal::KILL);
+    if sent > 0 {
+        // The child is not reaped yet, so its id cannot have gone to another group.
+        let _ = kill_process_group(group, Signal::KILL);
+    }
+    let status = running.wait()?;
+    if rules.precious && status.signal().is_some() {
+        // Someone else has ended the wrapper.
+        output.wait_for_writers()?;
+    }
     tick();
     Ok(Ended {
-        status: child.wait()?,
+        status,
         interrupted: sent > 0 && !timed_out,
         timed_out,
     })
@@ -92,23 +108,21 @@ pub fn run(
 
 /// Runs a command on our own stdio, and on our terminal if we are in its foreground.
 pub fn run_attached(mut command: Command, cancel: &Cancel) -> io::Result<ExitStatus> {
-    prepare_child(&mut command);
     let foreground =
         File::open("/dev/tty").is_ok_and(|tty| rustix::termios::tcgetpgrp(tty) == Ok(getpgrp()));
-    let mut child = if foreground {
-        command.spawn()?
-    } else {
-        detached(&mut command).spawn()?
-    };
-    let pid = Pid::from_child(&child);
+    if !foreground {
+        detach(&mut command);
+    }
+    let running = start(command)?;
+    let pid = Pid::from_child(&running.child);
     let mut sent = 0;
-    watch(&child, || {
-        let owed = cancel.interrupts();
+    watch(&running.child, || {
+        let due = cancel.interrupts();
         if foreground {
             // The terminal has delivered each Ctrl-C already.
             sent = sent.max(cancel.presses());
         }
-        if sent < owed {
+        if sent < due {
             sent += 1;
             let _ = if foreground {
                 kill_process(pid, Signal::INT)
@@ -117,12 +131,12 @@ pub fn run_attached(mut command: Command, cancel: &Cancel) -> io::Result<ExitSta
             };
         }
     });
-    child.wait()
+    running.wait()
 }
 
-fn detached(command: &mut Command) -> &mut Command {
+fn detach(command: &mut Command) {
     // SAFETY: `setsid` is one system call, which allocates nothing and takes no lock.
-    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) }
+    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
 }
 
 /// Calls `tick` until the child has exited, and does not reap it.

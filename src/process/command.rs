@@ -1,7 +1,7 @@
 //! Programs other than an engine: tasks, hooks, renderers, credential commands and git.
 
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use super::Cancel;
 use super::child::{self, Rules};
@@ -61,11 +61,20 @@ pub fn run_command(
 }
 
 pub fn run_to_end(command: Command, scratch: &Path, rules: &Rules) -> std::io::Result<Ran> {
+    run_with_input(command, Stdio::null(), scratch, rules)
+}
+
+pub(super) fn run_with_input(
+    command: Command,
+    stdin: Stdio,
+    scratch: &Path,
+    rules: &Rules,
+) -> std::io::Result<Ran> {
     if rules.cancel.is_requested() {
         return Err(std::io::Error::other("interrupted"));
     }
     let output = Capture::new(scratch, false)?;
-    let ended = child::run(command, &output, rules, || ())?;
+    let ended = child::run_with_stdin(command, stdin, &output, rules, || ())?;
     // A program may answer an interrupt with half a result and status 0.
     let stopped = [
         (ended.interrupted, "interrupted"),
@@ -83,4 +92,21 @@ pub fn run_to_end(command: Command, scratch: &Path, rules: &Rules) -> std::io::R
 
 pub fn is_installed(program: &str, dir: &Path) -> bool {
     which::which_in(program, std::env::var_os("PATH"), dir).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_command_leaves_running_lives_on_and_is_not_waited_for() {
+        let dir = tempfile::tempdir().unwrap();
+        let script = "mkfifo gate; (timeout 20 cat gate >seen) &";
+        let run = |script: &str| {
+            let argv = ["sh", "-c", script].map(String::from);
+            run_command(&argv, dir.path(), &[], dir.path(), &Cancel::default()).unwrap()
+        };
+        assert!(run(script).success);
+        assert!(run("echo open | timeout 10 tee gate").success);
+    }
 }

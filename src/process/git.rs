@@ -1,12 +1,13 @@
 //! Runs git.
 
+use std::io::{Seek, Write};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use super::Cancel;
 use super::child::Rules;
-use super::command::run_to_end;
+use super::command::run_with_input;
 use crate::base::{Context, Diagnostic, Result};
 use crate::files::make_dir;
 
@@ -23,25 +24,22 @@ pub struct Git<'a> {
 impl Git<'_> {
     /// What it prints.
     pub fn run(&self, args: &[&str]) -> Result<Vec<u8>> {
-        self.finish(Command::new("git"), args)
+        self.finish(args, Stdio::null())
     }
 
-    /// A child's own stdin is taken, so a shell gives it the input from a file.
     pub fn run_with_input(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         let write = || {
             make_dir(self.scratch)?;
-            let file = tempfile::NamedTempFile::new_in(self.scratch)?;
-            std::fs::write(&file, input).map(|()| file)
+            let mut file = tempfile::tempfile_in(self.scratch)?;
+            file.write_all(input)?;
+            file.rewind().map(|()| file)
         };
         let file = write().context(|| "cannot write git's input")?;
-        let mut command = Command::new("sh");
-        command
-            .args(["-c", r#"exec git "$@" < "$0""#])
-            .arg(file.path());
-        self.finish(command, args)
+        self.finish(args, file.into())
     }
 
-    fn finish(&self, mut command: Command, args: &[&str]) -> Result<Vec<u8>> {
+    fn finish(&self, args: &[&str], stdin: Stdio) -> Result<Vec<u8>> {
+        let mut command = Command::new("git");
         command
             .args(args)
             .current_dir(self.dir)
@@ -53,7 +51,8 @@ impl Git<'_> {
             timeout: self.timeout,
             precious: false,
         };
-        let ran = run_to_end(command, self.scratch, &rules).context(|| "cannot run `git`")?;
+        let ran =
+            run_with_input(command, stdin, self.scratch, &rules).context(|| "cannot run `git`")?;
         if !ran.success {
             return Err(Diagnostic::new(format!("`git {}` failed", args[0])).detail(ran.stderr));
         }

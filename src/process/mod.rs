@@ -6,6 +6,8 @@ mod command;
 mod git;
 mod nesting;
 mod output;
+mod piped;
+mod start;
 
 pub use cancel::Cancel;
 pub use child::{Ended, Rules, run, run_attached};
@@ -13,3 +15,4 @@ pub use command::{is_installed, run_command, run_to_end};
 pub use git::Git;
 pub use nesting::{check_nesting, is_nested};
 pub use output::{Capture, Lines, tail};
+pub use piped::run_piped;

@@ -10,7 +10,7 @@ use crate::base::{Diagnostic, Result};
 const DEPTH: &str = "TFGRAPH_DEPTH";
 const DEEPEST: usize = 3;
 /// Whoever has the key can read every cached plan, and the URL may hold a password.
-const WITHHELD: [&str; 2] = ["TFGRAPH_CACHE_KEY", "TFGRAPH_CACHE_URL"];
+pub(super) const WITHHELD: [&str; 2] = ["TFGRAPH_CACHE_KEY", "TFGRAPH_CACHE_URL"];
 
 fn depth() -> usize {
     let inherited = std::env::var(DEPTH).ok();

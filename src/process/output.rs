@@ -16,6 +16,8 @@ const LINE_LIMIT: u64 = 1 << 20;
 pub struct Capture {
     pub stdout: NamedTempFile,
     stderr: File,
+    /// On disk it has its own offset, so that a process which still writes disturbs no reader.
+    stderr_writer: File,
 }
 
 /// A file that a full disk cannot refuse. An engine prints there the state that it cannot save.
@@ -34,19 +36,26 @@ impl Capture {
     pub fn new(dir: &Path, writes_state: bool) -> io::Result<Capture> {
         make_dir(dir)?;
         let stdout = NamedTempFile::new_in(dir)?;
-        let stderr = if writes_state {
-            off_disk()?
+        let (stderr, stderr_writer) = if writes_state {
+            let file = off_disk()?;
+            (file.try_clone()?, file)
         } else {
-            tempfile::tempfile_in(dir)?
+            let file = NamedTempFile::new_in(dir)?;
+            let writer = OpenOptions::new().append(true).open(file.path())?;
+            (file.into_file(), writer)
         };
-        Ok(Capture { stdout, stderr })
+        Ok(Capture {
+            stdout,
+            stderr,
+            stderr_writer,
+        })
     }
 
     /// The child's ends. Its stdout is locked for as long as any process holds it.
     pub fn writers(&self) -> io::Result<(File, File)> {
         let stdout = OpenOptions::new().append(true).open(self.stdout.path())?;
         stdout.lock()?;
-        Ok((stdout, self.stderr.try_clone()?))
+        Ok((stdout, self.stderr_writer.try_clone()?))
     }
 
     /// Stderr from its start, once the child has ended.

@@ -8,11 +8,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use rayon::prelude::*;
 
 use super::history::History;
-use crate::analysis::{Graph, LoadedProject, Node, Part, command_files};
+use crate::analysis::{Graph, Node, Part, command_files};
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{Digest, Probe, Tracker, Tree};
 use crate::graph::NodeId;
 use crate::lang::VERSION_FILES;
+use crate::load::load_past_graph;
 use crate::process::Git;
 use crate::state::Located;
 
@@ -59,10 +60,7 @@ fn at_commit<'a>(graph: &Graph<'a>, commit: &str) -> Result<Option<Result<Graph<
         return Ok(None);
     }
     let files = graph.files.overlaid(changes);
-    let loaded = LoadedProject::unmounted(graph.loaded.analyzer, &files, true);
-    Ok(Some(
-        loaded.map(|loaded| Graph::with_sources(loaded, files)),
-    ))
+    Ok(Some(load_past_graph(graph.loaded.analyzer, files)))
 }
 
 pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>> {

@@ -3,13 +3,14 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::{Context, Query, Recorder, Rendered, Root};
-use crate::base::{Context as _, Diagnostic, Place, ProjectPath, Result};
+use crate::base::{Context as _, Place, ProjectPath, Result};
 use crate::files::{HashKey, Kind, Tracker, Tree, glob};
 use crate::lang::Value;
-use crate::process::{Cancel, is_installed, run_command};
 use crate::project::{Project, Renderer};
 
 pub struct Program<'a> {
@@ -18,7 +19,17 @@ pub struct Program<'a> {
     pub env: &'a [(String, String)],
     /// A private directory.
     pub scratch: &'a Path,
-    pub cancel: &'a Cancel,
+    /// Gives what the program prints.
+    pub run: &'a dyn Fn(&RendererCall) -> Result<Vec<u8>>,
+}
+
+/// One run of a renderer, in the project's root.
+pub struct RendererCall<'a> {
+    pub source: &'a ProjectPath,
+    pub argv: &'a [String],
+    pub env: &'a [(String, String)],
+    /// A private directory.
+    pub scratch: &'a Path,
 }
 
 /// `is_product` tells the files that tfgraph writes, which never count as lying beside the source.
@@ -48,7 +59,9 @@ pub fn render_external(
 
     fs::create_dir_all(program.scratch)
         .context(|| format!("cannot create {}", program.scratch.display()))?;
-    let dir = tempfile::tempdir_in(program.scratch)
+    let dir = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(program.scratch)
         .context(|| "cannot create a directory for the renderer")?;
     let (context_file, depfile) = (dir.path().join("context.json"), dir.path().join("depfile"));
     fs::write(&context_file, serde_json::json!(given).to_string())
@@ -59,12 +72,6 @@ pub fn render_external(
         &depfile.to_string_lossy(),
     ];
     let argv = program.renderer.command(program.project, tree, paths)?;
-    if !is_installed(&argv[0], tree.root()) {
-        return Err(
-            Diagnostic::new(format!("you need `{}` to render {source}", argv[0]))
-                .hint("install it, or change the renderer's `command`"),
-        );
-    }
 
     // What is known to count is looked at first, so that an edit during the run outdates the
     // result.
@@ -82,14 +89,12 @@ pub fn render_external(
     for path in known.iter().chain([source]) {
         tree.probe(path);
     }
-    let ran = run_command(&argv, tree.root(), program.env, dir.path(), program.cancel)?;
-    if !ran.success {
-        return Err(Diagnostic::new(format!(
-            "`{}` could not render {source} ({})",
-            argv[0], ran.status
-        ))
-        .detail(ran.stderr));
-    }
+    let printed = (program.run)(&RendererCall {
+        source,
+        argv: &argv,
+        env: program.env,
+        scratch: dir.path(),
+    })?;
     let read: Vec<ProjectPath> = match fs::read(&depfile) {
         Ok(listed) => {
             let named =
@@ -114,7 +119,7 @@ pub fn render_external(
     {
         tree.probe(path);
     }
-    Ok(recorder.finish(ran.stdout, false))
+    Ok(recorder.finish(printed, false))
 }
 
 /// The names after the colon of each rule, as make reads them. A line without a target is a list of

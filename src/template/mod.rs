@@ -18,7 +18,7 @@ use crate::base::{Place, ProjectPath, Result};
 use crate::files::{Digest, HashKey};
 use crate::lang::Value;
 
-pub use external::{Program, render_external};
+pub use external::{Program, RendererCall, render_external};
 pub use jinja::render_jinja;
 
 /// The objects that a template can name.

@@ -9,6 +9,7 @@ use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{Digest, Files};
 use crate::graph::NodeId;
 use crate::lang::LOCK_FILE;
+use crate::load::load_graph;
 use crate::select::{Request, Selection, inputs_digest, select};
 use crate::state::Located;
 
@@ -138,7 +139,7 @@ impl NodeInputs {
 
 impl<'a> Snapshot<'a> {
     pub fn take(analyzer: &'a Analyzer, files: Files, request: &Request) -> Result<Snapshot<'a>> {
-        let graph = Graph::load(analyzer, files)?;
+        let graph = load_graph(analyzer, files)?;
         let selection = select(&graph, request)?;
         let written = written_by_builds(&graph);
         let entry = |&node: &NodeId| {

@@ -12,7 +12,7 @@ use crate::analysis::loaded::LoadedProject;
 use crate::analysis::nodes::Job;
 use crate::analysis::summary::{Remote, Summary, Unknowns};
 use crate::base::{Diagnostic, ProjectPath};
-use crate::files::{Files, Trace, Traced};
+use crate::files::{Files, Trace, Traced, Tree};
 use crate::graph::{Dag, NodeId};
 use crate::project::{Env, Project, Task, Template, UnitSpec};
 use crate::state::Address;
@@ -273,7 +273,11 @@ impl<'a> Graph<'a> {
             let units = upstreams.filter(|&node| self.is_unit(node));
             let theirs = units.flat_map(|node| &self.summary(node).inputs.encrypted);
             let disk = self.files.renewed();
-            files.extend(theirs.filter(|path| self.loaded.sops.read(&disk, path).is_some()));
+            let decrypts = |path: &&ProjectPath| {
+                let bytes = disk.read(path);
+                bytes.is_ok_and(|bytes| self.loaded.host.decrypt(path, &bytes).is_ok())
+            };
+            files.extend(theirs.filter(decrypts));
         }
         files.into_iter().cloned().collect()
     }

@@ -57,6 +57,11 @@ impl Analyzer {
         self.files.fresh_for_all()
     }
 
+    /// Looks at the files that the remembered analyses read, so that the view has their answers.
+    pub fn prefetch(&self, files: &Files) {
+        self.summaries.prefetch(files, &self.hash);
+    }
+
     pub fn save(&self) {
         rayon::join(
             || self.files.save(),

@@ -1,121 +1,18 @@
-//! Answers what a front end asks of the world: it runs programs, asks AWS and fetches packages.
+//! What an analysis may ask of the world beyond the project's files. A host may refuse any of it.
 
-use std::time::SystemTime;
+use crate::base::{ProjectPath, Result};
+use crate::project;
+use crate::secrets::Secret;
+use crate::template::RendererCall;
 
-use super::Analyzer;
-use super::options::Fetch;
-use crate::base::{Diagnostic, Once, ProjectPath, Result};
-use crate::cloud::Environment;
-use crate::files::{Files, Tree};
-use crate::lang::Flavor;
-use crate::process::run_command;
-use crate::project::{Host, Question};
-use crate::sources::{Fetcher, ModuleSource};
+/// It also answers the front ends.
+pub trait Host: project::Host + Send {
+    /// What an external renderer prints.
+    fn render(&self, call: &RendererCall) -> Result<Vec<u8>>;
 
-/// Lasts as long as one graph.
-pub struct RealHost<'a> {
-    analyzer: &'a Analyzer,
-    files: Files,
-    is_answering: bool,
-    answers: Once<Question, Result<String>>,
-    packages: Once<String, Result<ProjectPath>>,
-}
+    /// The clear text of an encrypted file with these bytes.
+    fn decrypt(&self, path: &ProjectPath, bytes: &[u8]) -> Result<Secret>;
 
-impl<'a> RealHost<'a> {
-    pub fn new(analyzer: &'a Analyzer, files: &Files, is_answering: bool) -> RealHost<'a> {
-        RealHost {
-            analyzer,
-            files: files.fresh(),
-            is_answering,
-            answers: Once::default(),
-            packages: Once::default(),
-        }
-    }
-
-    fn find_answer(&self, question: &Question) -> Result<String> {
-        let root = self.files.root();
-        match question {
-            Question::Time => Ok(humantime::format_rfc3339_seconds(SystemTime::now()).to_string()),
-            Question::Aws(fact, role) => {
-                let answer = fact.ask(role.as_ref(), &Environment::of_process([], root.to_owned()));
-                answer.map_err(|doubt| {
-                    Diagnostic::new(format!("cannot ask AWS who is logged in: {doubt}"))
-                })
-            }
-            Question::Command { argv, dir, .. } => {
-                let scratch = self.analyzer.workdir.path().join("scratch");
-                let ran = run_command(
-                    argv,
-                    &dir.absolute(root),
-                    &[],
-                    &scratch,
-                    &self.analyzer.cancel,
-                )?;
-                if !ran.success {
-                    return Err(
-                        Diagnostic::new(format!("`{}` failed ({})", argv[0], ran.status))
-                            .detail(ran.stderr),
-                    );
-                }
-                let printed = String::from_utf8_lossy(&ran.stdout);
-                Ok(printed.strip_suffix('\n').unwrap_or(&printed).to_owned())
-            }
-        }
-    }
-
-    fn find_package(&self, address: &str) -> Result<ProjectPath> {
-        let Analyzer {
-            workdir,
-            cancel,
-            options,
-            ..
-        } = self.analyzer;
-        let source = ModuleSource::new(address, None, Flavor::Tofu);
-        let upgrade = options.fetch == Fetch::Upgrade;
-        let is_wanted = upgrade || source.find(&self.files.fresh()).is_none();
-        if is_wanted && options.fetch != Fetch::Never && !options.offline {
-            let usual = || {
-                if which::which("tofu").is_ok() {
-                    "tofu"
-                } else {
-                    "terraform"
-                }
-            };
-            let engine = options.engine.as_deref().unwrap_or_else(usual);
-            Fetcher::new(workdir, cancel, upgrade).fetch_source(&source, engine, &[])?;
-        }
-        let files = self.files.fresh();
-        let package = source.find(&files).ok_or_else(|| {
-            Diagnostic::new(format!(
-                "its source {} has not been fetched",
-                source.public()
-            ))
-            .hint("`tfgraph check` and `tfgraph build` fetch it, without `--offline`")
-        })?;
-        Ok(files.resolve(&package.module_dir()))
-    }
-}
-
-impl Host for RealHost<'_> {
-    fn answers(&self) -> bool {
-        self.is_answering
-    }
-
-    fn answer(&self, question: &Question) -> Result<String> {
-        let mut key = question.clone();
-        if let Question::Command {
-            dir,
-            is_global: true,
-            ..
-        } = &mut key
-        {
-            *dir = ProjectPath::root();
-        }
-        self.answers.get(key, || self.find_answer(question))
-    }
-
-    fn package(&self, address: &str) -> Result<ProjectPath> {
-        self.packages
-            .get(address.to_owned(), || self.find_package(address))
-    }
+    /// Whether any value so far may come from an encrypted file.
+    fn has_decrypted(&self) -> bool;
 }

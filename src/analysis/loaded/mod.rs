@@ -12,6 +12,7 @@ mod sources;
 pub use analyzer::Analyzer;
 pub use arguments::{Arguments, CLI_ARGS, VarFlag};
 pub use generated::Generated;
+pub use host::Host;
 pub use options::{Fetch, Options, SourceMap};
 pub use project::LoadedProject;
 pub use providers::{ConfigFile, PROVIDERS, Provider, USUAL_ENDINGS};

@@ -7,18 +7,16 @@ use parking_lot::Mutex;
 
 use super::analyzer::Analyzer;
 use super::generated::Generated;
-use super::host::RealHost;
+use super::host::Host;
 use super::options::Fetch;
 use super::sources::{self, Failures};
 use crate::analysis::summary::Summary;
 use crate::base::{Diagnostic, Once, ProjectPath, Result};
-use crate::cache::{Cache, SharedConfig};
-use crate::engine::Sops;
+use crate::cache::{Cache, SharedConfig, Unlock};
 use crate::files::{Digest, Files, Trace, Traced};
 use crate::graph::NodeId;
 use crate::lang::Flavor;
 use crate::project::{Choice, Chooser, Loader, Project, UnitSpec};
-use crate::secrets::Secret;
 use crate::sources::ModuleSource;
 
 const CACHE_MB: u64 = 1024;
@@ -28,10 +26,10 @@ pub struct LoadedProject<'a> {
     pub analyzer: &'a Analyzer,
     pub project: Project,
     pub cache: Cache,
-    pub sops: Arc<Sops>,
+
     /// Whether each fetched package is unedited.
     pub intact: Once<ProjectPath, bool>,
-    pub host: RealHost<'a>,
+    pub host: Box<dyn Host + 'a>,
     chooser: Chooser,
     pub generated: Generated,
     /// Stands for all that an analysis depends on, besides the unit's spec and what it records itself.
@@ -43,14 +41,12 @@ pub struct LoadedProject<'a> {
 }
 
 impl<'a> LoadedProject<'a> {
-    pub fn load(analyzer: &'a Analyzer, files: &Files) -> Result<LoadedProject<'a>> {
-        Ok(LoadedProject::unmounted(analyzer, files, false)?.mounted(files, &Failures::new()))
-    }
-
     /// Its remote sources are yet to be [mounted](LoadedProject::mounted).
     pub fn unmounted(
         analyzer: &'a Analyzer,
         files: &Files,
+        host: Box<dyn Host + 'a>,
+        unlock: Unlock,
         past: bool,
     ) -> Result<LoadedProject<'a>> {
         let Analyzer {
@@ -65,9 +61,8 @@ impl<'a> LoadedProject<'a> {
                 "`--upgrade` fetches anew, which `--offline` forbids",
             ));
         }
-        let host = RealHost::new(analyzer, files, options.asks_host && !past);
         let project = Loader {
-            host: &host,
+            host: &*host,
             files,
             hash,
             parser,
@@ -89,20 +84,9 @@ impl<'a> LoadedProject<'a> {
             .max_size_mb
             .unwrap_or(CACHE_MB)
             .saturating_mul(1 << 20);
-        let sops = Arc::new(Sops::new(&analyzer.workdir));
-        let unlock = {
-            let (sops, disk, hash) = (sops.clone(), files.renewed(), hash.clone());
-            move |paths: &[ProjectPath]| {
-                let disk = disk.renewed();
-                let texts = paths.iter().map(|path| sops.read(&disk, path));
-                let texts: Vec<Secret> = texts.collect::<Option<_>>()?;
-                Some(hash.digest(&Vec::from_iter(texts.iter().map(Secret::expose))))
-            }
-        };
         let cache = Cache::open(analyzer.workdir.path().join("cache"), cap, shared)?;
         Ok(LoadedProject {
-            cache: cache.unlocking(Box::new(unlock)),
-            sops,
+            cache: cache.unlocking(unlock),
             intact: Once::default(),
             analysed_anew: Mutex::default(),
             host,

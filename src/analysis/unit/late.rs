@@ -26,7 +26,7 @@ pub fn evaluate(unit: &UnitSpec, reader: &Reader) -> (Late, Option<Diagnostic>) 
     let context = LateContext {
         tree: reader.disk,
         parser: &reader.loaded.analyzer.parser,
-        host: &reader.loaded.host,
+        host: &*reader.loaded.host,
         outputs: &outputs,
         decrypt: &|path| reader.decrypt(path),
     };

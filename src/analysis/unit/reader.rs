@@ -104,7 +104,7 @@ impl<'a> Reader<'a> {
         self.encrypted.borrow_mut().insert(path.clone(), digest);
         let bytes = bytes.context(|| format!("cannot read {path}"))?;
         if self.upstream.decrypts() {
-            match self.loaded.sops.decrypt(self.disk, path, &bytes) {
+            match self.loaded.host.decrypt(path, &bytes) {
                 Ok(text) => return Ok(Value::string(text.expose()).sensitive()),
                 Err(error) => drop(self.undecrypted.borrow_mut().insert(path.clone(), error)),
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::reader::Reader;
 use crate::analysis::loaded::LoadedProject;
-use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::base::{ProjectPath, Result};
 use crate::files::{Digest, Traced, Tracker};
 use crate::template::{Program, Rendered, render_external, render_jinja};
 
@@ -65,9 +65,6 @@ impl Reader<'_> {
         let tracker = Tracker::new(files, hash);
         let result = match renderer {
             None => render_jinja(source, target, &tracker, self, hash),
-            Some(_) if *past => Err(Diagnostic::new(format!(
-                "{source} read other files at that commit"
-            ))),
             Some(renderer) => {
                 let scratch = analyzer.workdir.path().join("scratch");
                 let program = Program {
@@ -75,7 +72,7 @@ impl Reader<'_> {
                     renderer,
                     env: &env,
                     scratch: &scratch,
-                    cancel: &analyzer.cancel,
+                    run: &|call| self.loaded.host.render(call),
                 };
                 let is_product = |path: &ProjectPath| {
                     self.loaded.generated.maker(path).is_some()
@@ -90,7 +87,7 @@ impl Reader<'_> {
         });
         self.rendered.set(self.rendered.get() + 1);
         self.absorb(&rendered);
-        let may_be_decrypted = rendered.value.sensitive && self.loaded.sops.has_run();
+        let may_be_decrypted = rendered.value.sensitive && self.loaded.host.has_decrypted();
         if !*past
             && !may_be_decrypted
             && (renderer.is_none() || rendered.trace.holds(&files.fresh(), hash))

@@ -2,15 +2,17 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, Output};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use crate::base::{Diagnostic, Once, ProjectPath, Result};
-use crate::files::{Digest, Tree, Workdir, make_dir};
+use crate::files::{Digest, Workdir, make_dir};
+use crate::process::run_piped;
 use crate::secrets::Secret;
 
 pub struct Sops {
+    root: PathBuf,
     scratch: PathBuf,
     /// By a file's extension, which tells its format, and its content.
     done: Once<(String, Digest), Result<Secret>>,
@@ -18,8 +20,9 @@ pub struct Sops {
 }
 
 impl Sops {
-    pub fn new(workdir: &Workdir) -> Sops {
+    pub fn new(workdir: &Workdir, root: &Path) -> Sops {
         Sops {
+            root: root.to_owned(),
             scratch: workdir.path().join("scratch"),
             done: Once::default(),
             has_run: AtomicBool::new(false),
@@ -31,19 +34,14 @@ impl Sops {
         self.has_run.load(SeqCst)
     }
 
-    /// `None` if the file cannot be read or decrypted.
-    pub fn read(&self, tree: &dyn Tree, path: &ProjectPath) -> Option<Secret> {
-        self.decrypt(tree, path, &tree.read(path).ok()?).ok()
-    }
-
     /// `bytes` are the file's.
-    pub fn decrypt(&self, tree: &dyn Tree, path: &ProjectPath, bytes: &[u8]) -> Result<Secret> {
+    pub fn decrypt(&self, path: &ProjectPath, bytes: &[u8]) -> Result<Secret> {
         let extension = path.name().rsplit_once('.').map_or("", |(_, end)| end);
         let result = self
             .done
             .get((extension.to_owned(), Digest::of(bytes)), || {
                 self.has_run.store(true, SeqCst);
-                clear_text(self.run(tree.root(), extension, bytes))
+                clear_text(self.run(extension, bytes))
             });
         result.map_err(|mut error| {
             error.message = format!("cannot decrypt {path}: {}", error.message);
@@ -53,19 +51,18 @@ impl Sops {
 
     /// It gets a copy, so that it reads the bytes that count even if the file is edited meanwhile.
     /// It keeps the terminal, on which it may ask for a passphrase.
-    fn run(&self, root: &Path, extension: &str, bytes: &[u8]) -> io::Result<Output> {
+    fn run(&self, extension: &str, bytes: &[u8]) -> io::Result<Output> {
         make_dir(&self.scratch)?;
         let mut copy = tempfile::Builder::new()
             .suffix(&format!(".{extension}"))
             .tempfile_in(&self.scratch)?;
         copy.write_all(bytes)?;
-        Command::new("sops")
+        let mut command = Command::new("sops");
+        command
             .arg("--decrypt")
             .arg(copy.path())
-            .current_dir(root)
-            .env_remove("TFGRAPH_CACHE_KEY")
-            .stdin(Stdio::null())
-            .output()
+            .current_dir(&self.root);
+        run_piped(command, None)
     }
 }
 

@@ -1,0 +1,198 @@
+//! Loads a graph, and on the way fetches the stacks' remote sources and the modules that units
+//! download. A fetched module may call others, so this goes on until nothing new is wanted.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use rayon::prelude::*;
+
+use super::host::RealHost;
+use crate::analysis::{Analyzer, Failures, Fetch, Graph, LoadedProject, Unknowns, in_place};
+use crate::base::{Diagnostic, Result};
+use crate::files::{Digest, Files};
+use crate::graph::NodeId;
+use crate::project::UnitSpec;
+use crate::sources::{Fetcher, ModuleSource, module_store};
+
+pub fn load_graph(analyzer: &Analyzer, files: Files) -> Result<Graph<'_>> {
+    let loaded = unmounted(analyzer, &files, false)?;
+    Ok(with_modules(with_sources(loaded, files)))
+}
+
+/// For a process that loads one graph. One thread reads the Buildfile while the others look at
+/// the files of the last run, so the view may know of paths that no node reads any more.
+pub fn load_graph_once(analyzer: &Analyzer) -> Result<Graph<'_>> {
+    let files = analyzer.look();
+    let (loaded, ()) = rayon::join(
+        || unmounted(analyzer, &files, false),
+        || analyzer.prefetch(&files),
+    );
+    Ok(with_modules(with_sources(loaded?, files)))
+}
+
+/// The graph of another commit's files. No program runs on them, and no module is fetched.
+pub fn load_past_graph(analyzer: &Analyzer, files: Files) -> Result<Graph<'_>> {
+    Ok(with_sources(unmounted(analyzer, &files, true)?, files))
+}
+
+/// The project alone, with the sources that are at hand.
+pub fn load_project<'a>(analyzer: &'a Analyzer, files: &Files) -> Result<LoadedProject<'a>> {
+    Ok(unmounted(analyzer, files, false)?.mounted(files, &Failures::new()))
+}
+
+fn unmounted<'a>(
+    analyzer: &'a Analyzer,
+    files: &Files,
+    is_past: bool,
+) -> Result<LoadedProject<'a>> {
+    let host = RealHost::new(analyzer, files, is_past);
+    let unlock = host.unlock(files);
+    LoadedProject::unmounted(analyzer, files, Box::new(host), unlock, is_past)
+}
+
+fn with_sources(loaded: LoadedProject<'_>, files: Files) -> Graph<'_> {
+    let wanted = wanted_sources(&loaded, &files);
+    let failures = fetch_sources(&loaded, &wanted);
+    let files = match wanted.is_empty() {
+        true => files,
+        false if loaded.past => files.renewed(),
+        false => files.without(&[module_store()]),
+    };
+    Graph::of(loaded.mounted(&files, &failures), files)
+}
+
+fn with_modules(mut graph: Graph<'_>) -> Graph<'_> {
+    let analyzer = graph.loaded.analyzer;
+    if !analyzer.options.wants_modules() || analyzer.options.offline {
+        return graph;
+    }
+    let upgrade = analyzer.options.fetch == Fetch::Upgrade;
+    let fetcher = Fetcher::new(&analyzer.workdir, &analyzer.cancel, upgrade);
+    let mut tried = BTreeSet::new();
+    let mut failures = Vec::new();
+    loop {
+        let mut wanted = wanted_modules(&graph, upgrade);
+        wanted.retain(|package, _| tried.insert(*package));
+        if wanted.is_empty() {
+            break;
+        }
+        let results = wanted
+            .par_iter()
+            .map(|(_, (unit, source))| fetch_module(&graph, &fetcher, *unit, source));
+        failures.extend(results.filter_map(Result::err).collect::<Vec<_>>());
+        let files = graph.files.without(&[module_store()]);
+        graph = Graph::of(graph.loaded, files);
+    }
+    graph.loaded.project.notices.extend(failures);
+    graph
+}
+
+/// Each package once, with the first unit that wants it.
+fn wanted_modules(graph: &Graph, upgrade: bool) -> BTreeMap<Digest, (NodeId, ModuleSource)> {
+    let may_want = |&unit: &NodeId| {
+        let install = &graph.summary(unit).install;
+        !install.unfetched.is_empty()
+            || upgrade && install.calls.iter().any(|call| call.is_remote())
+    };
+    let units: Vec<NodeId> = graph.units().filter(may_want).collect();
+    // A summary holds no credentials, so the sources come from a new analysis.
+    let sources = units.par_iter().flat_map_iter(|&unit| {
+        let flavor = graph.loaded.engine(graph.unit(unit)).likely_flavor();
+        let (_, sites) = graph
+            .loaded
+            .analyze(unit, &graph.files, flavor, &Unknowns, |it| {
+                it.survey.calls.clone()
+            });
+        let downloads = sites
+            .into_iter()
+            .filter(|site| site.local.is_none() && !site.source.is_empty());
+        downloads.filter_map(move |site| {
+            let source = ModuleSource::new(&site.source, site.version.as_deref(), flavor);
+            let is_wanted = site.fetched.is_none() || upgrade && source.floats();
+            is_wanted.then(|| (source.key(), (unit, source)))
+        })
+    });
+    let sources: Vec<_> = sources.collect();
+    sources.into_iter().rev().collect()
+}
+
+fn fetch_module(
+    graph: &Graph,
+    fetcher: &Fetcher,
+    unit: NodeId,
+    source: &ModuleSource,
+) -> Result<(), Diagnostic> {
+    let unit = graph.unit(unit);
+    fetcher.fetch(
+        source,
+        &graph.loaded.engine(unit).program,
+        &environment(unit),
+    )
+}
+
+fn environment(unit: &UnitSpec) -> Vec<(String, String)> {
+    let mut env = Vec::from_iter(unit.settings.environment.clone());
+    let credentials = unit.settings.credentials.iter();
+    env.extend(credentials.map(|(name, value)| (name.clone(), value.expose().to_owned())));
+    env
+}
+
+/// For each package, one unit for each set of credentials with which it is wanted.
+type Wanted<'u> = BTreeMap<Digest, Vec<(&'u UnitSpec, ModuleSource)>>;
+
+fn wanted_sources<'u>(loaded: &'u LoadedProject, files: &Files) -> Wanted<'u> {
+    let options = &loaded.analyzer.options;
+    let mut wanted = Wanted::new();
+    if options.fetch == Fetch::Never {
+        return wanted;
+    }
+    let upgrade = options.fetch == Fetch::Upgrade && !loaded.past;
+    let mut is_missing = HashMap::new();
+    for unit in loaded.project.specs() {
+        let Some(source) = loaded.source_of(unit) else {
+            continue;
+        };
+        let is_missing = is_missing.entry(source.clone()).or_insert_with(|| {
+            in_place(&source, options, files).is_none() && (upgrade || source.find(files).is_none())
+        });
+        if !*is_missing {
+            continue;
+        }
+        let users = wanted.entry(source.key()).or_default();
+        let is_alike = |(other, theirs): &(&UnitSpec, ModuleSource)| {
+            other.settings.credentials == unit.settings.credentials
+                && theirs.credentials() == source.credentials()
+        };
+        if !users.iter().any(is_alike) {
+            users.push((unit, source));
+        }
+    }
+    wanted
+}
+
+fn fetch_sources(loaded: &LoadedProject, wanted: &Wanted) -> Failures {
+    let Analyzer {
+        workdir,
+        cancel,
+        options,
+        ..
+    } = loaded.analyzer;
+    let upgrade = options.fetch == Fetch::Upgrade && !loaded.past;
+    let fetcher = Fetcher::new(workdir, cancel, upgrade);
+    let fetch = |(package, users): (&Digest, &Vec<(&UnitSpec, ModuleSource)>)| {
+        let mut failure = None;
+        for (unit, source) in users {
+            if options.offline {
+                fetcher.adopt_source(source);
+                return None;
+            }
+            let engine = loaded.engine(unit).program;
+            failure = Some(
+                fetcher
+                    .fetch_source(source, &engine, &environment(unit))
+                    .err()?,
+            );
+        }
+        Some((*package, failure?))
+    };
+    wanted.par_iter().filter_map(fetch).collect()
+}
