@@ -7,12 +7,12 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use crate::base::{Place, ProjectPath, Result};
-use crate::files::{Entry, Files, HashKey, Kind, Memo, Overlay, Tree};
+use crate::files::{Entry, Files, HashKey, Kind, Listing, Memo, Overlay, Tree};
 use crate::lang::{
     Deployment, Flavor, Module, Parser, Value, bind_variables, parse_variable_flag,
     read_variable_file,
 };
-use crate::project::Loader;
+use crate::project::{Loader, Silent};
 use crate::template::{Context, Query, render_jinja};
 
 /// One directory, with no disk behind it.
@@ -41,15 +41,14 @@ impl Tree for Flat<'_> {
             .ok_or(io::ErrorKind::NotFound.into())
     }
 
-    fn list(&self, dir: &ProjectPath) -> Arc<[Entry]> {
+    fn list(&self, dir: &ProjectPath) -> Listing {
         let names = self.0.iter().filter(|_| dir.is_root());
-        names
-            .map(|(name, _)| Entry {
-                name: (*name).into(),
-                kind: Kind::File,
-                symlink: false,
-            })
-            .collect()
+        let entries = names.map(|(name, _)| Entry {
+            name: (*name).into(),
+            kind: Kind::File,
+            symlink: false,
+        });
+        Ok(entries.collect())
     }
 
     fn resolve(&self, path: &ProjectPath) -> ProjectPath {
@@ -171,6 +170,7 @@ pub fn buildfile(bytes: &[u8]) {
         hash,
         parser,
         outlines,
+        host: &Silent,
         remember: false,
     })
     .load()

@@ -3,6 +3,8 @@
 //! This crate is the `tfgraph` program. Its one library API is [`inspect`], which evaluates a
 //! unit's configuration.
 
+#![cfg_attr(not(test), deny(clippy::disallowed_methods))]
+
 pub mod inspect;
 
 mod analysis;

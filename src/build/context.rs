@@ -169,7 +169,7 @@ impl<'a> RunContext<'a> {
         let is_there = !self.graph.loaded.past && self.graph.files.kind(&spec.home) == Kind::Dir;
         let nearest = home.ancestors().find(|it| is_there || it.is_dir());
         let dir = nearest.unwrap_or(&home);
-        let listed = self.graph.files.list(&spec.home);
+        let listed = self.graph.files.list(&spec.home)?;
         let engine = self.builder.engines.find(&program, dir, &listed, &env)?;
         let name = format!("{} {}", engine.flavor.program(), engine.version);
         if let Some((constraint, place)) = &spec.settings.engine_versions

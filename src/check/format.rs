@@ -44,7 +44,7 @@ impl Format {
             .map(Group)
             .collect();
         // Code hosts name files from the top of the repository.
-        let top = crate::project::repository_top(root);
+        let top = crate::files::repository_top(root);
         let hosted = |place: &Place| ProjectPath::from_absolute(top, &place.file.absolute(root));
         match self {
             Format::Text => groups

@@ -172,7 +172,8 @@ pub fn unused_layers(graph: &Graph, layers: &Layers) -> Vec<Finding> {
     let dirs: HashSet<ProjectPath> = layers.0.keys().map(ProjectPath::parent).collect();
     let mut findings = Vec::new();
     for dir in dirs {
-        for entry in graph.files.list(&dir).iter() {
+        // The units that have their layers there report it if it cannot be read.
+        for entry in graph.files.list(&dir).unwrap_or_default().iter() {
             let path = dir.join(&entry.name);
             let Some((stem, "" | ".json")) = entry.name.rsplit_once(".tfvars") else {
                 continue;
@@ -212,7 +213,7 @@ pub fn unused_modules(graph: &Graph) -> Vec<Finding> {
             && !used.contains(dir)
     };
     let hit = |Candidate { dir, .. }: &Candidate| {
-        let entries = graph.files.list(dir);
+        let entries = graph.files.list(dir).unwrap_or_default();
         let files = || {
             entries
                 .iter()

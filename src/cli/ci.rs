@@ -10,7 +10,7 @@ use super::session::{Globals, Selectors};
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::build::Mode;
 use crate::ci::{FanOut, Ticket, decode_list, merge};
-use crate::project::repository_top;
+use crate::files::repository_top;
 use crate::report::{err, out};
 use crate::select::Request;
 

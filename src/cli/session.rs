@@ -13,6 +13,7 @@ use crate::analysis::{self, Analyzer, Graph, VarFlag};
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::build::{BuildLock, Builder, Mode, Options, Run, ShownError};
 use crate::cache::CacheMode;
+use crate::files::Workdir;
 use crate::graph::NodeId;
 use crate::load::load_graph_once;
 use crate::process::Cancel;
@@ -139,6 +140,8 @@ impl Globals {
 
     fn open_to_run(&self, cache_mode: CacheMode) -> Result<Session<'_>> {
         let mut session = self.open_with(cache_mode, Cancel::on_signals()?.child())?;
+        // Only a static command can do without a work directory.
+        Workdir::open(&session.root)?;
         session.analyzer.options.asks_host = true;
         Ok(session)
     }

@@ -12,13 +12,14 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use foldhash::HashMap;
 use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::map::Map;
 use super::{Digest, Entry, Kind, load_value, save_value};
 use crate::base::ProjectPath;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// The largest file that is read into memory. Any file can be probed.
 pub const READ_LIMIT: u64 = 64 << 20;
 
@@ -149,15 +150,7 @@ impl Disk {
         let symlink = own.as_ref().is_ok_and(Metadata::is_symlink);
         let (kind, stamp) = match if symlink { fs::metadata(&path) } else { own } {
             Ok(found) => (kind_of(found.file_type()), Stamp::of(&found)),
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                ) =>
-            {
-                (Kind::Absent, Stamp::default())
-            }
-            Err(_) => (Kind::Other, Stamp::default()),
+            Err(error) => (kind_after(&error), Stamp::default()),
         };
         Stat {
             kind,
@@ -198,10 +191,14 @@ impl Disk {
             return Ok(entries);
         }
         let (moment, mut entries) = (SystemTime::now(), Vec::new());
-        for entry in fs::read_dir(dir.absolute(&self.root))? {
+        let path = dir.absolute(&self.root);
+        // A directory that cannot be searched still gives its names.
+        fs::metadata(path.join("."))?;
+        for entry in fs::read_dir(path)? {
             let entry = entry?;
-            let Ok(kind) = entry.file_type() else {
-                continue;
+            let kind = match entry.file_type() {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                kind => kind?,
             };
             entries.push(match entry.file_name().into_string() {
                 Ok(name) => Entry {
@@ -266,12 +263,24 @@ fn kind_of(kind: fs::FileType) -> Kind {
     }
 }
 
+/// What is known of a path for which `stat` has failed.
+fn kind_after(error: &io::Error) -> Kind {
+    match Errno::from_io_error(error) {
+        Some(Errno::NOENT | Errno::NOTDIR) => Kind::Absent,
+        // A name with a NUL does not get as far as the system.
+        Some(Errno::LOOP | Errno::NAMETOOLONG) | None => Kind::Other,
+        Some(_) => Kind::Unreadable,
+    }
+}
+
 pub(super) fn not_a_file(kind: Kind) -> io::Error {
     match kind {
         Kind::Absent => io::Error::new(io::ErrorKind::NotFound, "no such file"),
         Kind::Dir => io::Error::new(io::ErrorKind::IsADirectory, "it is a directory"),
-        Kind::File | Kind::Other => {
-            io::Error::other("it is a symlink loop, a special file, or out of reach")
-        }
+        Kind::File | Kind::Other => io::Error::other("it is a symlink loop or a special file"),
+        Kind::Unreadable => io::Error::new(
+            io::ErrorKind::PermissionDenied,
+            "a directory above it cannot be searched",
+        ),
     }
 }

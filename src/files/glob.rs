@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use regex::Regex;
 
+use super::matching::name_matcher;
 use super::persist::NAME;
-use super::{Kind, Tree};
+use super::{Kind, Listing, Tree, is_dispensable, unreadable};
 use crate::base::{Diagnostic, ProjectPath, Result};
 
 const MOST_ALTERNATIVES: usize = 1024;
@@ -18,29 +19,22 @@ enum Step {
 }
 
 /// The files that match, sorted and relative to `dir`. Knows `*`, `?`, `**`, `{a,b}`, `[a-z]` and
-/// `\` escapes.
+/// `\` escapes. A directory that may hold a match and cannot be read is an error, unless a
+/// wildcard led to it and it [is dispensable](is_dispensable).
 pub fn glob(tree: &dyn Tree, dir: &ProjectPath, pattern: &str) -> Result<Vec<String>> {
-    let invalid = |why: &str| Diagnostic::new(format!("the pattern `{pattern}` {why}"));
     let mut walk = Walk {
         tree,
+        top: dir.clone(),
         found: BTreeSet::new(),
         links: Vec::new(),
     };
-    for alternative in alternatives(pattern).map_err(invalid)? {
-        let clean = ProjectPath::new(&alternative);
-        let mut names: Vec<&str> = clean.as_str().split('/').collect();
-        names.dedup_by(|a, b| (*a, *b) == ("**", "**"));
-        if names.last() == Some(&"**") {
-            names.push("*");
-        }
-        walk.visit(
-            dir,
-            &names
-                .into_iter()
-                .map(step)
-                .collect::<Result<Vec<_>, _>>()
-                .map_err(invalid)?,
-        );
+    for steps in parse(pattern)? {
+        let spelled = steps.iter().map_while(|step| match step {
+            Step::Name(name) => Some(name),
+            _ => None,
+        });
+        walk.top = spelled.fold(dir.clone(), |top, name| top.join(name));
+        walk.visit(dir, &steps)?;
     }
     let name = |path: &ProjectPath| {
         path.under(dir)
@@ -51,7 +45,27 @@ pub fn glob(tree: &dyn Tree, dir: &ProjectPath, pattern: &str) -> Result<Vec<Str
     Ok(names)
 }
 
-/// Expands braces, which may nest and may hold slashes.
+/// The error that [`glob`] would give for the pattern itself.
+pub fn check_pattern(pattern: &str) -> Result<()> {
+    parse(pattern).map(drop)
+}
+
+/// The steps of each alternative.
+fn parse(pattern: &str) -> Result<Vec<Vec<Step>>> {
+    let steps = |alternative: &String| {
+        let clean = ProjectPath::new(alternative);
+        let mut names: Vec<&str> = clean.as_str().split('/').collect();
+        names.dedup_by(|a, b| (*a, *b) == ("**", "**"));
+        if names.last() == Some(&"**") {
+            names.push("*");
+        }
+        names.into_iter().map(step).collect()
+    };
+    let parsed = alternatives(pattern).and_then(|all| all.iter().map(steps).collect());
+    parsed.map_err(|why| Diagnostic::new(format!("the pattern `{pattern}` {why}")))
+}
+
+/// The walk goes name by name, so it expands the braces, which may nest and may hold slashes.
 fn alternatives(pattern: &str) -> Result<Vec<String>, &'static str> {
     let (mut todo, mut done) = (vec![pattern.to_owned()], Vec::new());
     while let Some(pattern) = todo.pop() {
@@ -99,7 +113,6 @@ fn first_braces(pattern: &str) -> Result<Vec<usize>, &'static str> {
     }
 }
 
-/// A name is matched by characters, as the engines do it; globset would match `?` against one byte.
 fn step(name: &str) -> Result<Step, &'static str> {
     if name == "**" {
         return Ok(Step::Descend);
@@ -107,88 +120,84 @@ fn step(name: &str) -> Result<Step, &'static str> {
     if !name.contains(['*', '?', '[', '\\']) {
         return Ok(Step::Name(name.to_owned()));
     }
-    let (mut regex, mut in_class, mut letters) =
-        (String::from("(?s)^"), false, name.chars().peekable());
-    while let Some(letter) = letters.next() {
-        match (letter, in_class) {
-            ('*', false) => regex.push_str(".*"),
-            ('?', false) => regex.push('.'),
-            ('[', false) => regex.push_str(if letters.next_if(|c| "^!".contains(*c)).is_some() {
-                "[^"
-            } else {
-                "["
-            }),
-            (']' | '-', true) => regex.push(letter),
-            ('\\', _) => regex.push_str(&regex::escape(
-                &letters.next().ok_or("ends in a `\\`")?.to_string(),
-            )),
-            _ => regex.push_str(&regex::escape(&letter.to_string())),
-        }
-        in_class = letter == '[' || in_class && letter != ']';
-    }
-    Regex::new(&(regex + "$"))
-        .map(Step::Match)
-        .map_err(|_| "has a broken `[…]`")
+    name_matcher(name).map(Step::Match)
 }
 
 struct Walk<'a> {
     tree: &'a dyn Tree,
+    /// The directory that the pattern spells out, before its first wildcard.
+    top: ProjectPath,
     found: BTreeSet<ProjectPath>,
     /// The real directories from which `**` followed a link to get here.
     links: Vec<ProjectPath>,
 }
 
 impl Walk<'_> {
-    fn visit(&mut self, path: &ProjectPath, steps: &[Step]) {
+    fn visit(&mut self, path: &ProjectPath, steps: &[Step]) -> Result<()> {
         match steps {
-            [] if self.tree.kind(path) == Kind::File => drop(self.found.insert(path.clone())),
-            [] => {}
+            [] => self.add(path.clone(), self.tree.kind(path))?,
             [Step::Name(name), ..] if name == NAME => {}
-            [Step::Name(name), rest @ ..] => self.visit(&path.join(name), rest),
+            [Step::Name(name), rest @ ..] => self.visit(&path.join(name), rest)?,
             [Step::Match(regex), rest @ ..] => {
-                for entry in self
-                    .tree
-                    .list(path)
+                let entries = self.list(path)?;
+                for entry in entries
                     .iter()
-                    .filter(|e| e.name != NAME && regex.is_match(&e.name))
+                    .filter(|it| it.name != NAME && regex.is_match(&it.name))
                 {
-                    match (entry.kind, rest) {
-                        (Kind::File, []) => drop(self.found.insert(path.join(&entry.name))),
-                        (Kind::Dir, [_, ..]) => self.visit(&path.join(&entry.name), rest),
+                    let child = path.join(&entry.name);
+                    match entry.kind {
+                        kind if rest.is_empty() => self.add(child, kind)?,
+                        Kind::Dir | Kind::Unreadable => self.visit(&child, rest)?,
                         _ => {}
                     }
                 }
             }
             [Step::Descend, rest @ ..] => {
-                self.visit(path, rest);
-                for entry in self
-                    .tree
-                    .list(path)
-                    .iter()
-                    .filter(|e| e.kind == Kind::Dir && e.name != NAME)
-                {
-                    let child = path.join(&entry.name);
-                    if entry.symlink {
-                        self.follow(path, &child, steps)
-                    } else {
-                        self.visit(&child, steps)
+                self.visit(path, rest)?;
+                for entry in self.list(path)?.iter().filter(|it| it.name != NAME) {
+                    match entry.kind {
+                        Kind::Dir if entry.symlink => {
+                            self.follow(path, &path.join(&entry.name), steps)?
+                        }
+                        Kind::Dir | Kind::Unreadable => {
+                            self.visit(&path.join(&entry.name), steps)?
+                        }
+                        _ => {}
                     }
                 }
             }
         }
+        Ok(())
+    }
+
+    fn add(&mut self, path: ProjectPath, kind: Kind) -> Result<()> {
+        match kind {
+            Kind::File => drop(self.found.insert(path)),
+            Kind::Unreadable if !is_dispensable(self.tree, &self.top, &path) => {
+                return Err(unreadable(&path));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn list(&self, dir: &ProjectPath) -> Listing {
+        match self.tree.list(dir) {
+            Err(_) if is_dispensable(self.tree, &self.top, dir) => Ok(Default::default()),
+            listed => listed,
+        }
     }
 
     /// A link to a directory that holds one on the way here would lead back to itself.
-    fn follow(&mut self, dir: &ProjectPath, link: &ProjectPath, steps: &[Step]) {
+    fn follow(&mut self, dir: &ProjectPath, link: &ProjectPath, steps: &[Step]) -> Result<()> {
         let (root, target) = (self.tree.root(), self.tree.resolve(link));
         self.links.push(self.tree.resolve(dir));
-        if !self
-            .links
-            .iter()
-            .any(|passed| passed.absolute(root).starts_with(target.absolute(root)))
-        {
-            self.visit(link, steps);
+        let is_inside =
+            |passed: &ProjectPath| passed.absolute(root).starts_with(target.absolute(root));
+        if !self.links.iter().any(is_inside) {
+            self.visit(link, steps)?;
         }
         self.links.pop();
+        Ok(())
     }
 }

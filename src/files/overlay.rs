@@ -82,7 +82,8 @@ impl Layer {
         };
         let is_gone =
             |name: &str| touched.contains(name) && self.kind(view, &dir.join(name)) == Kind::Absent;
-        view.list(dir).iter().all(|entry| is_gone(&entry.name))
+        view.list(dir)
+            .is_ok_and(|entries| entries.iter().all(|entry| is_gone(&entry.name)))
     }
 
     /// The names in `dir` that the layer has a say on, and whether the disk's other entries still

@@ -11,8 +11,8 @@ use super::disk::{Disk, not_a_file};
 use super::map::Map;
 use super::overlay::Layer;
 use super::probe::Probe;
-use super::view::{View, lineage};
-use super::{Digest, Entry, Kind, Overlay, Tree};
+use super::view::{View, lineage, listing_digest};
+use super::{Digest, Entry, Kind, Listing, Overlay, Tree};
 use crate::base::ProjectPath;
 
 /// How many links one path may go through, as on Linux.
@@ -24,7 +24,7 @@ pub struct Files {
     layer: Option<Arc<Layer>>,
     resolved: Map<ProjectPath, ProjectPath>,
     /// The listings under the overlay.
-    listed: Map<ProjectPath, Arc<[Entry]>>,
+    listed: Map<ProjectPath, Listing>,
     /// No other has it, and it is never 0.
     pub(super) id: u64,
 }
@@ -117,7 +117,8 @@ impl Files {
             (_, Kind::File) => self.view.probe(&real),
             (_, Kind::Absent) => Probe::Absent,
             (_, Kind::Dir) => Probe::Dir,
-            (_, Kind::Other) => Probe::Unreadable,
+            (_, Kind::Other) => Probe::Special,
+            (_, Kind::Unreadable) => Probe::Unreadable,
         }
     }
 
@@ -138,15 +139,15 @@ impl Files {
             return true;
         }
         let now = self.renewed();
-        let entries = |files: &Files| -> (Vec<ProjectPath>, Vec<ProjectPath>) {
-            let listed = files.list(dir);
-            listed
-                .iter()
-                .map(|entry| dir.join(&entry.name))
-                .partition(is_expected)
+        let (Ok(listed_before), Ok(listed_now)) = (self.list(dir), now.list(dir)) else {
+            return false;
         };
-        let (expected_before, others_before) = entries(self);
-        let (expected_now, others_now) = entries(&now);
+        let split = |listed: &[Entry]| -> (Vec<ProjectPath>, Vec<ProjectPath>) {
+            let paths = listed.iter().map(|entry| dir.join(&entry.name));
+            paths.partition(is_expected)
+        };
+        let (expected_before, others_before) = split(&listed_before);
+        let (expected_now, others_now) = split(&listed_now);
         let listed_at = self.view.stat(dir).stamp;
         let is_rewritten = |path: &ProjectPath| {
             now.view.stat(path).stamp.is_later_than(listed_at)
@@ -184,17 +185,17 @@ impl Files {
     /// The digest of what `list` gives.
     pub(super) fn listing(&self, dir: &ProjectPath) -> Digest {
         if self.layer.is_some() {
-            Digest::of_value(&*self.list(dir))
+            listing_digest(&self.list(dir))
         } else {
             self.view.listing(dir)
         }
     }
 
-    fn list_under(&self, layer: &Layer, dir: &ProjectPath) -> Arc<[Entry]> {
+    fn list_under(&self, layer: &Layer, dir: &ProjectPath) -> Listing {
         let real = self.resolve(dir);
         let (touched, with_disk) = layer.touched(&real);
         let on_disk = if with_disk {
-            self.view.list(&real)
+            self.view.list(&real)?
         } else {
             Arc::default()
         };
@@ -221,7 +222,7 @@ impl Files {
                 ),
             };
         }
-        entries.into_values().collect()
+        Ok(entries.into_values().collect())
     }
 
     /// The layer, unless the disk alone can answer for this path.
@@ -278,7 +279,7 @@ impl Tree for Files {
         Ok(self.content(path)?.0)
     }
 
-    fn list(&self, dir: &ProjectPath) -> Arc<[Entry]> {
+    fn list(&self, dir: &ProjectPath) -> Listing {
         let Some(layer) = &self.layer else {
             return self.view.list(dir);
         };

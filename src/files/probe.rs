@@ -8,7 +8,12 @@ use super::Digest;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Probe {
     Absent,
-    File { digest: Digest, executable: bool },
+    File {
+        digest: Digest,
+        executable: bool,
+    },
     Dir,
     Unreadable,
+    /// A link loop, a socket or a device.
+    Special,
 }

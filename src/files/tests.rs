@@ -58,14 +58,20 @@ fn a_view_keeps_its_answers_until_told_what_changed() {
     let (dir, files) = tree(&["d/a", "d/b", "link -> d"]);
     let read =
         |files: &Files| ["d/a", "d/b", "link/a"].map(|path| files.read(&at(path)).unwrap().len());
-    assert_eq!((read(&files), files.list(&at("d")).len()), ([3, 3, 3], 2));
+    assert_eq!(
+        (read(&files), files.list(&at("d")).unwrap().len()),
+        ([3, 3, 3], 2)
+    );
     for name in ["d/a", "d/b", "d/c"] {
         fs::write(dir.path().join(name), "").unwrap();
     }
     assert_eq!(read(&files), [3, 3, 3]);
     assert!(!files.untouched(&at("d/a")));
     let next = files.without(&[at("d/a")]);
-    assert_eq!((read(&next), next.list(&at("d")).len()), ([0, 3, 0], 3));
+    assert_eq!(
+        (read(&next), next.list(&at("d")).unwrap().len()),
+        ([0, 3, 0], 3)
+    );
 }
 
 #[test]
@@ -141,6 +147,9 @@ fn patterns_match_as_in_fileset() {
         ("{s/b.y,[^a].{x,z}}", &["s/b.y", "é.x"]),
         ("../*/[a-c].x", &["../e/c.x", "a.x"]),
         ("s", &[]),
+        ("[à-ü].x", &["é.x"]),
+        (r"[\]a\-].\x", &["a.x"]),
+        ("*}", &[]),
     ] {
         assert_eq!(
             glob(&files, &at("d"), pattern).unwrap(),
@@ -168,7 +177,8 @@ fn a_memo_holds_across_runs_until_something_that_was_read_changes() {
             dir.path().join(".tfgraph/memo"),
         );
         let tracker = Tracker::new(&files, &hash);
-        let value = tracker.read(&at("read")).unwrap().len() + tracker.list(&at("listed")).len();
+        let value =
+            tracker.read(&at("read")).unwrap().len() + tracker.list(&at("listed")).unwrap().len();
         assert!(tracker.read(&at("missing")).is_err());
         let memo = Memo::open(Some(file.clone()));
         memo.put(
@@ -246,7 +256,7 @@ fn a_file_that_came_and_went_touches_a_trace_and_an_expected_one_does_not() {
         opened.set_modified(std::time::UNIX_EPOCH).unwrap();
         let files = Files::open(dir.path(), None);
         let tracker = Tracker::new(&files, &HashKey::random());
-        tracker.list(&ProjectPath::root());
+        tracker.list(&ProjectPath::root()).unwrap();
         work();
         tracker.trace().untouched(&files, &is_expected)
     };

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Entry, Files, HashKey, Kind, Packed, Probe, Tree};
-use crate::base::ProjectPath;
+use super::view::UNLISTED;
+use super::{Digest, Files, HashKey, Kind, Listing, Packed, Probe, Tree};
+use crate::base::{ProjectPath, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Answer {
@@ -62,9 +63,9 @@ impl Trace {
     ) -> bool {
         let now = files.renewed();
         let others = |view: &Files, dir: &ProjectPath| {
-            let mut entries = view.list(dir).to_vec();
+            let mut entries = view.list(dir)?.to_vec();
             entries.retain(|entry| !is_expected(&dir.join(&entry.name)));
-            entries
+            Result::<_>::Ok(entries)
         };
         self.paths.iter().all(|(path, answers)| {
             let holds = |answer: &Answer| {
@@ -89,6 +90,21 @@ impl Trace {
                 || files.untouched(path)
                     && (!is_listed || files.listing_untouched(path, is_expected))
         })
+    }
+
+    /// Whether a file or a directory could not be read.
+    pub fn met_unreadable(&self) -> bool {
+        let is_failure = |answer: &Answer| {
+            matches!(
+                answer,
+                Answer::Kind(Kind::Unreadable)
+                    | Answer::Probe(Probe::Unreadable)
+                    | Answer::List(UNLISTED)
+            )
+        };
+        self.paths
+            .iter()
+            .any(|(_, answers)| answers.iter().any(is_failure))
     }
 
     pub fn lists(&self, dir: &ProjectPath) -> bool {
@@ -229,7 +245,7 @@ impl Tree for Tracker<'_> {
         Ok(bytes)
     }
 
-    fn list(&self, dir: &ProjectPath) -> Arc<[Entry]> {
+    fn list(&self, dir: &ProjectPath) -> Listing {
         let entries = self.files.list(dir);
         self.record(dir, Answer::List(self.files.listing(dir)));
         entries

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::ProjectPath;
+use crate::base::{Diagnostic, ProjectPath, Result};
 
 /// What a path is once symlinks are followed. A dangling link is `Absent`; a link loop, a socket or
 /// a device is `Other`.
@@ -16,6 +16,8 @@ pub enum Kind {
     File,
     Dir,
     Other,
+    /// It lies in a directory that cannot be searched, so it may be anything.
+    Unreadable,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,20 +27,30 @@ pub struct Entry {
     pub symlink: bool,
 }
 
+pub type Listing = Result<Arc<[Entry]>>;
+
+/// The error for a path whose content or kind is out of reach.
+pub fn unreadable(path: &ProjectPath) -> Diagnostic {
+    Diagnostic::new(format!("cannot read {path}"))
+        .hint("check its permissions, and those of the directories above it")
+}
+
 /// All reading of the project goes through this, so that it can be recorded, cached and overlaid.
 pub trait Tree {
     /// The project's absolute path, with symlinks resolved.
     fn root(&self) -> &Path;
     fn kind(&self, path: &ProjectPath) -> Kind;
     fn read(&self, path: &ProjectPath) -> io::Result<Arc<[u8]>>;
-    /// Sorted by name in byte order; empty for what is no directory.
-    fn list(&self, dir: &ProjectPath) -> Arc<[Entry]>;
+    /// Sorted by name in byte order; empty for what is absent or no directory. It is an error if the
+    /// directory or its entries cannot be looked at.
+    fn list(&self, dir: &ProjectPath) -> Listing;
     /// Whether `dir` has an entry of exactly this name. Where it is listed anyway, that saves a
     /// look at the disk.
-    fn lists(&self, dir: &ProjectPath, name: &str) -> bool {
-        self.list(dir)
+    fn lists(&self, dir: &ProjectPath, name: &str) -> Result<bool> {
+        let entries = self.list(dir)?;
+        Ok(entries
             .binary_search_by(|entry| entry.name.as_str().cmp(name))
-            .is_ok()
+            .is_ok())
     }
     /// The path with every symlink resolved, as far as it exists.
     fn resolve(&self, path: &ProjectPath) -> ProjectPath;

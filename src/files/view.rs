@@ -8,8 +8,8 @@ use foldhash::fast::RandomState;
 
 use super::disk::{Disk, Stat, not_a_file};
 use super::map::Map;
-use super::{Digest, Entry, Kind, Probe};
-use crate::base::ProjectPath;
+use super::{Digest, Kind, Listing, Probe};
+use crate::base::{Context, ProjectPath};
 
 #[derive(Clone)]
 struct Node {
@@ -22,13 +22,13 @@ struct Node {
 #[derive(Clone, Default)]
 struct Content {
     bytes: Option<(Arc<[u8]>, Digest)>,
-    entries: Option<Arc<[Entry]>>,
+    entries: Option<Listing>,
     /// The digest of `entries`.
     listing: Option<Digest>,
 }
 
 impl Node {
-    fn entries(&self) -> Option<&Arc<[Entry]>> {
+    fn entries(&self) -> Option<&Listing> {
         self.content.as_ref()?.entries.as_ref()
     }
 
@@ -67,9 +67,11 @@ impl View {
             let stale = path.is_outside()
                 || node.stat.symlink
                 || above.contains(path.as_str())
-                || node
-                    .entries()
-                    .is_some_and(|entries| entries.iter().any(|entry| entry.symlink))
+                || node.entries().is_some_and(|entries| {
+                    entries
+                        .as_ref()
+                        .map_or(true, |it| it.iter().any(|entry| entry.symlink))
+                })
                 || *is_stale_dir
                     .entry(parent)
                     .or_insert_with(|| lineage(path).skip(1).any(is_stale));
@@ -138,7 +140,8 @@ impl View {
                     .map_or(Probe::Unreadable, |digest| file(digest, stat)),
                 Kind::Absent => Probe::Absent,
                 Kind::Dir => Probe::Dir,
-                Kind::Other => Probe::Unreadable,
+                Kind::Other => Probe::Special,
+                Kind::Unreadable => Probe::Unreadable,
             };
             self.node(path, stat).probe.get_or_insert(probe).clone()
         })
@@ -163,28 +166,39 @@ impl View {
     pub fn listing(&self, dir: &ProjectPath) -> Digest {
         let (stat, known) = self.peek(dir, |node| node.content.as_ref()?.listing);
         known.unwrap_or_else(|| {
-            let digest = Digest::of_value(&*self.list(dir));
+            let digest = listing_digest(&self.list(dir));
             let mut node = self.node(dir, stat);
             *node.content_mut().listing.get_or_insert(digest)
         })
     }
 
-    pub fn list(&self, dir: &ProjectPath) -> Arc<[Entry]> {
+    pub fn list(&self, dir: &ProjectPath) -> Listing {
         let (stat, known) = self.peek(dir, |node| node.entries().cloned());
         known.unwrap_or_else(|| {
-            let listed = (stat.kind == Kind::Dir).then(|| self.disk.list(dir, stat.stamp).ok());
-            let mut entries = listed.flatten().unwrap_or_default();
-            if entries.iter().any(|entry| entry.symlink) {
-                for link in Arc::make_mut(&mut entries)
-                    .iter_mut()
-                    .filter(|entry| entry.symlink)
-                {
-                    link.kind = self.stat(&dir.join(&link.name)).kind;
-                }
-            }
+            let entries = self.list_anew(dir, stat);
             let mut node = self.node(dir, stat);
             node.content_mut().entries.get_or_insert(entries).clone()
         })
+    }
+
+    fn list_anew(&self, dir: &ProjectPath, stat: Stat) -> Listing {
+        let listed = match stat.kind {
+            Kind::Dir => self.disk.list(dir, stat.stamp),
+            Kind::Unreadable => Err(not_a_file(stat.kind)),
+            Kind::Absent | Kind::File | Kind::Other => return Ok(Arc::default()),
+        };
+        let mut entries = match listed {
+            // It has gone since the stat.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Arc::default(),
+            listed => listed.context(|| format!("cannot read the directory {dir}"))?,
+        };
+        if entries.iter().any(|entry| entry.symlink) {
+            let all = Arc::make_mut(&mut entries).iter_mut();
+            for link in all.filter(|entry| entry.symlink) {
+                link.kind = self.stat(&dir.join(&link.name)).kind;
+            }
+        }
+        Ok(entries)
     }
 
     pub fn link(&self, path: &ProjectPath) -> Option<String> {
@@ -206,4 +220,14 @@ fn file(digest: Digest, stat: Stat) -> Probe {
 /// A path inside the project, then each directory above it up to the root.
 pub(super) fn lineage(path: &ProjectPath) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(path.as_str()), |path| Some(path.rsplit_once('/')?.0)).chain(["."])
+}
+
+/// Stands for the listing of any directory that cannot be read.
+pub(super) const UNLISTED: Digest = Digest([0; 32]);
+
+pub(super) fn listing_digest(listing: &Listing) -> Digest {
+    match listing {
+        Ok(entries) => Digest::of_value(&**entries),
+        Err(_) => UNLISTED,
+    }
 }

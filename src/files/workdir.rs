@@ -6,6 +6,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rustix::fs::{Access, access};
+
 use super::digest::CacheKey;
 use super::persist::NAME;
 use super::{Digest, HashKey, load_value, make_dir, remove_all, save_value, write_atomic};
@@ -23,6 +25,24 @@ impl Workdir {
             .repair()
             .context(|| format!("cannot use {}", workdir.0.display()))?;
         Ok(workdir)
+    }
+
+    /// For a command that can do without remembering anything, as it must in a read-only checkout.
+    pub fn open_if_writable(root: &Path) -> Workdir {
+        let workdir = Workdir(root.join(NAME));
+        let _ = workdir.repair();
+        workdir
+    }
+
+    /// A directory for temporary files: the system's, if this one cannot be written.
+    pub fn scratch(&self) -> PathBuf {
+        let own = self.0.join("scratch");
+        let is_writable = make_dir(&own).is_ok() && access(&own, Access::WRITE_OK).is_ok();
+        if is_writable {
+            own
+        } else {
+            std::env::temp_dir()
+        }
     }
 
     fn repair(&self) -> io::Result<()> {
@@ -57,7 +77,8 @@ impl Workdir {
         if let Some(key) = load_value(&file, KEY_VERSION) {
             return Ok(HashKey(key));
         }
-        let _lock = self.lock(".key", || (), &|| false)?;
+        // Where it cannot be locked, it cannot be saved either.
+        let _lock = self.lock(".key", || (), &|| false);
         Ok(HashKey(load_value(&file, KEY_VERSION).unwrap_or_else(
             || {
                 let key = HashKey::random().0;

@@ -65,7 +65,7 @@ impl<'a> RealHost<'a> {
                 })
             }
             Question::Command { argv, dir, .. } => {
-                let scratch = self.analyzer.workdir.path().join("scratch");
+                let scratch = self.analyzer.workdir.scratch();
                 let ran = run_command(
                     argv,
                     &dir.absolute(root),

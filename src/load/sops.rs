@@ -7,13 +7,13 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use crate::base::{Diagnostic, Once, ProjectPath, Result};
-use crate::files::{Digest, Workdir, make_dir};
+use crate::files::{Digest, Workdir};
 use crate::process::run_piped;
 use crate::secrets::Secret;
 
 pub struct Sops {
     root: PathBuf,
-    scratch: PathBuf,
+    workdir: Workdir,
     /// By a file's extension, which tells its format, and its content.
     done: Once<(String, Digest), Result<Secret>>,
     has_run: AtomicBool,
@@ -23,7 +23,7 @@ impl Sops {
     pub fn new(workdir: &Workdir, root: &Path) -> Sops {
         Sops {
             root: root.to_owned(),
-            scratch: workdir.path().join("scratch"),
+            workdir: workdir.clone(),
             done: Once::default(),
             has_run: AtomicBool::new(false),
         }
@@ -52,10 +52,9 @@ impl Sops {
     /// It gets a copy, so that it reads the bytes that count even if the file is edited meanwhile.
     /// It keeps the terminal, on which it may ask for a passphrase.
     fn run(&self, extension: &str, bytes: &[u8]) -> io::Result<Output> {
-        make_dir(&self.scratch)?;
         let mut copy = tempfile::Builder::new()
             .suffix(&format!(".{extension}"))
-            .tempfile_in(&self.scratch)?;
+            .tempfile_in(self.workdir.scratch())?;
         copy.write_all(bytes)?;
         let mut command = Command::new("sops");
         command

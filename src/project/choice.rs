@@ -112,7 +112,7 @@ fn general(project: &Project) -> Choice {
 
 /// The strongest sign in or above `dir` of the engine that its owners use.
 pub fn evidence(tree: &dyn Tree, dir: &ProjectPath, backend: Option<&str>) -> Option<Evidence> {
-    let entries = tree.list(dir);
+    let entries = tree.list(dir).ok()?;
     let text = |file: &ProjectPath| {
         tree.read(file)
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
@@ -158,7 +158,7 @@ pub fn evidence(tree: &dyn Tree, dir: &ProjectPath, backend: Option<&str>) -> Op
         std::iter::successors(Some(dir.clone()), parent).find_map(|near| {
             let mut names = VERSION_FILES
                 .iter()
-                .filter(|name| near != *dir || tree.lists(dir, name));
+                .filter(|name| near != *dir || tree.lists(dir, name) == Ok(true));
             names.find_map(|&name| match name {
                 ".opentofu-version" => present(near.join(name), Flavor::Tofu),
                 ".terraform-version" => present(near.join(name), Flavor::Terraform),

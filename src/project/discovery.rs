@@ -1,6 +1,8 @@
 //! Finds the directories of configuration, and says of each why it is or is not a stack.
 
 use std::collections::{HashMap, HashSet};
+use std::io::ErrorKind;
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use globset::GlobSet;
@@ -10,9 +12,12 @@ use regex::Regex;
 use super::choice::evidence;
 use super::landmarks::{STACK_FILE, UNIT_FILES};
 use super::spec::{Candidate, Outline, Verdict, rendering};
-use super::{Host, Ignores, Renderer};
+use super::{Host, Renderer};
 use crate::base::{Diagnostic, ProjectPath};
-use crate::files::{Digest, Files, HashKey, Kind, Memo, Traced, Tracker, Tree};
+use crate::files::{
+    Digest, Entry, Files, HashKey, Ignores, Kind, Memo, Traced, Tracker, Tree, is_a_tools,
+    unreadable,
+};
 use crate::lang::{Flavor, Module, Parser, is_config_file};
 
 /// What the Buildfile says about directories.
@@ -23,6 +28,17 @@ pub struct Hints<'a> {
     pub exclude: GlobSet,
 }
 
+impl Hints<'_> {
+    fn excludes(&self, dir: &ProjectPath) -> bool {
+        if self.exclude.is_empty() {
+            return false;
+        }
+        let mut above = Path::new(dir.as_str()).ancestors();
+        above.any(|dir| self.exclude.is_match(dir))
+            || self.exclude.is_match(dir.join("main.tf").as_str())
+    }
+}
+
 #[derive(Default)]
 pub struct Found {
     pub candidates: Vec<Candidate>,
@@ -31,16 +47,24 @@ pub struct Found {
     pub terragrunt_stacks: Vec<ProjectPath>,
     /// The hidden directories that git does not ignore. They are not walked.
     pub hidden: Vec<ProjectPath>,
+    /// The directories that may hold a stack which could not be seen, and why.
+    pub unreadable: Vec<(ProjectPath, Diagnostic)>,
+    /// The directories whose rules of what git ignores could not be read, and why.
+    pub without_rules: Vec<(ProjectPath, Diagnostic)>,
 }
 
 pub fn discover(loader: &Loader, hints: &Hints) -> Found {
     let root = ProjectPath::root();
+    let above = Ignores::above(loader.files, &root);
     let mut found = walk(
         loader,
         hints,
         root.clone(),
-        &Ignores::above(loader.files, &root),
+        &above.clone().unwrap_or_default(),
     );
+    found
+        .without_rules
+        .extend(above.err().map(|error| (root, error)));
     let seen: HashSet<_> = found
         .candidates
         .iter()
@@ -90,16 +114,9 @@ pub fn discover(loader: &Loader, hints: &Hints) -> Found {
                 .copied()
                 .find(|name| dir.as_str().split('/').any(|n| n == *name))
         };
-        let excluded = || {
-            std::path::Path::new(dir.as_str())
-                .ancestors()
-                .any(|dir| hints.exclude.is_match(dir))
-        };
         *verdict = if hints.declared.contains(dir) {
             Verdict::Declared
-        } else if !hints.exclude.is_empty()
-            && (excluded() || hints.exclude.is_match(dir.join("main.tf").as_str()))
-        {
+        } else if hints.excludes(dir) {
             Verdict::Excluded
         } else if let Some(stacks) = &hints.stacks {
             if stacks.is_match(dir.as_str()) {
@@ -133,8 +150,29 @@ pub fn discover(loader: &Loader, hints: &Hints) -> Found {
         } else {
             Verdict::Uncalled
         };
+        // The backend that would make it a stack may be in that file.
+        if let Some(file) = &outline.unreadable
+            && matches!(
+                verdict,
+                Verdict::CalledBy(_) | Verdict::Under(_) | Verdict::LinkTargets
+            )
+        {
+            found.unreadable.push((dir.clone(), unreadable(file)));
+        }
     }
+    found.unreadable.sort_by(|a, b| a.0.cmp(&b.0));
     found
+}
+
+impl Found {
+    /// A warning for each thing that could not be read.
+    pub fn unreadable_notices(&self) -> impl Iterator<Item = Diagnostic> {
+        let unseen = self.unreadable.iter().map(|(_, error)| {
+   let notice = Diagnostic::new(format!("a stack may be left out: {}", error.message));
+   notice.hint("make it readable, or name it in the project's `exclude`; until then nothing is destroyed")
+ });
+        unseen.chain(self.without_rules.iter().map(|(_, error)| error.clone()))
+    }
 }
 
 /// A directory `test` that is taken for tests, although it lies beside other environments.
@@ -186,19 +224,6 @@ fn is_configuration(renderers: &[Renderer], name: &str) -> bool {
     )
 }
 
-/// Whether a directory of this name is one that a tool keeps for itself.
-pub fn is_a_tools(name: &str) -> bool {
-    matches!(
-        name,
-        ".git"
-            | ".terraform"
-            | ".terragrunt-cache"
-            | ".terragrunt-stack"
-            | ".tfgraph"
-            | "terraform.tfstate.d"
-    )
-}
-
 /// No stack is looked for in a directory of this name.
 pub(super) fn is_passed_over(name: &str) -> bool {
     is_a_tools(name) || name == "node_modules"
@@ -206,18 +231,28 @@ pub(super) fn is_passed_over(name: &str) -> bool {
 
 fn walk(loader: &Loader, hints: &Hints, dir: ProjectPath, above: &Ignores) -> Found {
     let files = loader.files;
-    let entries = files.list(&dir);
-    let ignores = above.inside(files, &dir);
+    let mut found = Found::default();
+    let entries = match files.list(&dir) {
+        Ok(entries) => entries,
+        Err(_) if hints.excludes(&dir) => return found,
+        Err(error) => {
+            found.unreadable.push((dir, error));
+            return found;
+        }
+    };
+    let ignores = above.inside(files, &dir).unwrap_or_else(|error| {
+        if !hints.excludes(&dir) {
+            found.without_rules.push((dir.clone(), error));
+        }
+        above.clone()
+    });
     let (hidden, below): (Vec<ProjectPath>, Vec<ProjectPath>) = entries
         .iter()
         .filter(|entry| entry.kind == Kind::Dir && !entry.symlink && !is_passed_over(&entry.name))
         .map(|entry| dir.join(&entry.name))
         .filter(|child| !ignores.covers(files, child, true))
         .partition(|child| child.name().starts_with('.'));
-    let mut found = Found {
-        hidden,
-        ..Found::default()
-    };
+    found.hidden = hidden;
     for child in below
         .into_par_iter()
         .map(|child| walk(loader, hints, child, &ignores))
@@ -225,6 +260,8 @@ fn walk(loader: &Loader, hints: &Hints, dir: ProjectPath, above: &Ignores) -> Fo
     {
         found.candidates.extend(child.candidates);
         found.hidden.extend(child.hidden);
+        found.unreadable.extend(child.unreadable);
+        found.without_rules.extend(child.without_rules);
         found.terragrunt.extend(child.terragrunt);
         found.terragrunt_stacks.extend(child.terragrunt_stacks);
     }
@@ -237,13 +274,17 @@ fn walk(loader: &Loader, hints: &Hints, dir: ProjectPath, above: &Ignores) -> Fo
     {
         found.candidates.push(candidate(loader, hints, &dir));
     }
-    if files.lists(&dir, STACK_FILE) {
+    if has(&entries, STACK_FILE) {
         found.terragrunt_stacks.push(dir.clone());
     }
-    if UNIT_FILES.iter().any(|name| files.lists(&dir, name)) {
+    if UNIT_FILES.iter().any(|name| has(&entries, name)) {
         found.terragrunt.push(dir);
     }
     found
+}
+
+fn has(entries: &[Entry], name: &str) -> bool {
+    entries.iter().any(|entry| entry.name == name)
 }
 
 fn candidate(loader: &Loader, hints: &Hints, dir: &ProjectPath) -> Candidate {
@@ -284,29 +325,32 @@ static SOURCE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"\bsource["']?\s*[=:]\s*["'](\.\.?/[^"'{]*)["']"#).expect("valid")
 });
 
-pub fn outline(
-    loader: &Loader,
-    renderers: &[Renderer],
-    tree: &dyn Tree,
-    dir: &ProjectPath,
-) -> Outline {
+fn outline(loader: &Loader, renderers: &[Renderer], tree: &dyn Tree, dir: &ProjectPath) -> Outline {
     let module = Module::load(tree, loader.parser, dir, Flavor::Tofu);
     let mut has_backend = module.backend_kind().is_some();
     let mut sources = module.local_sources();
     let (mut files, mut links) = (Vec::new(), Vec::new());
-    for entry in tree
-        .list(dir)
+    let mut unreadable = None;
+    // The walk reports a directory that cannot be listed, and a unit that is declared there fails.
+    let entries = tree.list(dir).unwrap_or_default();
+    for entry in entries
         .iter()
         .filter(|entry| is_configuration(renderers, &entry.name))
     {
         let path = dir.join(&entry.name);
         // A file that does not parse must not turn the modules that it calls into stacks.
-        if !module.files.iter().any(|file| file.path == path)
-            && let Ok(bytes) = tree.read(&path)
-        {
-            let text = String::from_utf8_lossy(&bytes);
-            has_backend |= BACKEND.is_match(&text);
-            sources.extend(SOURCE.captures_iter(&text).map(|found| found[1].to_owned()));
+        if !module.files.iter().any(|file| file.path == path) {
+            match tree.read(&path) {
+                Ok(bytes) => {
+                    let text = String::from_utf8_lossy(&bytes);
+                    has_backend |= BACKEND.is_match(&text);
+                    sources.extend(SOURCE.captures_iter(&text).map(|found| found[1].to_owned()));
+                }
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                    unreadable = Some(path.clone())
+                }
+                Err(_) => {}
+            }
         }
         if entry.symlink {
             links.push(tree.resolve(&path))
@@ -325,13 +369,14 @@ pub fn outline(
             .iter()
             .all(|block| matches!(block.kind.as_str(), "terraform" | "moved"));
     // A stack whose last resource was just removed must still destroy it.
-    let has_state = tree.lists(dir, "terraform.tfstate") || tree.lists(dir, "terraform.tfstate.d");
+    let has_state = has(&entries, "terraform.tfstate") || has(&entries, "terraform.tfstate.d");
     Outline {
         is_fragment: is_parsed && !module.blocks.is_empty() && declares_nothing && !has_state,
         has_backend,
         calls,
         files,
         links,
+        unreadable,
         evidence: evidence(tree, dir, module.backend_kind()),
     }
 }

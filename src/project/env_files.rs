@@ -106,9 +106,10 @@ impl EnvFiles {
     }
 }
 
+/// These are only suggestions, so what cannot be read is passed over.
 fn candidates(tree: &dyn Tree, base: &ProjectPath, is_own: bool) -> Vec<ProjectPath> {
     let mut files = Vec::new();
-    for entry in tree.list(base).iter() {
+    for entry in tree.list(base).unwrap_or_default().iter() {
         let path = base.join(&entry.name);
         if is_own && entry.kind == Kind::File {
             files.push(path);
@@ -124,7 +125,7 @@ fn collect(tree: &dyn Tree, dir: &ProjectPath, depth: usize, files: &mut Vec<Pro
     if depth == 0 || dir.name().starts_with('.') || dir.name() == "node_modules" {
         return;
     }
-    let entries = tree.list(dir);
+    let entries = tree.list(dir).unwrap_or_default();
     if entries
         .iter()
         .any(|entry| is_config_file(&entry.name, Flavor::Tofu))
@@ -135,7 +136,7 @@ fn collect(tree: &dyn Tree, dir: &ProjectPath, depth: usize, files: &mut Vec<Pro
         match entry.kind {
             Kind::File => files.push(dir.join(&entry.name)),
             Kind::Dir => collect(tree, &dir.join(&entry.name), depth - 1, files),
-            Kind::Absent | Kind::Other => {}
+            Kind::Absent | Kind::Other | Kind::Unreadable => {}
         }
     }
 }

@@ -13,13 +13,6 @@ pub fn find_root(start: &Path) -> PathBuf {
         .to_owned()
 }
 
-/// The top of the git work tree that holds the project, else the project's root.
-pub fn repository_top(root: &Path) -> &Path {
-    root.ancestors()
-        .find(|dir| dir.join(".git").exists())
-        .unwrap_or(root)
-}
-
 pub const UNIT_FILES: [&str; 2] = ["terragrunt.hcl.json", "terragrunt.hcl"];
 
 pub const STACK_FILE: &str = "terragrunt.stack.hcl";

@@ -62,6 +62,15 @@ impl Loader<'_> {
         let (terragrunt_units, terragrunt_notice) = adoption.units(&front, &maker, &mut found);
         declared.extend(terragrunt_units);
         let mut units = maker.with_discovered(declared, &mut found)?;
+        for (dir, error) in &found.without_rules {
+            // Git may ignore these, and then they are no stacks.
+            for unit in units
+                .iter_mut()
+                .filter(|unit| unit.home.under(dir).is_some())
+            {
+                unit.fault.get_or_insert_with(|| error.clone());
+            }
+        }
         defaults.check_selectors(&units)?;
         if buildfiles.is_empty() {
             units
@@ -125,7 +134,9 @@ impl Loader<'_> {
             notices: terragrunt_notice
                 .into_iter()
                 .chain(test_env_notices(&found.candidates))
+                .chain(found.unreadable_notices())
                 .collect(),
+            unreadable: found.unreadable.into_iter().map(|(dir, _)| dir).collect(),
             candidates: found.candidates,
             by_stack,
             locals,
@@ -171,7 +182,7 @@ impl Loader<'_> {
     }
 }
 
-pub fn each<'a, T>(
+fn each<'a, T>(
     buildfiles: &'a Buildfiles,
     kind: &'a str,
     read: impl FnMut(&'a Block) -> Result<T>,

@@ -5,7 +5,6 @@ mod buildfile;
 mod choice;
 mod discovery;
 mod env_files;
-mod ignores;
 mod landmarks;
 mod load;
 mod spec;
@@ -13,13 +12,15 @@ mod terragrunt;
 
 pub use buildfile::{InputContext, expand};
 pub use choice::{Basis, Choice, Chooser};
-pub use discovery::{Loader, is_a_tools};
+pub use discovery::Loader;
 pub use env_files::EnvFiles;
-pub use ignores::Ignores;
-pub use landmarks::{BUILDFILE, find_root, repository_top};
+pub use landmarks::{BUILDFILE, find_root};
 pub use spec::{
     BackendConfig, CacheSettings, Candidate, CommandHook, Env, EnvFilter, FileFilter, GivenFile,
     Hook, HookPoint, HookTiming, Host, Input, Late, LateContext, Layout, Locals, Mount, Move,
     MoveSource, Outline, OutputRead, OverExisting, Project, Question, RemoteSource, Renderer, Rule,
     Selector, Settings, Task, Template, UnitSpec, Unseen, Verdict,
 };
+
+#[cfg(fuzzing)]
+pub use spec::Silent;

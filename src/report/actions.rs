@@ -8,7 +8,7 @@ use super::defuse::{defuse, in_actions};
 use super::document::{Document, Error};
 use super::stream::{out, raw_err};
 use crate::base::{Diagnostic, ProjectPath};
-use crate::project::repository_top;
+use crate::files::repository_top;
 
 fn data(text: &str) -> String {
     text.replace('%', "%25")

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::files::Overlay;
+use crate::files::{Overlay, repository_top};
 use crate::process::Git;
-use crate::project::repository_top;
 
 pub struct History<'a>(pub Git<'a>);
 

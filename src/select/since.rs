@@ -15,6 +15,7 @@ use crate::graph::NodeId;
 use crate::lang::VERSION_FILES;
 use crate::load::load_past_graph;
 use crate::process::Git;
+use crate::project::UnitSpec;
 use crate::state::Located;
 
 /// How the warning starts that reports put above all else.
@@ -42,7 +43,7 @@ fn with_history<T>(graph: &Graph, ask: impl FnOnce(&History) -> T) -> T {
     ask(&History(Git {
         dir: graph.files.root(),
         env: &[],
-        scratch: &analyzer.workdir.path().join("scratch"),
+        scratch: &analyzer.workdir.scratch(),
         cancel: &analyzer.cancel,
         timeout: None,
     }))
@@ -68,11 +69,12 @@ pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>>
         rayon::join(|| git.merge_base(reference), || git.commit_of(reference))
     });
     let merge_base = merge_base?;
+    let unreadable = with_unreadable_inputs(graph);
     let mut since = Since {
         reference: reference.to_owned(),
         merge_base: merge_base.clone(),
         base: None,
-        affected: BTreeSet::new(),
+        affected: graph.dag_with_cycles().with_dependents(&unreadable),
         edits: BTreeMap::new(),
         removed: BTreeSet::new(),
         outdated: BTreeSet::new(),
@@ -105,6 +107,7 @@ pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>>
             .units()
             .filter(|&unit| graph.unit(unit).lacks_its_source()),
     );
+    changed.extend(unreadable);
     since.affected = graph.dag_with_cycles().with_dependents(&changed);
     since.removed = base
         .units()
@@ -125,6 +128,13 @@ pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>>
     }
     since.base = Some(base);
     Ok(since)
+}
+
+/// Git says nothing of what it cannot read, so any of these may have changed.
+fn with_unreadable_inputs(graph: &Graph) -> BTreeSet<NodeId> {
+    let has_one =
+        |&node: &NodeId| !graph.problems(node).is_empty() && graph.trace(node).met_unreadable();
+    graph.nodes().filter(has_one).collect()
 }
 
 fn differing_from(graph: &Graph, base: &Graph) -> BTreeSet<NodeId> {
@@ -162,7 +172,19 @@ fn has_lost(graph: &Graph, base: &Graph, unit: NodeId) -> bool {
     let project = graph.project();
     let id = base.id(unit);
     let is_taken = matches!(&base.summary(unit).state.located, Located::At(address) if !graph.owners(address).is_empty());
-    project.position(id).is_none() && !is_taken && !project.is_renamed(id)
+    project.position(id).is_none()
+        && !is_taken
+        && !project.is_renamed(id)
+        && !is_out_of_sight(graph, base.unit(unit))
+}
+
+/// Whether a unit may still be there, in a directory that cannot be read.
+fn is_out_of_sight(graph: &Graph, unit: &UnitSpec) -> bool {
+    let unreadable = &graph.project().unreadable;
+    let declared_in = unit.place.as_ref().map(|place| place.file.parent());
+    unit.dirs().chain(&declared_in).any(|dir| {
+        graph.files.list(dir).is_err() || unreadable.iter().any(|top| dir.under(top).is_some())
+    })
 }
 
 /// Stands for all of a node's inputs but states and other nodes' results. `None` if they cannot
@@ -242,7 +264,7 @@ fn engine_pins(graph: &Graph, dir: &ProjectPath) -> Vec<(ProjectPath, Probe)> {
     for dir in std::iter::successors(Some(dir.clone()), parent) {
         for name in VERSION_FILES
             .iter()
-            .filter(|name| graph.files.lists(&dir, name))
+            .filter(|name| graph.files.lists(&dir, name) != Ok(false))
         {
             let path = dir.join(name);
             pins.push((path.clone(), graph.files.probe(&path)));

@@ -78,7 +78,7 @@ impl Mirror {
     }
 }
 
-pub fn clone(git: &Git, url: &str, dir: &Path) -> Option<()> {
+fn clone(git: &Git, url: &str, dir: &Path) -> Option<()> {
     let partial = dir.with_extension("partial");
     remove_all(&partial).ok()?;
     git.run(&["clone", "--bare", "--", url, &partial.to_string_lossy()])

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use super::{Context, Query, Recorder, Rendered, Root};
 use crate::base::{Context as _, Place, ProjectPath, Result};
-use crate::files::{HashKey, Kind, Tracker, Tree, glob};
+use crate::files::{HashKey, Kind, Probe, Tracker, Tree, glob, unreadable};
 use crate::lang::Value;
 use crate::project::{Project, Renderer};
 
@@ -87,7 +87,9 @@ pub fn render_external(
         );
     }
     for path in known.iter().chain([source]) {
-        tree.probe(path);
+        if tree.probe(path) == Probe::Unreadable {
+            return Err(unreadable(path));
+        }
     }
     let printed = (program.run)(&RendererCall {
         source,
@@ -105,7 +107,7 @@ pub fn render_external(
                 .collect()
         }
         Err(_) => {
-            let beside = tree.list(&source.parent());
+            let beside = tree.list(&source.parent())?;
             let files = beside.iter().filter(|entry| entry.kind == Kind::File);
             files
                 .map(|entry| source.parent().join(&entry.name))

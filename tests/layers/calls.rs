@@ -79,7 +79,7 @@ on_both_engines! {
         ["a/main.tf", "b/main.tf", "pinned/.tool-versions"].iter().for_each(|name| p.write(name, ""));
         let (workdir, env) = (Workdir::open(&p.root).unwrap(), Vec::from_iter(p.env.clone()));
         let engines = Engines::new(&workdir);
-        let found = ["a", "b", "pinned"].map(|dir| engines.find(p.engine, &p.path(dir), &Files::open(&p.root, None).list(&ProjectPath::new(dir)), &env).unwrap());
+        let found = ["a", "b", "pinned"].map(|dir| engines.find(p.engine, &p.path(dir), &Files::open(&p.root, None).list(&ProjectPath::new(dir)).unwrap(), &env).unwrap());
         assert_eq!(p.count("version"), 2);
         assert_eq!(format!("{:?}", found[0].flavor).to_lowercase(), p.engine);
         assert_eq!(found[2].version_files[0], p.path("pinned/.tool-versions"));

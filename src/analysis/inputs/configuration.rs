@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::data::Collector;
 use crate::analysis::summary::{Content, Part};
 use crate::analysis::unit::{Source, View};
-use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
 use crate::files::{Digest, Kind, Tree};
 use crate::lang::{File, Flavor, LOCK_FILE, Module, Survey};
 
@@ -88,12 +88,12 @@ fn tokens_without_credentials(
 /// Returns its text.
 pub fn add_lock_file(view: &View, data: &mut Collector, flavor: Flavor) -> Result<String> {
     let path = view.unit.source.join(LOCK_FILE);
-    let Some(bytes) = (view.kind(&path) == Kind::File)
-        .then(|| view.read(&path).ok())
-        .flatten()
-    else {
+    if view.kind(&path) != Kind::File {
         return Ok(String::new());
-    };
+    }
+    let bytes = view
+        .read(&path)
+        .context(|| format!("cannot read {}", view.name_of(&path)))?;
     if let Some(other) = Flavor::of_lock_file(&bytes).filter(|other| *other != flavor) {
         let program = other.program();
         let error = Diagnostic::new(format!(

@@ -10,7 +10,7 @@ use crate::analysis::summary::{Content, Observed, Part, Parts};
 use crate::analysis::unit::{States, View, Walk, is_engine_file};
 use crate::base::{Place, ProjectPath};
 use crate::files::{Digest, Kind, Trace, Tree};
-use crate::lang::{LOCK_FILE, Module, Survey, Value};
+use crate::lang::{LOCK_FILE, Module, Survey, Value, is_config_file};
 use crate::sources::InStore;
 use crate::state::Located;
 
@@ -63,6 +63,9 @@ pub fn collect(
         .errors
         .or_default(add_lock_file(view, &mut data, walk.flavor));
 
+    data.unreadable
+        .into_values()
+        .for_each(|error| walk.errors.add(error));
     let mut parts = data.parts;
     walk.root.add_parts(&mut parts, view);
     let mut targets = targets::add_parts(&mut parts, view, survey, walk.is_partial(modules));
@@ -157,13 +160,14 @@ fn data_files<'a>(
         }
     }
     for path in &walk.arguments.files {
-        if view.kind(path) == Kind::File {
+        if matches!(view.kind(path), Kind::File | Kind::Unreadable) {
             data.file(path);
         }
     }
     for module in modules {
-        data.beside(&module.dir);
+        errors.or_default(data.beside(&module.dir));
     }
+    require_code(&mut data, walk, survey, modules);
     for path in view.laid.keys() {
         if !is_engine_file(path.name()) && path.name() != LOCK_FILE {
             data.file(path);
@@ -173,6 +177,26 @@ fn data_files<'a>(
         data.provide(path);
     }
     data
+}
+
+/// What does not parse is left to the engine, but not what cannot be read: a mirror would lack it.
+fn require_code(data: &mut Collector, walk: &Walk, survey: &Survey, modules: &[Arc<Module>]) {
+    for (_, real) in survey.calls.iter().filter_map(|call| call.local.as_ref()) {
+        data.entries(real);
+    }
+    for module in modules.iter().filter(|module| !module.errors.is_empty()) {
+        for entry in data.entries(&module.dir).iter() {
+            if is_config_file(&entry.name, walk.flavor) {
+                data.require(&module.dir.join(&entry.name));
+            }
+        }
+    }
+    if !walk.sources.unreadable.is_empty() {
+        walk.sources
+            .automatic
+            .iter()
+            .for_each(|path| data.require(path));
+    }
 }
 
 fn add_arguments(parts: &mut Parts, walk: &Walk) {

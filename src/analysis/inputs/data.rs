@@ -5,15 +5,19 @@
 //! variable and backend files, template sources, and directories that hold other configuration.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use globset::GlobSet;
 
 use crate::analysis::summary::{Content, Observed, Part, Parts};
 use crate::analysis::unit::{View, is_debris, is_engine_file, is_engines_own, is_test_or_prose};
-use crate::base::{Place, ProjectPath, Result};
-use crate::files::{Digest, Entry, Kind, Probe, Tree, glob, matcher};
+use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::files::{
+    Digest, Entry, Ignores, Kind, Probe, Tree, glob, is_dispensable, is_foreign, matcher,
+    unreadable,
+};
 use crate::lang::{Flavor, LOCK_FILE, Read, Target, is_config_file};
-use crate::project::{BUILDFILE, Ignores};
+use crate::project::BUILDFILE;
 use crate::sources::InStore;
 
 pub struct Collector<'a> {
@@ -36,9 +40,13 @@ pub struct Collector<'a> {
     pub climbs: Option<Place>,
     /// A path was built from a secret.
     pub names_secret: bool,
+    /// The inputs that cannot be read, by their paths on the disk.
+    pub unreadable: BTreeMap<ProjectPath, Diagnostic>,
+    /// The unreadable directories that a walk could do without.
+    passed_over: BTreeSet<ProjectPath>,
     /// While such a path is followed, the part that stands for all that it names.
     hidden: Option<Part>,
-    counted: BTreeSet<ProjectPath>,
+    counted: BTreeMap<ProjectPath, Probe>,
 }
 
 impl<'a> Collector<'a> {
@@ -69,8 +77,10 @@ impl<'a> Collector<'a> {
             observed: Observed::default(),
             climbs: None,
             names_secret: false,
+            unreadable: BTreeMap::new(),
+            passed_over: BTreeSet::new(),
             hidden: None,
-            counted: BTreeSet::new(),
+            counted: BTreeMap::new(),
         }
     }
 
@@ -114,10 +124,53 @@ impl<'a> Collector<'a> {
         Some(content)
     }
 
-    /// Counts a file's bytes and run bit, or its absence.
+    /// Fails the unit if it needs a file that cannot be read.
+    pub fn require(&mut self, path: &ProjectPath) {
+        let source = match self.view.source(path) {
+            Some(source) => source.path(),
+            None => self.view.mounts.real(path),
+        };
+        if !is_foreign(self.view, &source)
+            && self.view.reader.disk.probe(&source) == Probe::Unreadable
+        {
+            self.unreadable.insert(source.clone(), unreadable(&source));
+        }
+    }
+
+    /// A directory's entries. It fails the unit if they cannot be read.
+    pub fn entries(&mut self, dir: &ProjectPath) -> Arc<[Entry]> {
+        self.view.list(dir).unwrap_or_else(|error| {
+            self.unreadable.insert(self.view.mounts.real(dir), error);
+            Arc::default()
+        })
+    }
+
+    /// Counts a file that the unit needs.
     pub fn file(&mut self, path: &ProjectPath) {
-        if self.is_product(path) || !self.counted.insert(path.clone()) {
-            return;
+        if self.count_file(path) == Some(Probe::Unreadable) {
+            self.require(path);
+        }
+    }
+
+    /// Counts a file that was found under `top`.
+    fn file_under(&mut self, top: &ProjectPath, path: &ProjectPath) {
+        if self.count_file(path) == Some(Probe::Unreadable) && !self.may_lack(top, path) {
+            self.require(path);
+        }
+    }
+
+    fn may_lack(&self, top: &ProjectPath, path: &ProjectPath) -> bool {
+        let mounts = &self.view.mounts;
+        is_dispensable(mounts.disk, &mounts.real(top), &mounts.real(path))
+    }
+
+    /// Counts a file's bytes and run bit, or its absence.
+    fn count_file(&mut self, path: &ProjectPath) -> Option<Probe> {
+        if self.is_product(path) {
+            return None;
+        }
+        if let Some(known) = self.counted.get(path) {
+            return Some(known.clone());
         }
         let probe = match self.view.content(path) {
             Ok(Content::Copy(source)) => self.view.reader.disk.probe(&source),
@@ -126,7 +179,7 @@ impl<'a> Collector<'a> {
                 executable: false,
             },
             // The view keeps the error.
-            Err(_) => return,
+            Err(_) => return None,
         };
         if matches!(probe, Probe::File { .. }) {
             self.provide(path);
@@ -135,6 +188,8 @@ impl<'a> Collector<'a> {
             Part::File(path.clone()),
             self.view.loaded.analyzer.hash.digest(&probe),
         );
+        self.counted.insert(path.clone(), probe.clone());
+        Some(probe)
     }
 
     pub fn read(&mut self, read: &Read) -> Result<()> {
@@ -234,7 +289,7 @@ impl<'a> Collector<'a> {
         let top = mount.map_or_else(ProjectPath::root, |mount| mount.at.clone());
         for path in self.files_under(&top) {
             if wanted.is_match(path.as_str()) {
-                self.file(&path);
+                self.file_under(&top, &path);
             }
         }
         Ok(())
@@ -255,15 +310,23 @@ impl<'a> Collector<'a> {
             self.generated
                 .extend(self.view.loaded.generated.under(&place).cloned());
         }
-        let files = match self.view.kind(path) {
-            Kind::File => vec![path.clone()],
-            Kind::Dir if !path.is_absolute() && !is_engines_own(path.name()) => {
-                self.files_under(path)
+        let is_walked = !path.is_absolute() && !is_engines_own(path.name());
+        let (top, files) = match self.view.kind(path) {
+            Kind::Dir if is_walked && self.view.list(path).is_ok() => {
+                (path.clone(), self.files_under(path))
             }
-            _ => Vec::new(),
+            // The string may be no path at all, so a place that git ignores need not be readable.
+            Kind::Dir | Kind::Unreadable
+                if is_walked && !self.may_lack(&ProjectPath::root(), path) =>
+            {
+                self.entries(path);
+                return Vec::new();
+            }
+            Kind::File => (ProjectPath::root(), vec![path.clone()]),
+            _ => return Vec::new(),
         };
         for file in &files {
-            self.file(file);
+            self.file_under(&top, file);
         }
         files
     }
@@ -272,6 +335,9 @@ impl<'a> Collector<'a> {
     fn archive(&mut self, path: &ProjectPath) {
         let disk = self.view.reader.disk;
         let files = self.mention(path);
+        if !self.may_be_product(path) {
+            self.require_whole(path, &files);
+        }
         let modes: Vec<u32> = files
             .iter()
             .map(|file| disk.mode(&self.view.mounts.real(file)))
@@ -289,16 +355,32 @@ impl<'a> Collector<'a> {
         self.observe(path);
     }
 
-    fn files_under(&self, dir: &ProjectPath) -> Vec<ProjectPath> {
+    /// Fails the unit unless all of a file or a directory can be read, whatever git ignores.
+    fn require_whole(&mut self, path: &ProjectPath, files: &[ProjectPath]) {
+        self.entries(path);
+        files.iter().for_each(|file| self.require(file));
+        let passed_over = Vec::from_iter(
+            self.passed_over
+                .iter()
+                .filter(|dir| dir.under(path).is_some())
+                .cloned(),
+        );
+        for dir in passed_over {
+            self.entries(&dir);
+        }
+    }
+
+    fn files_under(&mut self, top: &ProjectPath) -> Vec<ProjectPath> {
         let mut files = Vec::new();
-        self.add_files_under(dir, &mut Vec::new(), &mut files);
+        self.add_files_under(top, top, &mut Vec::new(), &mut files);
         files
     }
 
     /// `above` holds the real paths of the directories that led here, which ends a loop of
     /// symlinks.
     fn add_files_under(
-        &self,
+        &mut self,
+        top: &ProjectPath,
         dir: &ProjectPath,
         above: &mut Vec<ProjectPath>,
         files: &mut Vec<ProjectPath>,
@@ -307,12 +389,16 @@ impl<'a> Collector<'a> {
         if above.contains(&real) {
             return;
         }
+        if self.view.list(dir).is_err() && self.may_lack(top, dir) {
+            self.passed_over.insert(dir.clone());
+            return;
+        }
         above.push(real);
-        for entry in self.view.list(dir).iter() {
+        for entry in self.entries(dir).iter() {
             let path = dir.join(&entry.name);
             match entry.kind {
                 _ if is_engines_own(&entry.name) => {}
-                Kind::Dir => self.add_files_under(&path, above, files),
+                Kind::Dir | Kind::Unreadable => self.add_files_under(top, &path, above, files),
                 Kind::File if !self.may_be_product(&path) => files.push(path),
                 _ => {}
             }
@@ -321,8 +407,8 @@ impl<'a> Collector<'a> {
     }
 
     /// Counts the files in and under a module's directory that nothing is known to read.
-    pub fn beside(&mut self, module: &ProjectPath) {
-        let entries = self.view.list(module);
+    pub fn beside(&mut self, module: &ProjectPath) -> Result<()> {
+        let entries = self.entries(module);
         // Finding git's rules costs more than all the rest, and most directories hold only
         // configuration.
         if entries
@@ -331,8 +417,9 @@ impl<'a> Collector<'a> {
         {
             let skips_ignored = !self.view.unit.layout.counts_ignored_files;
             let ignores = skips_ignored.then(|| Ignores::above(&self.view.mounts, module));
-            self.unread(module, ignores.as_ref(), &mut Vec::new());
+            self.unread(module, ignores.transpose()?.as_ref(), &mut Vec::new())?;
         }
+        Ok(())
     }
 
     fn is_passed_over(&self, dir: &ProjectPath, entry: &Entry) -> bool {
@@ -361,20 +448,20 @@ impl<'a> Collector<'a> {
         dir: &ProjectPath,
         ignores: Option<&Ignores>,
         above: &mut Vec<ProjectPath>,
-    ) {
+    ) -> Result<()> {
         let view = self.view;
         let real = view.resolve(dir);
         if above.contains(&real) {
-            return;
+            return Ok(());
         }
         above.push(real);
-        let ignores = ignores.map(|it| it.inside(&view.mounts, dir));
+        let ignores = ignores.map(|it| it.inside(&view.mounts, dir)).transpose()?;
         let is_configuration = |entry: &Entry| {
             let marker = view.unit.layout.unit_marker;
             let is_of_unit = marker.is_some_and(|start| entry.name.starts_with(start));
             is_of_unit || is_config_file(&entry.name, Flavor::Tofu)
         };
-        for entry in view.list(dir).iter() {
+        for entry in self.entries(dir).iter() {
             let path = dir.join(&entry.name);
             let ignored = || {
                 !view.laid.contains_key(&path)
@@ -386,12 +473,13 @@ impl<'a> Collector<'a> {
                 continue;
             }
             match entry.kind {
-                Kind::Dir if view.list(&path).iter().any(is_configuration) => {}
-                Kind::Dir => self.unread(&path, ignores.as_ref(), above),
-                Kind::File | Kind::Absent => self.file(&path),
+                Kind::Dir if view.list(&path)?.iter().any(is_configuration) => {}
+                Kind::Dir => self.unread(&path, ignores.as_ref(), above)?,
+                Kind::File | Kind::Absent | Kind::Unreadable => self.file(&path),
                 Kind::Other => {}
             }
         }
         above.pop();
+        Ok(())
     }
 }

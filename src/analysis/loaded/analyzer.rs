@@ -32,7 +32,7 @@ pub struct Analyzer {
 
 impl Analyzer {
     pub fn open(root: &Path, options: Options, cancel: Cancel) -> Result<Analyzer> {
-        let workdir = Workdir::open(root)?;
+        let workdir = Workdir::open_if_writable(root);
         let file = |name: &str| Some(workdir.path().join("memo").join(name));
         let (files, (outlines, summaries)) = rayon::join(
             || Files::open(root, file("files")),

@@ -7,7 +7,7 @@ use crate::analysis::loaded::LoadedProject;
 use crate::analysis::summary::{Part, Parts, Upstream, Use};
 use crate::analysis::unit::{Reader, is_engines_own};
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::files::{Digest, Files, Kind, Trace, Traced, Tracker, Tree, glob};
+use crate::files::{Digest, Files, Kind, Probe, Trace, Traced, Tracker, Tree, glob, unreadable};
 use crate::project::{Task, Template};
 use crate::template::Rendered;
 
@@ -52,11 +52,20 @@ pub fn command_files(
                 .map(|path| ProjectPath::new(path)),
         );
     }
-    let files = paths.into_iter().filter(|path| !outputs.contains(path));
-    let files = files.map(|path| (Part::File(path.clone()), hash.digest(&tree.probe(&path))));
-    Ok(files
-        .chain([(Part::Command, hash.digest(&(command, outputs)))])
-        .collect())
+    let mut parts = Parts::from([(Part::Command, hash.digest(&(command, outputs)))]);
+    for path in paths.into_iter().filter(|path| !outputs.contains(path)) {
+        let probe = tree.probe(&path);
+        // A word may name a program that can be run and not read.
+        if probe == Probe::Unreadable
+            && command
+                .first()
+                .is_none_or(|it| ProjectPath::new(it) != path)
+        {
+            return Err(unreadable(&path));
+        }
+        parts.insert(Part::File(path), hash.digest(&probe));
+    }
+    Ok(parts)
 }
 
 impl Job {
@@ -110,7 +119,7 @@ impl Job {
             upstream,
         );
         let result = match tree.kind(&template.source) {
-            Kind::File => reader.render(&template.source, &template.output),
+            Kind::File | Kind::Unreadable => reader.render(&template.source, &template.output),
             _ => Err(
                 Diagnostic::new(format!("the template {} does not exist", template.source))
                     .at(template.place.clone()),

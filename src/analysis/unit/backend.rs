@@ -150,7 +150,8 @@ impl Storage {
             };
             // A credential that is written out is no path, and must not enter the trace.
             let first = value.split('/').next().unwrap_or_default();
-            let is_relative = matches!(first, "." | "..") || view.lists(&view.unit.source, first);
+            let is_relative =
+                matches!(first, "." | "..") || view.lists(&view.unit.source, first) == Ok(true);
             let path = view.unit.source.join(&value);
             if is_relative && view.kind(&path) == Kind::File {
                 files.push(path);

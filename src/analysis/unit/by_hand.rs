@@ -96,8 +96,8 @@ fn stack_block(view: &View, recorded: &Storage, names: &BTreeSet<String>) -> Str
 /// A file that the engine left when it was run by hand, if it is there.
 fn left_by_hand(view: &View, name: &str) -> Option<ProjectPath> {
     let usual = || {
-        view.lists(view.unit.state_dir(), ".terraform")
-            .then(|| ".terraform".to_owned())
+        let is_there = view.lists(view.unit.state_dir(), ".terraform") == Ok(true);
+        is_there.then(|| ".terraform".to_owned())
     };
     let data_dir = view
         .getenv("TF_DATA_DIR")

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use crate::analysis::loaded::Generated;
 use crate::base::ProjectPath;
-use crate::files::{Entry, Kind, Tracker, Tree};
+use crate::files::{Entry, Kind, Listing, Tracker, Tree};
 use crate::lang::LOCK_FILE;
 use crate::project::UnitSpec;
 
@@ -19,7 +19,7 @@ pub struct Mounts<'a> {
     pub unit: &'a UnitSpec,
     pub generated: &'a Generated,
     /// `disk` has recorded what each rests on.
-    listed: RefCell<BTreeMap<ProjectPath, Arc<[Entry]>>>,
+    listed: RefCell<BTreeMap<ProjectPath, Listing>>,
 }
 
 impl<'a> Mounts<'a> {
@@ -65,7 +65,12 @@ impl<'a> Mounts<'a> {
         if rest == LOCK_FILE || self.generated.maker(&own).is_some() {
             return Some(own);
         }
-        if !self.disk.lists(self.unit.own_files(), first) || self.is_omitted(rest, &own) {
+        // A home that cannot be listed may have it.
+        let may_be_there = self
+            .disk
+            .lists(self.unit.own_files(), first)
+            .unwrap_or(true);
+        if !may_be_there || self.is_omitted(rest, &own) {
             return None;
         }
         match self.disk.kind(&own) {
@@ -100,8 +105,8 @@ impl<'a> Mounts<'a> {
         filter.is_some_and(|filter| filter.omits(rest, is_dir))
     }
 
-    fn merged_listing(&self, dir: &ProjectPath) -> Arc<[Entry]> {
-        let in_source = self.disk.list(&self.in_source(dir));
+    fn merged_listing(&self, dir: &ProjectPath) -> Listing {
+        let in_source = self.disk.list(&self.in_source(dir))?;
         let layout = &self.unit.layout;
         let is_filtered = layout.filter.is_some()
             && layout
@@ -109,9 +114,9 @@ impl<'a> Mounts<'a> {
                 .as_ref()
                 .is_some_and(|top| dir.under(top).is_some());
         let in_home = match self.in_home(dir) {
-            Some(home) => self.disk.list(&home),
+            Some(home) => self.disk.list(&home)?,
             None if is_filtered => Arc::default(),
-            None => return in_source,
+            None => return Ok(in_source),
         };
         let shows = |entry: &&Entry| {
             layout.inherits_lock_file || entry.name != LOCK_FILE || *dir != self.unit.source
@@ -125,7 +130,7 @@ impl<'a> Mounts<'a> {
             .chain(in_home.iter())
             .filter(is_there);
         let by_name: BTreeMap<_, _> = entries.map(|entry| (&entry.name, entry)).collect();
-        by_name.into_values().cloned().collect()
+        Ok(by_name.into_values().cloned().collect())
     }
 
     /// A download keeps all its files.
@@ -149,7 +154,7 @@ impl Tree for Mounts<'_> {
         self.disk.read(&self.real(path))
     }
 
-    fn list(&self, dir: &ProjectPath) -> Arc<[Entry]> {
+    fn list(&self, dir: &ProjectPath) -> Listing {
         if let Some(known) = self.listed.borrow().get(dir) {
             return known.clone();
         }

@@ -1,7 +1,7 @@
 //! What a file's name says about it.
 
+use crate::files::is_a_tools;
 use crate::lang::{Flavor, is_config_file};
-use crate::project::is_a_tools;
 
 pub fn is_variable_file(name: &str) -> bool {
     name.ends_with(".tfvars") || name.ends_with(".tfvars.json")

@@ -66,7 +66,7 @@ impl Reader<'_> {
         let result = match renderer {
             None => render_jinja(source, target, &tracker, self, hash),
             Some(renderer) => {
-                let scratch = analyzer.workdir.path().join("scratch");
+                let scratch = analyzer.workdir.scratch();
                 let program = Program {
                     project,
                     renderer,

@@ -55,7 +55,7 @@ impl Sources {
     ) -> Result<Sources> {
         let unit = view.unit;
         let mut sources = Sources::default();
-        let entries = view.list(&unit.source);
+        let entries = view.list(&unit.source)?;
         let names = || {
             entries
                 .iter()
@@ -80,10 +80,10 @@ impl Sources {
         }
         for stem in &unit.settings.layers {
             let dir = stem.parent();
-            if dir.parent() == unit.home && !view.lists(&unit.home, dir.name()) {
+            if dir.parent() == unit.home && !view.lists(&unit.home, dir.name())? {
                 continue;
             }
-            let entries = view.list(&dir);
+            let entries = view.list(&dir)?;
             for name in [".tfvars", ".tfvars.json"].map(|suffix| format!("{}{suffix}", stem.name()))
             {
                 if entries.iter().any(|entry| entry.name == name) {

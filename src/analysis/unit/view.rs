@@ -15,7 +15,7 @@ use super::reader::Reader;
 use crate::analysis::loaded::LoadedProject;
 use crate::analysis::summary::{Content, origin};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
-use crate::files::{Entry, Kind, Traced, Tree, glob, matcher};
+use crate::files::{Entry, Kind, Listing, Traced, Tree, glob, matcher};
 use crate::lang::{Flavor, is_config_file};
 use crate::project::{Late, UnitSpec};
 use crate::template::Rendered;
@@ -90,6 +90,7 @@ impl<'a> View<'a> {
             ));
             return Err(at_block(error));
         }
+        self.mounts.list(&unit.source).map_err(at_block)?;
         if unit.home != unit.source
             && !matches!(self.reader.disk.kind(&unit.home), Kind::Dir | Kind::Absent)
         {
@@ -119,7 +120,7 @@ impl<'a> View<'a> {
 
     fn lay_overlay(&mut self, overlay: &ProjectPath, templates: &GlobSet) -> Result<()> {
         let disk = self.reader.disk;
-        if disk.kind(overlay) != Kind::Dir {
+        if !matches!(disk.kind(overlay), Kind::Dir | Kind::Unreadable) {
             let error = Diagnostic::new(format!("the overlay {overlay} is no directory"));
             return Err(error.at(self.unit.place.clone()));
         }
@@ -179,7 +180,8 @@ impl<'a> View<'a> {
         let dir = Some(path)
             .filter(|path| is_engine_file(path.name()))?
             .parent();
-        let entries = self.mounts.list(&dir);
+        // Whoever loads the directory reports that it cannot be listed.
+        let entries = self.mounts.list(&dir).ok()?;
         let found = entries.iter().find(|entry| {
             entry.name.starts_with(path.name()) && self.target_of(&entry.name) == Some(path.name())
         });
@@ -323,8 +325,8 @@ impl Tree for View<'_> {
         }
     }
 
-    fn list(&self, dir: &ProjectPath) -> Arc<[Entry]> {
-        let real = self.mounts.list(dir);
+    fn list(&self, dir: &ProjectPath) -> Listing {
+        let real = self.mounts.list(dir)?;
         let mut added: BTreeMap<&str, (Kind, bool)> = BTreeMap::new();
         for (entry, target) in real
             .iter()
@@ -355,7 +357,7 @@ impl Tree for View<'_> {
             !withheld && !name.is_empty() && !real.iter().any(|entry| entry.name == *name)
         });
         if added.is_empty() {
-            return real;
+            return Ok(real);
         }
         let added = added.into_iter().map(|(name, (kind, _))| Entry {
             name: name.into(),
@@ -364,7 +366,7 @@ impl Tree for View<'_> {
         });
         let mut entries: Vec<Entry> = real.iter().cloned().chain(added).collect();
         entries.sort_by(|a, b| a.name.cmp(&b.name));
-        entries.into()
+        Ok(entries.into())
     }
 
     fn resolve(&self, path: &ProjectPath) -> ProjectPath {

@@ -38,7 +38,10 @@ pub struct Errors(RefCell<Vec<Diagnostic>>);
 
 impl Errors {
     pub fn add(&self, error: Diagnostic) {
-        self.0.borrow_mut().push(error);
+        let mut errors = self.0.borrow_mut();
+        if !errors.contains(&error) {
+            errors.push(error);
+        }
     }
 
     pub fn or_default<T: Default>(&self, result: Result<T>) -> T {

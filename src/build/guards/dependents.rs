@@ -71,7 +71,7 @@ fn is_live(run: &RunContext, known: &KnownOutputs, node: NodeId) -> Result<bool>
     rescued::collect(&unit)?;
     let address = present.as_ref().map(|state| &state.address);
     let files = run.graph.files.fresh();
-    Ok(files.lists(&unit.spec.home, unsaved::ERRORED)
+    Ok(files.lists(&unit.spec.home, unsaved::ERRORED)?
         || !unsaved::find(&unit, &files, address, true).is_empty())
 }
 

@@ -12,9 +12,9 @@ use crate::base::{ProjectPath, Result};
 use crate::build::binding::Analysis;
 use crate::build::context::UnitContext;
 use crate::build::hooks;
-use crate::files::{Files, Probe, Tracker};
+use crate::files::{Files, Ignores, Probe, Tracker};
 use crate::lang::Value;
-use crate::project::{HookPoint, Ignores};
+use crate::project::HookPoint;
 use crate::secrets::sounds_secret;
 
 type Shapes = BTreeMap<String, Json>;
@@ -158,7 +158,7 @@ fn file_value(files: &Files, path: &ProjectPath) -> Value {
 fn is_ignored(files: &Files, path: &ProjectPath) -> bool {
     let mut step = path.clone();
     while !step.is_root() {
-        if Ignores::above(files, &step).covers(files, &step, step != *path) {
+        if Ignores::above(files, &step).is_ok_and(|it| it.covers(files, &step, step != *path)) {
             return true;
         }
         step = step.parent();

@@ -149,7 +149,7 @@ pub fn find(
             .all(|node| !rest.starts_with(&slug(graph.id(node))))
     };
     let mut found = Vec::new();
-    for entry in files.list(&unit.spec.home).iter() {
+    for entry in files.list(&unit.spec.home).unwrap_or_default().iter() {
         let rest = entry
             .name
             .strip_prefix(PREFIX)
@@ -159,7 +159,7 @@ pub fn find(
         }
     }
     if unit.run.options.mode.changes_states() {
-        let at_root = files.list(&ProjectPath::root());
+        let at_root = files.list(&ProjectPath::root()).unwrap_or_default();
         let nameless = at_root
             .iter()
             .filter(|entry| entry.name.starts_with(NO_UNIT) && entry.name.ends_with(SUFFIX));

@@ -176,7 +176,11 @@ fn resource_address(block: &Block) -> Option<String> {
 
 impl Module {
     pub fn load(tree: &dyn Tree, parser: &Parser, dir: &ProjectPath, flavor: Flavor) -> Module {
-        let entries = tree.list(dir);
+        let mut errors = Vec::new();
+        let entries = tree.list(dir).unwrap_or_else(|error| {
+            errors.push(error);
+            Arc::default()
+        });
         let names = || {
             entries
                 .iter()
@@ -193,7 +197,7 @@ impl Module {
                 }),
             _ => false,
         };
-        let (mut files, mut errors) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
         for name in names().filter(|name| is_config_file(name, flavor) && !is_hidden(name)) {
             match parser.file(tree, &dir.join(name)) {
                 Ok(file) => files.push(file),

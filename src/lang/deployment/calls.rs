@@ -109,6 +109,7 @@ impl Instance<'_> {
                     .hint("a local `source` starts at the directory of the module that holds the call"));
             }
             Kind::File => return Err(refuse(format!("{written} is a file, and no directory"))),
+            Kind::Unreadable => return Err(refuse(format!("cannot read the directory {written}"))),
             Kind::Other => {
                 return Err(refuse(format!(
                     "{written} is a symlink loop, or something else but a directory"

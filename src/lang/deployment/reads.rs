@@ -100,6 +100,8 @@ impl Context<'_> {
             targets.into_iter().for_each(|target| add(target, marks));
         };
         match notice {
+            // Whoever counts the reads meets it again.
+            Notice::Unreadable(_) => {}
             Notice::File(path) => {
                 for shape in path.shapes() {
                     if shape.contains(HOLE) {
@@ -209,7 +211,11 @@ impl Context<'_> {
         match text.split_once('/').map_or(text, |(first, _)| first) {
             _ if text.is_empty() || text.len() > LONGEST_PATH => false,
             "" | "." | ".." => true,
-            first => self.tree().lists(self.directory(), first) || self.is_made_later(first),
+            // A directory that cannot be listed may hold any name.
+            first => {
+                self.tree().lists(self.directory(), first).unwrap_or(true)
+                    || self.is_made_later(first)
+            }
         }
     }
 

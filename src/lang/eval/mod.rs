@@ -53,6 +53,8 @@ pub enum Notice<'v> {
     File(&'v Value),
     /// The directory and pattern of a `fileset`, maybe unknown.
     Listing(&'v Value, &'v Value),
+    /// An input cannot be read. `try` and `can` catch the error, but must not hide it.
+    Unreadable(&'v Diagnostic),
     /// Something unknown is rendered, which could read any file.
     AnyFile,
     /// The result depends on where the checkout is.

@@ -2,6 +2,7 @@
 //! is not known.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::sync::Arc;
 
 use md5::Md5;
@@ -12,7 +13,7 @@ use super::Sees::{Path, Unknowns};
 use super::encoding::{base64, base64_hash, hex_hash, utf8};
 use super::{Args, Function, fail, function, text};
 use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
-use crate::files::{Kind, Tree, glob};
+use crate::files::{Kind, Tree, check_pattern, glob, is_foreign, unreadable};
 use crate::lang::eval::Budget;
 use crate::lang::value::HOLE;
 use crate::lang::{Expr, Flavor, Notice, Scope, Type, Value};
@@ -137,13 +138,26 @@ impl Args<'_> {
         }
     }
 
+    fn out_of_reach(&self, path: &ProjectPath, error: Diagnostic) -> Diagnostic {
+        if !is_foreign(self.tree(), path) {
+            self.notice(Notice::Unreadable(&error));
+        }
+        error
+    }
+
     fn bytes(&self, path: &str) -> Result<Arc<[u8]>> {
         let path = self.locate(path);
         match self.tree().kind(&path) {
-            Kind::File => self
-                .tree()
-                .read(&path)
-                .context(|| format!("cannot read {path}")),
+            Kind::File | Kind::Unreadable => {
+                let read = self.tree().read(&path);
+                let is_too_large = read
+                    .as_ref()
+                    .is_err_and(|it| it.kind() == ErrorKind::FileTooLarge);
+                match read.context(|| format!("cannot read {path}")) {
+                    Err(error) if !is_too_large => Err(self.out_of_reach(&path, error)),
+                    read => read,
+                }
+            }
             Kind::Absent => fail(format!("there is no file {path}")),
             _ => fail(format!("{path} is no regular file")),
         }
@@ -188,6 +202,7 @@ fn exists(args: &Args) -> Result<Value> {
     match args.tree().kind(&path) {
         Kind::File => Ok(Value::bool(true)),
         Kind::Absent => Ok(Value::bool(false)),
+        Kind::Unreadable => Err(args.out_of_reach(&path, unreadable(&path))),
         _ => fail(format!("{path} is no regular file")),
     }
 }
@@ -197,12 +212,14 @@ fn file_set(args: &Args) -> Result<Value> {
     let (Some(dir), Some(pattern)) = (args.values[0].as_str(), args.values[1].as_str()) else {
         return Ok(Value::unknown_of(Type::Set(Type::String.into())));
     };
+    let dir = args.locate(dir);
+    let names = glob(args.tree(), &dir, pattern).map_err(|error| match check_pattern(pattern) {
+        Ok(()) => args.out_of_reach(&dir, error),
+        Err(invalid) => invalid,
+    })?;
     Ok(Value::set(
         Type::String,
-        glob(args.tree(), &args.locate(dir), pattern)?
-            .into_iter()
-            .map(Value::string)
-            .collect(),
+        names.into_iter().map(Value::string).collect(),
     ))
 }
 

@@ -36,7 +36,7 @@ fn envs_of(block: &Block, envs: &[Arc<Env>]) -> Vec<Option<Arc<Env>>> {
     }
 }
 
-pub fn id(block: &Block, env: Option<&Env>) -> String {
+fn id(block: &Block, env: Option<&Env>) -> String {
     Env::qualify(&format!("{}.{}", block.kind, block.labels[0]), env)
 }
 

@@ -1,13 +1,13 @@
 //! The names that Buildfile expressions can use, and the reading of an attribute as a Rust value.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 
 use super::expand;
 use super::shape::home;
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::Tree;
-use crate::lang::{Attribute, Expr, Scope, Value};
+use crate::lang::{Attribute, Expr, Notice, Scope, Value};
 use crate::project::spec::{Decrypter, Env, Locals, UnitSpec};
 
 /// Answers `stack.NAME.OUTPUT`; without an output's name, with an object of them all.
@@ -65,6 +65,7 @@ impl<'a> Names<'a> {
             names: self,
             directory: home(attribute),
             wanted_secret: Cell::new(false),
+            unreadable: OnceCell::new(),
         };
         let value = expr.eval(&scope);
         // `try` must not turn the refusal into its fallback.
@@ -76,7 +77,10 @@ impl<'a> Names<'a> {
             .at(attribute.place())
             .hint(NO_SECRETS));
         }
-        value
+        match scope.unreadable.into_inner() {
+            Some(error) => Err(error),
+            None => value,
+        }
     }
 
     fn read<T>(
@@ -195,6 +199,8 @@ struct InFile<'a> {
     directory: ProjectPath,
     /// A decrypted file was asked for where there can be none.
     wanted_secret: Cell<bool>,
+    /// The first input that could not be read.
+    unreadable: OnceCell<Diagnostic>,
 }
 
 const NO_SECRETS: &str = "only `inputs` can, and the locals that they use; for environment variables, give \
@@ -359,6 +365,12 @@ impl Scope for InFile<'_> {
             ("expansion", ..) => Err(Diagnostic::new("`expansion` takes one string")),
             _ => return None,
         })
+    }
+
+    fn notice(&self, notice: Notice, place: &dyn Fn() -> Place) {
+        if let Notice::Unreadable(error) = notice {
+            self.unreadable.get_or_init(|| error.clone().at(place()));
+        }
     }
 
     fn tree(&self) -> &dyn Tree {

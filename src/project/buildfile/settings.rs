@@ -141,7 +141,7 @@ fn add_variables<T: From<String>>(
     Ok(())
 }
 
-pub fn backend_config(names: &Names, attribute: &Attribute) -> Result<Vec<BackendConfig>> {
+fn backend_config(names: &Names, attribute: &Attribute) -> Result<Vec<BackendConfig>> {
     let value = names.value(attribute)?;
     let entry = |item: &Value| match item.as_str() {
         Some(path) => Some(BackendConfig::File(home(attribute).join(path))),
@@ -165,11 +165,7 @@ pub fn backend_config(names: &Names, attribute: &Attribute) -> Result<Vec<Backen
     })
 }
 
-pub fn retry(
-    inherited: Option<Retry>,
-    names: &Names,
-    attribute: &Attribute,
-) -> Result<Option<Retry>> {
+fn retry(inherited: Option<Retry>, names: &Names, attribute: &Attribute) -> Result<Option<Retry>> {
     let value = names.value(attribute)?;
     if value.is_null() {
         return Ok(None);

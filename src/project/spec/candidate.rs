@@ -21,6 +21,8 @@ pub struct Outline {
     pub files: Vec<ProjectPath>,
     /// What its symlinked configuration files point to.
     pub links: Vec<ProjectPath>,
+    /// One of its configuration files that cannot be read.
+    pub unreadable: Option<ProjectPath>,
     pub evidence: Option<Evidence>,
 }
 

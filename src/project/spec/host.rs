@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::base::{ProjectPath, Result};
+use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::cloud::aws::{AssumedRole, Fact};
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
@@ -26,4 +26,21 @@ pub trait Host: Sync {
 
     /// The directory with the files of a module source, which is fetched if that is allowed.
     fn package(&self, address: &str) -> Result<ProjectPath>;
+}
+
+/// A host that refuses everything.
+pub struct Silent;
+
+impl Host for Silent {
+    fn answers(&self) -> bool {
+        false
+    }
+
+    fn answer(&self, _: &Question) -> Result<String> {
+        Err(Diagnostic::new("nothing is run here"))
+    }
+
+    fn package(&self, _: &str) -> Result<ProjectPath> {
+        Err(Diagnostic::new("nothing is fetched here"))
+    }
 }

@@ -21,7 +21,7 @@ pub use candidate::{Candidate, Evidence, Outline, Verdict};
 pub use env::Env;
 pub use env_filter::EnvFilter;
 pub use given::{Given, JOINED};
-pub use host::{Host, Question};
+pub use host::{Host, Question, Silent};
 pub use late::{
     CommandHook, Decrypter, GivenFile, HookTiming, Input, Late, LateContext, LatePart, OutputRead,
     OverExisting,

@@ -31,6 +31,9 @@ pub struct Project {
     pub envs: Vec<Arc<Env>>,
     /// Every directory of configuration, sorted by path.
     pub candidates: Vec<Candidate>,
+    /// The directories that discovery could not look into. Each may hold any stack, so also a reader
+    /// of any other.
+    pub unreadable: Vec<ProjectPath>,
     pub notices: Vec<Diagnostic>,
     /// The Buildfiles, and all that their expressions read.
     pub trace: Trace,

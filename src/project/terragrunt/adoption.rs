@@ -4,35 +4,19 @@
 use globset::GlobSet;
 
 use super::{FrontEnd, Units};
-use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::base::{Diagnostic, ProjectPath};
 use crate::files::{Kind, Tree};
 use crate::project::buildfile::UnitMaker;
 use crate::project::discovery::{Found, is_passed_over};
 use crate::project::landmarks::UNIT_FILES;
-use crate::project::{Candidate, Host, Question, UnitSpec, Verdict};
+use crate::project::spec::Silent;
+use crate::project::{Candidate, UnitSpec, Verdict};
 
 pub struct Adoption<'a> {
     /// The project's `terragrunt`.
     pub setting: Option<bool>,
     pub has_declared_stacks: bool,
     pub exclude: &'a GlobSet,
-}
-
-/// Nothing of a repository runs before it is known to be wanted.
-struct Silent;
-
-impl Host for Silent {
-    fn answers(&self) -> bool {
-        false
-    }
-
-    fn answer(&self, _: &Question) -> Result<String> {
-        Err(Diagnostic::new("nothing is run here"))
-    }
-
-    fn package(&self, _: &str) -> Result<ProjectPath> {
-        Err(Diagnostic::new("nothing is fetched here"))
-    }
 }
 
 impl Adoption<'_> {
@@ -53,6 +37,7 @@ impl Adoption<'_> {
         if self.setting.is_none()
             && (self.has_declared_stacks || found.candidates.iter().any(may_be_plain))
         {
+            // Nothing of a repository runs before it is known to be wanted.
             let units = FrontEnd {
                 host: &Silent,
                 ..*front
@@ -103,7 +88,7 @@ fn owner_test(units: &Units) -> impl Fn(&Candidate) -> bool + use<> {
 }
 
 fn first_unit(tree: &dyn Tree, dir: &ProjectPath) -> Option<ProjectPath> {
-    let entries = tree.list(dir);
+    let entries = tree.list(dir).ok()?;
     if entries
         .iter()
         .any(|it| UNIT_FILES.contains(&it.name.as_str()))

@@ -3,6 +3,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use super::config::{Config, Strategy, single};
 use super::origin::{Origin, VALUES_FILE};
 use super::section::{Halt, Section, blocks_of};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
-use crate::files::{Digest, Kind};
+use crate::files::{Digest, Kind, is_foreign, unreadable};
 use crate::lang::{Attribute, File, Value};
 use crate::project::landmarks::UNIT_FILES;
 use crate::project::{LateContext, Question};
@@ -36,6 +37,8 @@ pub struct Shared<'a> {
     pub is_locating: Cell<bool>,
     /// While set, AWS is asked without the unit's role, since that is being found.
     pub is_finding_role: Cell<bool>,
+    /// The first input that could not be read, whatever `try` made of that.
+    pub unreadable: OnceCell<Diagnostic>,
     depth: Cell<usize>,
 }
 
@@ -52,15 +55,27 @@ impl<'a> Shared<'a> {
             read_files: RefCell::default(),
             is_locating: Cell::new(false),
             is_finding_role: Cell::new(false),
+            unreadable: OnceCell::new(),
             depth: Cell::new(0),
         }
     }
 
     pub fn parse(&self, path: &ProjectPath) -> Result<Arc<File>> {
         let real = self.origin.real(path);
-        let file = self.context.parser.file(self.context.tree, &real)?;
+        let parsed = self.context.parser.file(self.context.tree, &real);
+        let file = parsed.inspect_err(|_| self.note_if_unreadable(&real))?;
         self.evaluated.borrow_mut().insert(real, file.tokens);
         Ok(file)
+    }
+
+    /// Reads a file, so that it counts as an input.
+    pub fn note_if_unreadable(&self, path: &ProjectPath) {
+        let read = self.context.tree.read(path);
+        if read.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+            && !is_foreign(self.context.tree, path)
+        {
+            self.unreadable.get_or_init(|| unreadable(path));
+        }
     }
 
     /// Notes a value that comes from outside the files.
@@ -250,7 +265,10 @@ impl<'a> Evaluation<'a> {
         let path = self
             .shared
             .locate(&self.own.dir, &section.required_text("path")?);
-        if self.shared.context.tree.kind(&path) != Kind::File {
+        if !matches!(
+            self.shared.context.tree.kind(&path),
+            Kind::File | Kind::Unreadable
+        ) {
             return Err(section
                 .error("path", format!("the included file {path} does not exist"))
                 .into());

@@ -11,10 +11,10 @@ use super::source::Source;
 use super::stack_file::stack_value;
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::cloud::aws::Fact;
-use crate::files::{Kind, glob};
+use crate::files::{Kind, glob, repository_top};
 use crate::lang::{Flavor, Scope, Value, is_config_file, meets_constraint, read_variable_file};
+use crate::project::Question;
 use crate::project::landmarks::STACK_FILE;
-use crate::project::{Question, repository_top};
 use crate::secrets::sounds_secret;
 
 /// For those that take strings: how many at least and at most.
@@ -146,7 +146,7 @@ impl Names<'_> {
             "get_working_dir" => self.working_dir()?,
             "mark_as_read" => {
                 // For `--since` and `watch`.
-                let _ = self.tree().read(&shared.locate(dir, &args[0]));
+                shared.note_if_unreadable(&shared.locate(dir, &args[0]));
                 Value::string(args[0].as_str())
             }
             "mark_glob_as_read" => {
@@ -230,6 +230,7 @@ impl Names<'_> {
     fn read_variables(&self, path: &ProjectPath) -> Result<Value> {
         let shared = self.shared();
         let real = shared.origin.real(path);
+        shared.note_if_unreadable(&real);
         let assignments = read_variable_file(self.tree(), shared.context.parser, &real)?;
         let values = assignments
             .into_iter()
@@ -262,7 +263,7 @@ impl Names<'_> {
         {
             return Ok(values.clone());
         }
-        if self.tree().kind(&path) != Kind::File {
+        if !matches!(self.tree().kind(&path), Kind::File | Kind::Unreadable) {
             return default
                 .cloned()
                 .ok_or_else(|| Diagnostic::new(format!("{path} does not exist")));

@@ -1,7 +1,7 @@
 //! The files beside a repository's units that keep some of them out of a run over all.
 
 use super::evaluation::Shared;
-use crate::base::{Diagnostic, Place, ProjectPath, Result};
+use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
 use crate::files::{Kind, matcher};
 
 const EXCLUDES: &str = ".terragrunt-excludes";
@@ -25,7 +25,7 @@ fn names_unit(shared: &Shared, file: &ProjectPath) -> Result<bool> {
     if tree.kind(file) != Kind::File {
         return Ok(false);
     }
-    let bytes = tree.read(file).unwrap_or_default();
+    let bytes = tree.read(file).context(|| format!("cannot read {file}"))?;
     let mut is_named = false;
     for (number, line) in (1..).zip(String::from_utf8_lossy(&bytes).lines()) {
         let line = line.trim();

@@ -7,7 +7,7 @@ use super::evaluation::{Evaluation, Frame, Include};
 use super::section::{Section, blocks_of};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::Tree;
-use crate::lang::{Attribute, Scope, Value};
+use crate::lang::{Attribute, Notice, Scope, Value};
 
 const ROOTS: [&str; 5] = ["dependency", "feature", "include", "local", "values"];
 
@@ -228,6 +228,15 @@ impl Scope for Names<'_> {
 
     fn call(&self, name: &str, args: &[Value]) -> Option<Result<Value>> {
         self.call_own(name, args)
+    }
+
+    fn notice(&self, notice: Notice, place: &dyn Fn() -> Place) {
+        if let Notice::Unreadable(error) = notice {
+            self.evaluation
+                .shared
+                .unreadable
+                .get_or_init(|| error.clone().at(place()));
+        }
     }
 
     fn tree(&self) -> &dyn Tree {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::base::ProjectPath;
-use crate::files::{Entry, Kind, Tree};
+use crate::files::{Kind, Listing, Tree};
 use crate::lang::Value;
 
 #[derive(Clone)]
@@ -60,7 +60,7 @@ impl Tree for WithCopies<'_> {
         self.tree.read(&self.origin.real(path))
     }
 
-    fn list(&self, dir: &ProjectPath) -> Arc<[Entry]> {
+    fn list(&self, dir: &ProjectPath) -> Listing {
         self.tree.list(&self.origin.real(dir))
     }
 

@@ -47,6 +47,7 @@ impl LatePart for Recipe {
             ..Late::default()
         };
         let error = fill(&mut late, &shared).err();
+        let error = shared.unreadable.get().cloned().or(error);
         let evaluated = shared.evaluated.take();
         late.tokens = Some(Digest::of_value(&evaluated));
         late.evaluated = evaluated.into_keys().collect();

@@ -100,6 +100,7 @@ impl Loaded {
         let ((), read) = front.without_values(&origin, |shared| {
             let result = loaded.read(shared);
             loaded.settle(shared, result.map_err(Halt::Error));
+            loaded.fault = shared.unreadable.get().cloned().or(loaded.fault.take());
             loaded.answers = shared.answers.take();
             loaded.quoted = shared.quoted.take();
             let lock_file = shared.context.tree.read(&origin.dir.join(LOCK_FILE));
@@ -235,6 +236,10 @@ impl Loaded {
             self.unknown_source = Some(error.clone());
         }
         let source = source?;
+        if let Some(dir) = source.local_dir() {
+            tree.list(&dir)
+                .map_err(|error| error.at(source.place.clone()))?;
+        }
         let is_missing = source
             .local_dir()
             .is_some_and(|dir| tree.kind(&dir) != Kind::Dir);

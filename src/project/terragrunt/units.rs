@@ -97,8 +97,10 @@ impl FrontEnd<'_> {
             loaded.iter().filter_map(Loaded::other_source).collect();
         let quoted: HashSet<ProjectPath> = loaded.iter().flat_map(|it| it.quoted.clone()).collect();
         let has_code = |dir: &ProjectPath| {
-            self.tree
-                .list(dir)
+            let Ok(entries) = self.tree.list(dir) else {
+                return true;
+            };
+            entries
                 .iter()
                 .filter(|it| is_config_file(&it.name, Flavor::Tofu))
                 .any(|it| !quoted.contains(&dir.join(&it.name)))

@@ -2,14 +2,14 @@
 //! agree.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use parking_lot::Mutex;
 
-use super::repository_top;
-use crate::base::ProjectPath;
+use crate::base::{Context, ProjectPath, Result};
 use crate::files::{Digest, Kind, Tree};
 
 /// The rules in force inside one directory, outermost first.
@@ -22,7 +22,7 @@ static COMPILED: Mutex<Option<HashMap<Digest, Arc<Gitignore>>>> = Mutex::new(Non
 impl Ignores {
     /// The rules that reach `dir` from the directories above it, up to the top of the git work
     /// tree.
-    pub fn above(tree: &dyn Tree, dir: &ProjectPath) -> Ignores {
+    pub fn above(tree: &dyn Tree, dir: &ProjectPath) -> Result<Ignores> {
         let root = tree.root();
         let top = repository_top(root);
         let mut parents = Vec::new();
@@ -38,27 +38,26 @@ impl Ignores {
         parents
             .iter()
             .rev()
-            .fold(Ignores::default(), |ignores, parent| {
+            .try_fold(Ignores::default(), |ignores, parent| {
                 ignores.with_file_of(tree, parent)
             })
     }
 
     /// These rules and those of `dir` itself.
-    pub fn inside(&self, tree: &dyn Tree, dir: &ProjectPath) -> Ignores {
-        if tree.lists(dir, ".gitignore") {
+    pub fn inside(&self, tree: &dyn Tree, dir: &ProjectPath) -> Result<Ignores> {
+        if tree.lists(dir, ".gitignore")? {
             self.with_file_of(tree, dir)
         } else {
-            self.clone()
+            Ok(self.clone())
         }
     }
 
     /// Does not list `dir`: a unit must not depend on the names of all its neighbours.
-    fn with_file_of(&self, tree: &dyn Tree, dir: &ProjectPath) -> Ignores {
+    fn with_file_of(&self, tree: &dyn Tree, dir: &ProjectPath) -> Result<Ignores> {
         let mut rules = self.clone();
         let file = dir.join(".gitignore");
-        if tree.kind(&file) == Kind::File
-            && let Ok(bytes) = tree.read(&file)
-        {
+        if matches!(tree.kind(&file), Kind::File | Kind::Unreadable) {
+            let bytes = tree.read(&file).context(|| format!("cannot read {file}"))?;
             let mut compiled = COMPILED.lock();
             let matcher = compiled
                 .get_or_insert_default()
@@ -66,7 +65,7 @@ impl Ignores {
                 .or_insert_with(|| compile(&bytes));
             rules.0.push((dir.clone(), matcher.clone()));
         }
-        rules
+        Ok(rules)
     }
 
     pub fn covers(&self, tree: &dyn Tree, path: &ProjectPath, is_dir: bool) -> bool {
@@ -97,4 +96,48 @@ fn compile(bytes: &[u8]) -> Arc<Gitignore> {
         builder.add_line(None, line).ok();
     }
     Arc::new(builder.build().unwrap_or_else(|_| Gitignore::empty()))
+}
+
+/// The top of the git work tree that holds the project, else the project's root.
+pub fn repository_top(root: &Path) -> &Path {
+    root.ancestors()
+        .find(|dir| dir.join(".git").exists())
+        .unwrap_or(root)
+}
+
+/// Whether a directory of this name is one that a tool keeps for itself.
+pub fn is_a_tools(name: &str) -> bool {
+    matches!(
+        name,
+        ".git"
+            | ".terraform"
+            | ".terragrunt-cache"
+            | ".terragrunt-stack"
+            | ".tfgraph"
+            | "terraform.tfstate.d"
+    )
+}
+
+/// Whether a path belongs to the machine and not to the repository, as `/root/.aws` does. Code may
+/// well expect that it cannot be read.
+pub fn is_foreign(tree: &dyn Tree, path: &ProjectPath) -> bool {
+    path.is_absolute() && !Path::new(path.as_str()).starts_with(repository_top(tree.root()))
+}
+
+/// Whether a walk from `top` may do without a path that it cannot read: that is foreign, or on
+/// the way there lies something that git ignores or that a tool keeps for itself.
+pub fn is_dispensable(tree: &dyn Tree, top: &ProjectPath, path: &ProjectPath) -> bool {
+    if is_foreign(tree, path) {
+        return true;
+    }
+    let Some(rest) = path.under(top) else {
+        return false;
+    };
+    let mut step = top.clone();
+    rest.split('/').filter(|name| !name.is_empty()).any(|name| {
+        step = step.join(name);
+        let is_dir = tree.kind(&step) != Kind::File;
+        let rules = Ignores::above(tree, &step);
+        is_a_tools(name) || rules.is_ok_and(|rules| rules.covers(tree, &step, is_dir))
+    })
 }
