@@ -2,8 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::spec::Evidence;
-use super::{Project, UnitSpec};
+use super::spec::{Evidence, Project, UnitSpec};
 use crate::base::ProjectPath;
 use crate::files::{Kind, Tree};
 use crate::lang::{Flavor, LOCK_FILE, VERSION_FILES};

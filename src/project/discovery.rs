@@ -11,14 +11,11 @@ use regex::Regex;
 
 use super::choice::evidence;
 use super::landmarks::{STACK_FILE, UNIT_FILES};
-use super::spec::{Candidate, Outline, Verdict, rendering};
-use super::{Host, Renderer};
+use super::loader::Loader;
+use super::spec::{Candidate, Outline, Renderer, Verdict, rendering};
 use crate::base::{Diagnostic, ProjectPath};
-use crate::files::{
-    Digest, Entry, Files, HashKey, Ignores, Kind, Memo, Traced, Tracker, Tree, is_a_tools,
-    unreadable,
-};
-use crate::lang::{Flavor, Module, Parser, is_config_file};
+use crate::files::{Digest, Entry, Ignores, Kind, Traced, Tracker, Tree, is_a_tools, unreadable};
+use crate::lang::{Flavor, Module, is_config_file};
 
 /// What the Buildfile says about directories.
 pub struct Hints<'a> {
@@ -379,14 +376,4 @@ fn outline(loader: &Loader, renderers: &[Renderer], tree: &dyn Tree, dir: &Proje
         unreadable,
         evidence: evidence(tree, dir, module.backend_kind()),
     }
-}
-
-pub struct Loader<'a> {
-    pub files: &'a Files,
-    pub hash: &'a HashKey,
-    pub parser: &'a Parser,
-    pub outlines: &'a Memo<Outline>,
-    pub host: &'a dyn Host,
-    /// Off for a view of another commit, which must not displace what is known of the work tree.
-    pub remember: bool,
 }

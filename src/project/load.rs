@@ -5,11 +5,11 @@ use std::collections::{HashMap, HashSet};
 use super::buildfile::{
     Buildfiles, Defaults, Names, UnitMaker, attribute, envs, read_moves, severities,
 };
-use super::discovery::{Hints, Loader, discover, test_env_notices};
+use super::discovery::{Hints, discover, test_env_notices};
+use super::landmarks::BUILDFILE;
+use super::loader::Loader;
+use super::spec::{CacheSettings, Hook, Locals, Project, Renderer, Rule, Task, Template, UnitSpec};
 use super::terragrunt::{Adoption, FrontEnd};
-use super::{
-    BUILDFILE, CacheSettings, Hook, Locals, Project, Renderer, Rule, Task, Template, UnitSpec,
-};
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{Digest, Kind, Tracker, Tree, glob, matcher};
 use crate::graph::NodeId;

@@ -7,19 +7,19 @@ mod discovery;
 mod env_files;
 mod landmarks;
 mod load;
+mod loader;
 mod spec;
 mod terragrunt;
 
 pub use buildfile::{InputContext, expand};
 pub use choice::{Basis, Choice, Chooser};
-pub use discovery::Loader;
 pub use env_files::EnvFiles;
 pub use landmarks::{BUILDFILE, find_root};
+pub use loader::Loader;
 pub use spec::{
-    BackendConfig, CacheSettings, Candidate, CommandHook, Env, EnvFilter, FileFilter, GivenFile,
-    Hook, HookPoint, HookTiming, Host, Input, Late, LateContext, Layout, Locals, Mount, Move,
-    MoveSource, Outline, OutputRead, OverExisting, Project, Question, RemoteSource, Renderer, Rule,
-    Selector, Settings, Task, Template, UnitSpec, Unseen, Verdict,
+    BackendConfig, Candidate, CommandHook, Env, EnvFilter, GivenFile, Hook, HookPoint, HookTiming,
+    Host, Input, Late, LateContext, Mount, Move, MoveSource, Outline, OutputRead, OverExisting,
+    Project, Question, Renderer, Rule, Selector, Task, Template, UnitSpec, Unseen, Verdict,
 };
 
 #[cfg(fuzzing)]

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::observed::Observed;
+use super::part::Parts;
 use super::storage::Storage;
-use super::{Parts, Upstream};
+use super::upstream::Upstream;
 use crate::base::{Diagnostic, Place, ProjectPath};
 use crate::engine::ModuleCall;
 use crate::files::{Digest, HashKey, Packed, Traced};

@@ -3,7 +3,7 @@
 use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 
-use super::expand;
+use super::expansion::expand;
 use super::shape::home;
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::Tree;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Env, Selector};
+use super::env::Env;
+use super::selector::Selector;
 use crate::base::{Place, ProjectPath};
 use crate::lang::Attribute;
 

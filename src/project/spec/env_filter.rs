@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use globset::{Glob, GlobMatcher};
 
-use super::Env;
+use super::env::Env;
 use crate::base::{Diagnostic, Result};
 
 /// For each attribute, the values of which an env must have one.

@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 
 use regex::Regex;
 
-use super::{BackendConfig, Host};
+use super::host::Host;
+use super::settings::BackendConfig;
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::{Digest, Tree};
 use crate::lang::{Finding, Parser, Value};

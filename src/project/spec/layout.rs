@@ -2,7 +2,7 @@
 
 use globset::GlobSet;
 
-use super::Mount;
+use super::source::Mount;
 use crate::base::{ProjectPath, Result};
 use crate::files::matcher;
 use crate::lang::LOCK_FILE;

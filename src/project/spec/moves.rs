@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::UnitSpec;
+use super::unit::UnitSpec;
 use crate::base::Place;
 use crate::graph::NodeId;
 

@@ -2,7 +2,7 @@
 
 use globset::GlobMatcher;
 
-use super::UnitSpec;
+use super::unit::UnitSpec;
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::compile;
 

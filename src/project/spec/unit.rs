@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::env::Env;
 use super::given::{Given, SettingOrigin};
-use super::late::LatePart;
+use super::late::{Late, LateContext, LatePart};
+use super::layout::Layout;
 use super::locals::Locals;
-use super::{Late, LateContext, Layout, Mount, RemoteSource, Settings};
+use super::settings::Settings;
+use super::source::{Mount, RemoteSource};
 use crate::base::{Diagnostic, Place, ProjectPath};
 use crate::files::{Digest, HashKey};
 use crate::lang::{Attribute, Value};

@@ -3,14 +3,14 @@
 
 use globset::GlobSet;
 
-use super::{FrontEnd, Units};
+use super::front_end::FrontEnd;
+use super::units::Units;
 use crate::base::{Diagnostic, ProjectPath};
 use crate::files::{Kind, Tree};
 use crate::project::buildfile::UnitMaker;
 use crate::project::discovery::{Found, is_passed_over};
 use crate::project::landmarks::UNIT_FILES;
-use crate::project::spec::Silent;
-use crate::project::{Candidate, UnitSpec, Verdict};
+use crate::project::spec::{Candidate, Silent, UnitSpec, Verdict};
 
 pub struct Adoption<'a> {
     /// The project's `terragrunt`.

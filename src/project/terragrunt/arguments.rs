@@ -8,7 +8,7 @@ use super::section::{Halt, Section};
 use super::source::{Package, Source};
 use crate::base::Diagnostic;
 use crate::files::Kind;
-use crate::project::Settings;
+use crate::project::spec::Settings;
 use crate::secrets::sounds_secret;
 
 /// They say how a command runs or prints, which tfgraph decides.

@@ -13,8 +13,8 @@ use super::section::{Halt, Section, blocks_of, put_by_label};
 use crate::base::{Diagnostic, Place, Result};
 use crate::files::Kind;
 use crate::lang::Value;
-use crate::project::OutputRead;
 use crate::project::landmarks::{STACK_FILE, UNIT_FILES};
+use crate::project::spec::OutputRead;
 
 const ALLOWED: &str = "mock_outputs_allowed_terraform_commands";
 const MOCKS: &str = "mock_outputs";

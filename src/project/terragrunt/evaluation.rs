@@ -14,7 +14,7 @@ use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::{Digest, Kind, is_foreign, unreadable};
 use crate::lang::{Attribute, File, Value};
 use crate::project::landmarks::UNIT_FILES;
-use crate::project::{LateContext, Question};
+use crate::project::spec::{LateContext, Question};
 
 /// How deep locals and read files may ask for others.
 const DEEPEST: usize = 40;

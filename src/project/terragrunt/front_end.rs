@@ -3,12 +3,11 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use super::Host;
 use super::evaluation::Shared;
 use super::origin::{Origin, WithCopies};
 use crate::files::{HashKey, Tracker};
 use crate::lang::{Parser, Value};
-use crate::project::{LateContext, OutputRead};
+use crate::project::spec::{Host, LateContext, OutputRead};
 
 #[derive(Clone, Copy)]
 pub struct FrontEnd<'a> {

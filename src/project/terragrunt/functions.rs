@@ -13,8 +13,8 @@ use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::cloud::aws::Fact;
 use crate::files::{Kind, glob, repository_top};
 use crate::lang::{Flavor, Scope, Value, is_config_file, meets_constraint, read_variable_file};
-use crate::project::Question;
 use crate::project::landmarks::STACK_FILE;
+use crate::project::spec::Question;
 use crate::secrets::sounds_secret;
 
 /// For those that take strings: how many at least and at most.

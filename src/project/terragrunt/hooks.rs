@@ -7,7 +7,7 @@ use super::evaluation::Shared;
 use super::section::{Halt, Section};
 use super::source::Source;
 use crate::base::{Context, Diagnostic};
-use crate::project::{CommandHook, HookTiming};
+use crate::project::spec::{CommandHook, HookTiming};
 
 const VARIABLES: [&str; 3] = ["TG_CTX_COMMAND", "TG_CTX_HOOK_NAME", "TG_CTX_TF_PATH"];
 /// Terragrunt's own steps. Their hooks run in the unit's directory.

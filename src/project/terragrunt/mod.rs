@@ -26,8 +26,5 @@ mod stack;
 mod stack_file;
 mod units;
 
-use super::{Host, UnitSpec};
-
 pub use adoption::Adoption;
 pub use front_end::FrontEnd;
-pub use units::Units;

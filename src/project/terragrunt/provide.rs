@@ -11,8 +11,7 @@ use super::source::Source;
 use crate::base::{Diagnostic, Result};
 use crate::files::Digest;
 use crate::lang::Finding;
-use crate::project::spec::LatePart;
-use crate::project::{Input, Late, LateContext, Question};
+use crate::project::spec::{Input, Late, LateContext, LatePart, Question};
 
 /// All that is needed to evaluate a unit again.
 pub struct Recipe {

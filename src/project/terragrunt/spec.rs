@@ -6,19 +6,19 @@ use std::sync::{Arc, LazyLock};
 use super::config::Config;
 use super::dependency::Dependency;
 use super::evaluation::{Evaluation, Shared};
+use super::front_end::FrontEnd;
 use super::origin::Origin;
 use super::provide::Recipe;
 use super::role::role;
 use super::section::{Halt, Section, blocks_of};
 use super::source::{self, Package, Source};
-use super::{FrontEnd, arguments, hooks, left_out};
+use super::{arguments, hooks, left_out};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::{Kind, Tree};
 use crate::lang::{Flavor, LOCK_FILE, Value};
 use crate::project::buildfile::UnitMaker;
-use crate::project::spec::Retry;
-use crate::project::{
-    FileFilter, Layout, Mount, Question, RemoteSource, Settings, UnitSpec, Unseen,
+use crate::project::spec::{
+    FileFilter, Layout, Mount, Question, RemoteSource, Retry, Settings, UnitSpec, Unseen,
 };
 use crate::secrets::Secret;
 

@@ -1,8 +1,8 @@
 //! `terragrunt.stack.hcl`: the units that Terragrunt would make as copies of templates. Nothing is
 //! copied; a unit only gets the name of the directory that it would have.
 
-use super::FrontEnd;
 use super::evaluation::{Evaluation, Shared};
+use super::front_end::FrontEnd;
 use super::origin::Origin;
 use super::section::{Halt, Section, check_names};
 use super::source::{self, Package};

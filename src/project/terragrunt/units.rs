@@ -9,13 +9,14 @@ use super::front_end::FrontEnd;
 use super::origin::Origin;
 use super::provide::Recipe;
 use super::spec::Loaded;
-use super::{UnitSpec, stack};
+use super::stack;
 use crate::base::ProjectPath;
 use crate::files::Tree;
 use crate::lang::{Flavor, is_config_file};
 use crate::project::buildfile::UnitMaker;
 use crate::project::discovery::Found;
 use crate::project::landmarks::UNIT_FILES;
+use crate::project::spec::UnitSpec;
 
 /// All that Terragrunt would run, before the Buildfile has had its say.
 pub struct Units {

@@ -1,0 +1,15 @@
+//! What a project is loaded with.
+
+use super::spec::{Host, Outline};
+use crate::files::{Files, HashKey, Memo};
+use crate::lang::Parser;
+
+pub struct Loader<'a> {
+    pub files: &'a Files,
+    pub hash: &'a HashKey,
+    pub parser: &'a Parser,
+    pub outlines: &'a Memo<Outline>,
+    pub host: &'a dyn Host,
+    /// Off for a view of another commit, which must not displace what is known of the work tree.
+    pub remember: bool,
+}
