@@ -16,10 +16,12 @@ use super::{
     Builder, Consent, Mode, Observer, Options, Outcome, Reached, Report, ShownError, Verdict,
     advice, change, guards, jobs, moves,
 };
-use crate::analysis::{Graph, Node, Selection};
-use crate::base::{Diagnostic, Mask, Result};
+use crate::analysis::{Graph, Node};
+use crate::base::{Diagnostic, Result};
 use crate::engine::Failure;
 use crate::graph::{Dag, Lanes, NodeId, schedule};
+use crate::secrets::Mask;
+use crate::select::Selection;
 use crate::state::{BackendKind, Located};
 
 /// How many checks wait for a network at once.
@@ -185,7 +187,7 @@ impl<'a> Run<'a> {
         let doubtful = units
             .iter()
             .copied()
-            .filter(|&unit| guards::has_unknown_edges(graph, unit));
+            .filter(|&unit| graph.has_unknown_edges(unit));
         let first = forwards.with_dependents(&doubtful.collect());
         self.drive(&backwards, &first);
         self.drive(&backwards, &(units - &first));

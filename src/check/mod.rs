@@ -6,6 +6,7 @@ mod comments;
 mod custom;
 mod format;
 mod lines;
+mod origin;
 mod pins;
 mod secrets;
 mod source;
@@ -15,9 +16,6 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use rayon::prelude::*;
 
-pub use catalog::Severity;
-pub use format::Format;
-
 use self::catalog::Severities;
 use self::comments::Comments;
 use self::lines::Lines;
@@ -25,12 +23,17 @@ use self::secrets::SensitiveOutputs;
 use self::source::Sources;
 use self::wiring::Layers;
 use crate::analysis::{Examined, Graph};
-use crate::base::{Mask, Place, ProjectPath, Result};
+use crate::base::{Place, ProjectPath, Result};
 use crate::build::ShownError;
-use crate::engine::InStore;
+use crate::files::Tree;
 use crate::graph::NodeId;
 use crate::lang::Finding;
-use crate::store::Tree;
+use crate::secrets::Mask;
+use crate::sources::InStore;
+use origin::AtOrigin;
+
+pub use catalog::Severity;
+pub use format::Format;
 
 /// A finding as it is shown: with its severity, its unit and its line of code, and masked.
 pub struct Reported {
@@ -41,20 +44,6 @@ pub struct Reported {
     pub problem: ShownError,
     /// For a user's rule in a module: the call that passed the value.
     pub call: Option<Place>,
-}
-
-/// For findings in the files as the engine sees them, which may be rendered or laid in.
-trait AtOrigin {
-    fn at_origin(self, examined: &Examined) -> Self;
-}
-
-impl AtOrigin for Finding {
-    fn at_origin(mut self, examined: &Examined) -> Finding {
-        let origin = |place| examined.detail.origin(place);
-        self.diagnostic.place = self.diagnostic.place.take().map(origin);
-        self.call = self.call.map(origin);
-        self
-    }
 }
 
 struct Checker<'a> {

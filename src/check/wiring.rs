@@ -3,18 +3,18 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::AtOrigin;
 use super::Finding;
+use super::origin::AtOrigin;
 use crate::analysis::{Examined, Graph, Origin, Summary};
 use crate::base::{Diagnostic, Place, ProjectPath};
+use crate::files::{Kind, Tree};
 use crate::graph::NodeId;
 use crate::lang::{Assignment, Flavor, Module, is_config_file};
 use crate::project::{Candidate, Verdict};
-use crate::store::{Kind, Tree};
 
 /// What stops a node in a build, or keeps its plan from being cached.
 pub fn faults(graph: &Graph, node: NodeId) -> Vec<Finding> {
-    let mut hits: Vec<Finding> = graph.findings(node).to_vec();
+    let mut hits = Vec::from_iter(graph.findings(node).iter().map(|it| it.to_finding()));
     let own = graph.problems(node).into_iter().skip(hits.len());
     hits.extend(own.map(|error| match graph.excuse(node, error) {
         Some(notice) => Finding::new("unchecked", notice),
@@ -172,7 +172,8 @@ pub fn unused_layers(graph: &Graph, layers: &Layers) -> Vec<Finding> {
     let dirs: HashSet<ProjectPath> = layers.0.keys().map(ProjectPath::parent).collect();
     let mut findings = Vec::new();
     for dir in dirs {
-        for entry in graph.files.list(&dir).iter() {
+        // The units that have their layers there report it if it cannot be read.
+        for entry in graph.files.list(&dir).unwrap_or_default().iter() {
             let path = dir.join(&entry.name);
             let Some((stem, "" | ".json")) = entry.name.rsplit_once(".tfvars") else {
                 continue;
@@ -212,7 +213,7 @@ pub fn unused_modules(graph: &Graph) -> Vec<Finding> {
             && !used.contains(dir)
     };
     let hit = |Candidate { dir, .. }: &Candidate| {
-        let entries = graph.files.list(dir);
+        let entries = graph.files.list(dir).unwrap_or_default();
         let files = || {
             entries
                 .iter()

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::Exit;
 use super::build::Goals;
+use super::exit::Exit;
 use super::frame::{Outputs, status};
 use super::session::{Globals, Selectors, Session};
-use crate::analysis::Request;
 use crate::base::{Diagnostic, Result};
 use crate::build::{Consent, Mode, Options};
 use crate::report::Document;
+use crate::select::Request;
 
 #[derive(Args)]
 pub struct Apply {

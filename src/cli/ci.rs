@@ -4,15 +4,15 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
+use super::exit::{Exit, FAILURE, SUCCESS, warn};
 use super::frame::{Outputs, status};
 use super::session::{Globals, Selectors};
-use super::{Exit, FAILURE, SUCCESS, warn};
-use crate::analysis::Request;
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::build::Mode;
 use crate::ci::{FanOut, Ticket, decode_list, merge};
-use crate::project::repository_top;
+use crate::files::repository_top;
 use crate::report::{err, out};
+use crate::select::Request;
 
 #[derive(Subcommand)]
 pub enum Ci {

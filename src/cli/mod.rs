@@ -9,11 +9,13 @@ mod check;
 mod ci;
 mod clean;
 mod completions;
+mod exit;
 mod explain;
 mod frame;
 mod graph;
 mod inspect;
 mod list;
+mod log;
 mod migrate;
 mod new;
 mod output;
@@ -26,13 +28,10 @@ mod watch;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::session::{Globals, take_variables};
-use crate::base::{Diagnostic, Mask};
-use crate::build::ShownError;
-use crate::report::{Level, draw, err};
-use crate::store::Files;
+use exit::{FAILURE, INTERRUPTED, Refusal};
 
 const GUIDE: &str = "\
 Start here:
@@ -109,68 +108,9 @@ enum Command {
     Man,
 }
 
-/// The exit statuses.
-const SUCCESS: u8 = 0;
-const FAILURE: u8 = 1;
-const CHANGES: u8 = 2;
-const INTERRUPTED: u8 = 130;
-
-/// A command's exit status, or why it could not run.
-type Exit = Result<u8, Refusal>;
-
-enum Refusal {
-    Plain(Diagnostic),
-    /// About one unit.
-    Unit(String, Vec<ShownError>),
-}
-
-impl From<Diagnostic> for Refusal {
-    fn from(error: Diagnostic) -> Refusal {
-        Refusal::Plain(error)
-    }
-}
-
-impl Refusal {
-    fn print(self) {
-        let (about, problems) = match self {
-            Refusal::Unit(id, problems) => (Some(id), problems),
-            Refusal::Plain(error) => {
-                let root = crate::project::find_root(&std::env::current_dir().unwrap_or_default());
-                (
-                    None,
-                    vec![ShownError::new(
-                        error,
-                        &Files::open(&root, None),
-                        &Mask::default(),
-                    )],
-                )
-            }
-        };
-        for ShownError { diagnostic, line } in problems {
-            err(&draw(
-                Level::Error,
-                about.as_deref(),
-                &diagnostic,
-                line.as_deref(),
-                console::colors_enabled_stderr(),
-            ));
-        }
-    }
-}
-
-fn warn(about: Option<&str>, diagnostic: &Diagnostic) {
-    err(&draw(
-        Level::Warning,
-        about,
-        diagnostic,
-        None,
-        console::colors_enabled_stderr(),
-    ));
-}
-
 /// Runs the `tfgraph` program with this process's arguments.
 pub fn main() -> ExitCode {
-    completions::answer_shell();
+    completions::answer_shell(Cli::command);
     let (args, variables): (Vec<OsString>, _) = take_variables(std::env::args_os());
     let mut cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
@@ -184,7 +124,8 @@ pub fn main() -> ExitCode {
     };
     cli.globals.variables = variables;
     let globals = &cli.globals;
-    let result = crate::engine::check_nesting()
+    let result = log::start_log()
+        .and_then(|()| crate::process::check_nesting())
         .and_then(|()| globals.enter())
         .map_err(Refusal::from)
         .and_then(|()| match &cli.command {
@@ -207,7 +148,7 @@ pub fn main() -> ExitCode {
             Command::Bootstrap(command) => command.run(globals),
             Command::New(command) => command.run(globals),
             Command::Completions(command) => command.run(),
-            Command::Man => completions::man(),
+            Command::Man => completions::man(Cli::command()),
             Command::Clean => clean::run(globals),
             Command::Ci(command) => command.run(globals),
             Command::Cache(command) => command.run(globals),
@@ -216,7 +157,7 @@ pub fn main() -> ExitCode {
         refusal.print();
         FAILURE
     });
-    if crate::engine::Cancel::signalled().is_requested() {
+    if crate::process::Cancel::signalled().is_requested() {
         INTERRUPTED
     } else {
         status

@@ -3,12 +3,13 @@
 use clap::Args;
 use serde_json::json;
 
+use super::exit::{Exit, SUCCESS};
 use super::session::Globals;
-use super::{Exit, SUCCESS};
-use crate::base::{Diagnostic, Mask};
+use crate::base::Diagnostic;
 use crate::build::Mode;
 use crate::lang::Value;
 use crate::report::{out, print_json};
+use crate::secrets::Mask;
 
 #[derive(Args)]
 pub struct Output {

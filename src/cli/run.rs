@@ -2,13 +2,12 @@
 
 use clap::Args;
 
+use super::exit::{CHANGES, Exit, FAILURE, Refusal, SUCCESS};
 use super::session::{Globals, Selectors};
-use super::{Exit, FAILURE, Refusal, SUCCESS};
-use crate::analysis::Selection;
 use crate::base::Diagnostic;
 use crate::build::{self, Builder, EngineCommand, Mode, Outcome, Verdict};
-
 use crate::report::{Progress, err, print_summary};
+use crate::select::{Selection, select};
 use crate::state::Located;
 
 #[derive(Args)]
@@ -25,7 +24,7 @@ impl Run {
         let session = globals.open()?.fetching();
         let builder = Builder::new(&session.analyzer);
         let graph = session.graph()?;
-        let selection = graph.select(&session.request(&self.selectors, false))?;
+        let selection = select(&graph, &session.request(&self.selectors, false))?;
         let command = EngineCommand::new(&self.args);
         let mut units = graph.dag.order();
         units.retain(|node| graph.is_unit(*node) && selection.nodes.contains(node));
@@ -65,7 +64,7 @@ impl Run {
                 err(&format!("the engine ended with status {status} in {id}\n"));
                 let has_changes =
                     status == 2 && self.args.iter().any(|arg| arg == "-detailed-exitcode");
-                return Ok(if has_changes { super::CHANGES } else { FAILURE });
+                return Ok(if has_changes { CHANGES } else { FAILURE });
             }
         }
         Ok(SUCCESS)

@@ -8,15 +8,18 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{Refusal, warn};
-use crate::analysis::{self, Analyzer, Graph, Request, Selection, Since, VarFlag};
+use super::exit::{Refusal, warn};
+use crate::analysis::{self, Analyzer, Graph, VarFlag};
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::build::{BuildLock, Builder, Mode, Options, Run, ShownError};
-use crate::engine::Cancel;
+use crate::cache::CacheMode;
+use crate::files::Workdir;
 use crate::graph::NodeId;
+use crate::load::load_graph_once;
+use crate::process::Cancel;
 use crate::project::find_root;
 use crate::report::{Progress, err};
-use crate::store::CacheMode;
+use crate::select::{Request, Selection, Since, one_unit, select, select_since};
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of all commands")]
@@ -137,6 +140,8 @@ impl Globals {
 
     fn open_to_run(&self, cache_mode: CacheMode) -> Result<Session<'_>> {
         let mut session = self.open_with(cache_mode, Cancel::on_signals()?.child())?;
+        // Only a static command can do without a work directory.
+        Workdir::open(&session.root)?;
         session.analyzer.options.asks_host = true;
         Ok(session)
     }
@@ -199,7 +204,7 @@ impl Session<'_> {
     }
 
     pub fn graph(&self) -> Result<ManuallyDrop<Graph<'_>>> {
-        Graph::load_once(&self.analyzer).map(ManuallyDrop::new)
+        load_graph_once(&self.analyzer).map(ManuallyDrop::new)
     }
 
     pub fn request(&self, selectors: &Selectors, dependencies: bool) -> Request {
@@ -245,7 +250,7 @@ impl Session<'_> {
         graph: &Graph<'a>,
         request: &Request,
     ) -> Result<(Selection, Option<Since<'a>>)> {
-        let selected = graph.select_since(request);
+        let selected = select_since(graph, request);
         self.analyzer.save();
         let (selection, since) = selected?;
         selection
@@ -324,13 +329,16 @@ impl Session<'_> {
     }
 
     pub fn unit(&self, graph: &Graph, name: &str) -> Result<NodeId> {
-        graph.one_unit(&self.request(
-            &Selectors {
-                selectors: vec![name.to_owned()],
-                ..Selectors::default()
-            },
-            true,
-        ))
+        one_unit(
+            graph,
+            &self.request(
+                &Selectors {
+                    selectors: vec![name.to_owned()],
+                    ..Selectors::default()
+                },
+                true,
+            ),
+        )
     }
 }
 
@@ -357,10 +365,13 @@ impl Target<'_> {
             selectors: vec![self.id().to_owned()],
             ..Selectors::default()
         };
-        let mut selection = self.graph.select(&Request {
-            from: ProjectPath::root(),
-            ..self.session.request(&selectors, true)
-        })?;
+        let mut selection = select(
+            self.graph,
+            &Request {
+                from: ProjectPath::root(),
+                ..self.session.request(&selectors, true)
+            },
+        )?;
         selection.nodes = &selection.nodes & &self.graph.dag.with_dependencies(&[self.unit].into());
         Ok(selection)
     }

@@ -2,18 +2,10 @@
 
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Project, UnitSpec};
+use super::spec::{Evidence, Project, UnitSpec};
 use crate::base::ProjectPath;
+use crate::files::{Kind, Tree};
 use crate::lang::{Flavor, LOCK_FILE, VERSION_FILES};
-use crate::store::{Kind, Tree};
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Evidence {
-    flavor: Flavor,
-    file: ProjectPath,
-}
 
 #[derive(Clone)]
 pub struct Choice {
@@ -119,7 +111,7 @@ fn general(project: &Project) -> Choice {
 
 /// The strongest sign in or above `dir` of the engine that its owners use.
 pub fn evidence(tree: &dyn Tree, dir: &ProjectPath, backend: Option<&str>) -> Option<Evidence> {
-    let entries = tree.list(dir);
+    let entries = tree.list(dir).ok()?;
     let text = |file: &ProjectPath| {
         tree.read(file)
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
@@ -165,7 +157,7 @@ pub fn evidence(tree: &dyn Tree, dir: &ProjectPath, backend: Option<&str>) -> Op
         std::iter::successors(Some(dir.clone()), parent).find_map(|near| {
             let mut names = VERSION_FILES
                 .iter()
-                .filter(|name| near != *dir || tree.lists(dir, name));
+                .filter(|name| near != *dir || tree.lists(dir, name) == Ok(true));
             names.find_map(|&name| match name {
                 ".opentofu-version" => present(near.join(name), Flavor::Tofu),
                 ".terraform-version" => present(near.join(name), Flavor::Terraform),

@@ -5,13 +5,14 @@ use std::path::Path;
 
 use console::style;
 
-use super::actions::{defuse, fold, in_actions};
+use super::actions::fold;
+use super::defuse::{defuse, in_actions};
 use super::document::Document;
 use super::stream::raw_err;
 use super::summary::{counts, failures, plan_in_color, plural, table};
 use super::{Level, confirm, draw, err, out};
 use crate::build::{Outcome, Proposal, Report, Verdict};
-use crate::engine::Cancel;
+use crate::process::Cancel;
 
 /// A question must not be about a plan that went into a file.
 pub(super) fn goes_to_stderr(json: bool, ask: bool) -> bool {

@@ -3,12 +3,10 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use super::Build;
 use crate::base::ProjectPath;
 use crate::engine::{EngineDir, Engines};
-use crate::store::Workdir;
-use crate::store::{Files, Tree};
-
-use super::Build;
+use crate::files::{Files, Tree, Workdir};
 use crate::support::{data, output, provisioner, variable, wait_until};
 
 on_both_engines! {
@@ -81,7 +79,7 @@ on_both_engines! {
         ["a/main.tf", "b/main.tf", "pinned/.tool-versions"].iter().for_each(|name| p.write(name, ""));
         let (workdir, env) = (Workdir::open(&p.root).unwrap(), Vec::from_iter(p.env.clone()));
         let engines = Engines::new(&workdir);
-        let found = ["a", "b", "pinned"].map(|dir| engines.find(p.engine, &p.path(dir), &Files::open(&p.root, None).list(&ProjectPath::new(dir)), &env).unwrap());
+        let found = ["a", "b", "pinned"].map(|dir| engines.find(p.engine, &p.path(dir), &Files::open(&p.root, None).list(&ProjectPath::new(dir)).unwrap(), &env).unwrap());
         assert_eq!(p.count("version"), 2);
         assert_eq!(format!("{:?}", found[0].flavor).to_lowercase(), p.engine);
         assert_eq!(found[2].version_files[0], p.path("pinned/.tool-versions"));

@@ -8,13 +8,14 @@ use serde_json::Value as Json;
 
 use super::shape::{Comparer, Digester, SENSITIVE, plain_digest};
 use crate::analysis::{Part, command_files};
-use crate::base::{ProjectPath, Result, sounds_secret};
+use crate::base::{ProjectPath, Result};
 use crate::build::binding::Analysis;
 use crate::build::context::UnitContext;
 use crate::build::hooks;
+use crate::files::{Files, Ignores, Probe, Tracker};
 use crate::lang::Value;
-use crate::project::{HookPoint, Ignores};
-use crate::store::{Files, Probe, Tracker};
+use crate::project::HookPoint;
+use crate::secrets::sounds_secret;
 
 type Shapes = BTreeMap<String, Json>;
 type Values = BTreeMap<String, Value>;
@@ -157,7 +158,7 @@ fn file_value(files: &Files, path: &ProjectPath) -> Value {
 fn is_ignored(files: &Files, path: &ProjectPath) -> bool {
     let mut step = path.clone();
     while !step.is_root() {
-        if Ignores::above(files, &step).covers(files, &step, step != *path) {
+        if Ignores::above(files, &step).is_ok_and(|it| it.covers(files, &step, step != *path)) {
             return true;
         }
         step = step.parent();

@@ -5,11 +5,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::base::{Context, Diagnostic, ProjectPath, Result, Secret};
+use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::build::context::{UnitContext, slug};
 use crate::build::memory::{StateMemory, UnsavedState};
+use crate::files::{Files, Tree};
+use crate::secrets::Secret;
 use crate::state::{Address, Located};
-use crate::store::{Files, Tree};
 
 /// What the engine writes into its working directory.
 pub const ERRORED: &str = "errored.tfstate";
@@ -60,7 +61,7 @@ impl<'a> Owner<'a> {
             let file = fs::File::open(&safe)?;
             file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
             file.sync_all()?;
-            crate::store::remove_all(errored)?;
+            crate::files::remove_all(errored)?;
             io::Result::Ok(safe)
         };
         let shown = errored.display();
@@ -148,7 +149,7 @@ pub fn find(
             .all(|node| !rest.starts_with(&slug(graph.id(node))))
     };
     let mut found = Vec::new();
-    for entry in files.list(&unit.spec.home).iter() {
+    for entry in files.list(&unit.spec.home).unwrap_or_default().iter() {
         let rest = entry
             .name
             .strip_prefix(PREFIX)
@@ -158,7 +159,7 @@ pub fn find(
         }
     }
     if unit.run.options.mode.changes_states() {
-        let at_root = files.list(&ProjectPath::root());
+        let at_root = files.list(&ProjectPath::root()).unwrap_or_default();
         let nameless = at_root
             .iter()
             .filter(|entry| entry.name.starts_with(NO_UNIT) && entry.name.ends_with(SUFFIX));

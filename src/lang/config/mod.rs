@@ -11,16 +11,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Block, Body, Expr, File, Parser};
+use crate::base::{Diagnostic, Place, ProjectPath};
+use crate::files::{Kind, Tree};
+
 pub(crate) use constraint::{constraint, declared_type};
 pub use variables::{
     Assignment, Binding, Given, Variable, assignments_in, bind_variables, parse_variable_flag,
     read_variable_file,
 };
 pub use versions::meets_constraint;
-
-use super::{Block, Body, Expr, File, Parser};
-use crate::base::{Diagnostic, Place, ProjectPath};
-use crate::store::{Kind, Tree};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Flavor {
@@ -176,7 +176,11 @@ fn resource_address(block: &Block) -> Option<String> {
 
 impl Module {
     pub fn load(tree: &dyn Tree, parser: &Parser, dir: &ProjectPath, flavor: Flavor) -> Module {
-        let entries = tree.list(dir);
+        let mut errors = Vec::new();
+        let entries = tree.list(dir).unwrap_or_else(|error| {
+            errors.push(error);
+            Arc::default()
+        });
         let names = || {
             entries
                 .iter()
@@ -193,7 +197,7 @@ impl Module {
                 }),
             _ => false,
         };
-        let (mut files, mut errors) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
         for name in names().filter(|name| is_config_file(name, flavor) && !is_hidden(name)) {
             match parser.file(tree, &dir.join(name)) {
                 Ok(file) => files.push(file),

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use super::instance::{Called, Frame};
 use super::{CallSite, Deployment, Instance, Target};
 use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{Kind, Tree};
 use crate::lang::value::Marks;
 use crate::lang::{Call, Value, is_local_source, limits};
-use crate::store::{Kind, Tree};
 
 impl Instance<'_> {
     /// `None` while the call's own source or count is being worked out.
@@ -109,6 +109,7 @@ impl Instance<'_> {
                     .hint("a local `source` starts at the directory of the module that holds the call"));
             }
             Kind::File => return Err(refuse(format!("{written} is a file, and no directory"))),
+            Kind::Unreadable => return Err(refuse(format!("cannot read the directory {written}"))),
             Kind::Other => {
                 return Err(refuse(format!(
                     "{written} is a symlink loop, or something else but a directory"

@@ -8,15 +8,15 @@ mod operators;
 
 use std::collections::{BTreeMap, HashMap};
 
-pub(crate) use budget::Budget;
-pub(crate) use constant::evaluate_constant;
-
 use super::functions::{self, Caller};
 use super::syntax::{For, Kind, Node, Source};
 use super::value::{HOLE, Marks};
 use super::{Expr, Flavor, Type, Value, limits};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
-use crate::store::Tree;
+use crate::files::Tree;
+
+pub(crate) use budget::Budget;
+pub(crate) use constant::evaluate_constant;
 
 pub trait Scope {
     /// `steps` are the traversal's leading attribute names and index keys, evaluated and maybe
@@ -53,6 +53,8 @@ pub enum Notice<'v> {
     File(&'v Value),
     /// The directory and pattern of a `fileset`, maybe unknown.
     Listing(&'v Value, &'v Value),
+    /// An input cannot be read. `try` and `can` catch the error, but must not hide it.
+    Unreadable(&'v Diagnostic),
     /// Something unknown is rendered, which could read any file.
     AnyFile,
     /// The result depends on where the checkout is.

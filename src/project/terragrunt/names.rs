@@ -6,8 +6,8 @@ use super::config::{Config, Strategy};
 use super::evaluation::{Evaluation, Frame, Include};
 use super::section::{Section, blocks_of};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
-use crate::lang::{Attribute, Scope, Value};
-use crate::store::Tree;
+use crate::files::Tree;
+use crate::lang::{Attribute, Notice, Scope, Value};
 
 const ROOTS: [&str; 5] = ["dependency", "feature", "include", "local", "values"];
 
@@ -230,11 +230,27 @@ impl Scope for Names<'_> {
         self.call_own(name, args)
     }
 
+    fn notice(&self, notice: Notice, place: &dyn Fn() -> Place) {
+        if let Notice::Unreadable(error) = notice {
+            self.evaluation
+                .shared
+                .unreadable
+                .get_or_init(|| error.clone().at(place()));
+        }
+    }
+
     fn tree(&self) -> &dyn Tree {
         self.evaluation.shared.context.tree
     }
 
     fn directory(&self) -> &ProjectPath {
         &self.frame.dir
+    }
+}
+
+impl Evaluation<'_> {
+    /// The names in the file itself, or in one that it includes.
+    pub fn names<'e>(&'e self, include: Option<&'e Include>) -> Names<'e> {
+        Names::new(self, include)
     }
 }

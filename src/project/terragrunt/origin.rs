@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::base::ProjectPath;
+use crate::files::{Kind, Listing, Tree};
 use crate::lang::Value;
-use crate::store::{Entry, Kind, Tree};
 
 #[derive(Clone)]
 pub struct Origin {
@@ -60,7 +60,7 @@ impl Tree for WithCopies<'_> {
         self.tree.read(&self.origin.real(path))
     }
 
-    fn list(&self, dir: &ProjectPath) -> Arc<[Entry]> {
+    fn list(&self, dir: &ProjectPath) -> Listing {
         self.tree.list(&self.origin.real(dir))
     }
 
@@ -76,3 +76,5 @@ impl Tree for WithCopies<'_> {
         self.tree.getenv(name)
     }
 }
+
+pub const VALUES_FILE: &str = "terragrunt.values.hcl";

@@ -9,9 +9,9 @@ use super::origin::{Origin, WithCopies};
 use super::section::Halt;
 use super::source::Source;
 use crate::base::{Diagnostic, Result};
+use crate::files::Digest;
 use crate::lang::Finding;
-use crate::project::{Input, Late, LateContext, Question};
-use crate::store::Digest;
+use crate::project::spec::{Input, Late, LateContext, LatePart, Question};
 
 /// All that is needed to evaluate a unit again.
 pub struct Recipe {
@@ -24,9 +24,12 @@ pub struct Recipe {
     pub digest: Digest,
 }
 
-impl Recipe {
-    /// With the first error beside it.
-    pub fn provide(&self, context: LateContext) -> (Late, Option<Diagnostic>) {
+impl LatePart for Recipe {
+    fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    fn provide(&self, context: LateContext) -> (Late, Option<Diagnostic>) {
         let tree = WithCopies {
             tree: context.tree,
             origin: &self.origin,
@@ -43,6 +46,7 @@ impl Recipe {
             ..Late::default()
         };
         let error = fill(&mut late, &shared).err();
+        let error = shared.unreadable.get().cloned().or(error);
         let evaluated = shared.evaluated.take();
         late.tokens = Some(Digest::of_value(&evaluated));
         late.evaluated = evaluated.into_keys().collect();

@@ -1,0 +1,45 @@
+//! Traced reads of a project, digests, and what is remembered of both. Nothing here knows of Terraform.
+//!
+//! Every stored file carries a version and a checksum. Anything damaged is a miss, and a write that
+//! fails is ignored.
+
+mod digest;
+mod disk;
+mod footprint;
+mod glob;
+mod ignores;
+mod map;
+mod matching;
+mod memo;
+mod overlay;
+mod packed;
+mod persist;
+mod picture;
+mod probe;
+mod trace;
+mod tree;
+mod user_cache;
+mod view;
+mod whole_dirs;
+mod workdir;
+
+#[cfg(test)]
+mod tests;
+
+pub use digest::{CacheKey, Digest, HashKey, Key, generate_key, random};
+pub use disk::Stamp;
+pub use footprint::Footprint;
+pub use glob::{check_pattern, glob};
+pub use ignores::{Ignores, is_a_tools, is_dispensable, is_foreign, repository_top};
+pub use matching::{compile, matcher};
+pub use memo::{Memo, Traced};
+pub use overlay::Overlay;
+pub use packed::Packed;
+pub use persist::{load_value, make_dir, pack, remove_all, save_value, unpack, write_atomic};
+pub use picture::Files;
+pub use probe::Probe;
+pub use trace::{Trace, Tracker};
+pub use tree::{Entry, Kind, Listing, Tree, unreadable};
+pub use user_cache::user_cache;
+pub use whole_dirs::{copy_tree, tree_digest};
+pub use workdir::{Lock, Workdir};
