@@ -10,6 +10,7 @@ mod crypto;
 mod doubt;
 mod environment;
 pub mod google;
+mod ini_file;
 mod library;
 mod logins;
 mod network;
@@ -18,5 +19,6 @@ mod settings;
 
 pub use doubt::Doubt;
 pub use environment::Environment;
+pub use ini_file::Section;
 pub use network::{Answer, NoAnswer, RUNTIME, block_on, client_options, object_url, request, send};
 pub use settings::Settings;

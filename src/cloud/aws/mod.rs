@@ -17,6 +17,7 @@ use super::{Doubt, Settings, object_url};
 
 pub use self::identity::{AssumedRole, Fact};
 pub use self::login::Login;
+pub use self::profiles::sections_of_profiles;
 
 /// Variables that change how the engine asks, in ways that are not followed here.
 const UNFOLLOWED: &[&str] = &[

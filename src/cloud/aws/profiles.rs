@@ -1,13 +1,11 @@
 //! The profiles in AWS's shared configuration and credentials files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::sync::{Arc, LazyLock};
 
-use ini::{Ini, ParseOption};
-
 use crate::base::Once;
-use crate::cloud::{Doubt, Settings};
+use crate::cloud::{Doubt, Section, Settings};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum FileKind {
@@ -59,27 +57,20 @@ impl Profiles {
     fn parse(texts: &Texts) -> Result<Profiles, Doubt> {
         let mut profiles: BTreeMap<String, Profile> = BTreeMap::new();
         for (kind, text) in texts {
-            let plain = ParseOption {
-                enabled_quote: false,
-                enabled_escape: false,
-                ..ParseOption::default()
-            };
-            let file = Ini::load_from_str_opt(text, plain)
-                .map_err(|_| Doubt::new("AWS's shared files cannot be parsed"))?;
+            let sections = Section::all_in(text)
+                .ok_or_else(|| Doubt::new("AWS's shared files cannot be parsed"))?;
             // In the configuration, `[profile default]` hides `[default]`.
-            let hides_default = file.section(Some("profile default")).is_some();
-            for (section, properties) in &file {
-                let Some(section) = section else { continue };
-                let name = match (kind, section.strip_prefix("profile ")) {
+            let hides_default = sections.iter().any(|it| it.header == "profile default");
+            for Section { header, settings } in sections {
+                let header = header.as_str();
+                let name = match (kind, header.strip_prefix("profile ")) {
                     (FileKind::Config, Some(name)) => name.trim(),
-                    (FileKind::Config, None) if section == "default" && !hides_default => section,
-                    (FileKind::Credentials, None) => section,
+                    (FileKind::Config, None) if header == "default" && !hides_default => header,
+                    (FileKind::Credentials, None) => header,
                     _ => continue,
                 };
-                let profile = &mut profiles.entry(name.to_owned()).or_default().0;
-                for (key, value) in properties {
-                    profile.insert(key.to_lowercase(), value.to_owned());
-                }
+                let profile = profiles.entry(name.to_owned()).or_default();
+                profile.0.extend(settings);
             }
         }
         Ok(Profiles { profiles })
@@ -88,6 +79,29 @@ impl Profiles {
     pub fn get(&self, name: &str) -> Option<&Profile> {
         self.profiles.get(name)
     }
+}
+
+/// The sections that may have a say for these profiles: their own, and all that those refer to.
+/// It errs on the side of more, since the providers' libraries differ in what they take.
+pub fn sections_of_profiles<'a>(sections: &'a [Section], profiles: &[String]) -> Vec<&'a Section> {
+    const REFERENCES: [&str; 3] = ["source_profile", "sso_session", "services"];
+    let mut open = profiles.to_vec();
+    let mut seen = BTreeSet::new();
+    let mut reached = Vec::new();
+    while let Some(name) = open.pop() {
+        if !seen.insert(name.clone()) {
+            continue;
+        }
+        for section in sections.iter().filter(|it| it.is_named(&name)) {
+            reached.push(section);
+            for (key, value) in &section.settings {
+                if REFERENCES.contains(&key.as_str()) {
+                    open.push(value.clone());
+                }
+            }
+        }
+    }
+    reached
 }
 
 /// The one file of a kind. Terraform takes several as a set, and OpenTofu in order.

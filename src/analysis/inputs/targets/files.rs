@@ -1,13 +1,15 @@
 //! What the configuration files of providers' tools select. Only those settings count: the files'
 //! paths differ between machines, and their tokens rotate.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
 use crate::analysis::loaded::ConfigFile;
 use crate::analysis::unit::View;
 use crate::base::ProjectPath;
+use crate::cloud::Section;
+use crate::cloud::aws::sections_of_profiles;
 use crate::files::{Kind, Tree};
 use crate::lang::Value;
 
@@ -115,34 +117,12 @@ impl Search<'_> {
             &arguments,
             "~/.aws/credentials",
         ));
-        let mut open = self.chosen(
+        let profiles = self.chosen(
             &["AWS_PROFILE", "AWS_DEFAULT_PROFILE"],
             &["profile"],
             "default",
         );
-        let mut seen = BTreeSet::new();
-        let mut selected = Vec::new();
-        while let Some(profile) = open.pop() {
-            if !seen.insert(profile.clone()) {
-                continue;
-            }
-            for (name, value) in texts.iter().flat_map(|text| section(text, &profile)) {
-                match name {
-                    "source_profile" | "sso_session" | "services" => open.push(value.to_owned()),
-                    "aws_access_key_id" => selected.push(format!("{profile} {}", key_owner(value))),
-                    "credential_process"
-                    | "endpoint_url"
-                    | "region"
-                    | "role_arn"
-                    | "sso_account_id"
-                    | "sso_start_url"
-                    | "use_dualstack_endpoint"
-                    | "use_fips_endpoint" => selected.push(format!("{profile} {name} {value}")),
-                    _ => {}
-                }
-            }
-        }
-        selected
+        aws_settings(&texts, &profiles)
     }
 
     fn azure(&self) -> Vec<String> {
@@ -241,34 +221,60 @@ fn key_owner(id: &str) -> String {
     account().map_or_else(|| id.to_owned(), |account| account.to_string())
 }
 
-/// The settings of the sections with that name in an INI file, such as `[name]` and
-/// `[profile name]`.
-fn section<'t>(text: &'t str, name: &str) -> Vec<(&'t str, &'t str)> {
-    let mut is_inside = false;
-    let mut settings = Vec::new();
-    for line in text.lines().map(str::trim) {
-        if let Some((header, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-            let header = header.trim();
-            is_inside = header == name
-                || header
-                    .split_once(' ')
-                    .is_some_and(|(_, rest)| rest.trim().trim_matches('"') == name);
-        } else if is_inside && let Some((key, value)) = line.split_once('=') {
-            settings.push((key.trim(), value.trim()));
+/// The sections of the INI files that parse, and the whole text of each that does not.
+fn parse_ini(texts: &[String]) -> (Vec<Section>, Vec<String>) {
+    let mut sections = Vec::new();
+    let mut unparsed = Vec::new();
+    for text in texts {
+        match Section::all_in(text) {
+            Some(found) => sections.extend(found),
+            None => unparsed.push(text.clone()),
         }
     }
-    settings
+    (sections, unparsed)
 }
 
-fn settings(texts: &[String], sections: &[String], wanted: &[&str]) -> Vec<String> {
-    let mut selected = Vec::new();
-    for name in sections {
-        let all: BTreeMap<_, _> = texts.iter().flat_map(|text| section(text, name)).collect();
-        selected.extend(
-            wanted
-                .iter()
-                .filter_map(|key| Some(format!("{name} {key} {}", all.get(key)?))),
-        );
+fn aws_settings(texts: &[String], profiles: &[String]) -> Vec<String> {
+    let (sections, unparsed) = parse_ini(texts);
+    // A file that does not parse may refer to any section of the others.
+    let in_use = if unparsed.is_empty() {
+        sections_of_profiles(&sections, profiles)
+    } else {
+        sections.iter().collect()
+    };
+    let mut selected = unparsed;
+    for Section { header, settings } in in_use {
+        for (name, value) in settings {
+            match name.as_str() {
+                "aws_access_key_id" => selected.push(format!("{header} {}", key_owner(value))),
+                "credential_process"
+                | "endpoint_url"
+                | "region"
+                | "role_arn"
+                | "sso_account_id"
+                | "sso_start_url"
+                | "use_dualstack_endpoint"
+                | "use_fips_endpoint" => selected.push(format!("{header} {name} {value}")),
+                _ => {}
+            }
+        }
+    }
+    selected
+}
+
+/// The last value of each wanted setting in each of the profiles.
+fn settings(texts: &[String], profiles: &[String], wanted: &[&str]) -> Vec<String> {
+    let (sections, unparsed) = parse_ini(texts);
+    let mut selected = unparsed;
+    for profile in profiles {
+        let own = sections.iter().filter(|it| it.is_named(profile));
+        let all: BTreeMap<String, String> = own.flat_map(|it| it.settings.clone()).collect();
+        for &name in wanted {
+            selected.extend(
+                all.get(name)
+                    .map(|value| format!("{profile} {name} {value}")),
+            );
+        }
     }
     selected
 }
@@ -276,6 +282,35 @@ fn settings(texts: &[String], sections: &[String], wanted: &[&str]) -> Vec<Strin
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    const CONFIG: &str = "\
+        [profile work]\nsource_profile = base\nservices = local\n\
+        [services local]\ns3 =\n  endpoint_url = first\nsts =\n  endpoint_url = second\n\
+        [base]\nregion = north\naws_secret_access_key = rotating\n\
+        [profile other]\nregion = south\n";
+
+    fn counts(word: &str, other_file: &str) -> bool {
+        let selected =
+            |config: String| aws_settings(&[config, other_file.into()], &["work".into()]);
+        selected(CONFIG.into()) != selected(CONFIG.replace(word, "changed"))
+    }
+
+    #[test]
+    fn a_profile_counts_with_what_it_refers_to_and_without_its_secrets() {
+        let words = ["first", "second", "north", "south", "rotating"];
+        assert_eq!(
+            words.map(|word| counts(word, "")),
+            [true, true, true, false, false]
+        );
+    }
+
+    #[test]
+    fn a_file_that_does_not_parse_counts_whole_and_may_refer_to_any_profile() {
+        assert!(counts("south", "[broken") && !counts("rotating", "[broken"));
+        let texts = ["[broken".to_owned()];
+        assert_eq!(aws_settings(&texts, &[]), texts);
+        assert_eq!(settings(&texts, &[], &[]), texts);
+    }
 
     #[test]
     fn keys_of_one_account_have_one_owner() {
