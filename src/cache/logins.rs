@@ -1,4 +1,4 @@
-//! Gives the shared cache's clients the logins that the backends have.
+//! Gives the shared cache's clients the logins that `cloud` chooses. They never choose their own.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,12 +8,13 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use object_store::CredentialProvider;
 use object_store::aws::AmazonS3Builder;
-use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
-use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKey};
+use object_store::azure::MicrosoftAzureBuilder;
+use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder};
 use url::Url;
 
-use crate::cloud::aws::{Aws, Login};
-use crate::cloud::{Doubt, Environment, Settings, azure, google};
+use crate::cloud::aws::Aws;
+use crate::cloud::azure::StorageLogin;
+use crate::cloud::{Doubt, Environment, Settings, google};
 
 type Values = BTreeMap<String, Option<String>>;
 
@@ -32,49 +33,24 @@ pub fn for_s3(
         env,
     };
     settings.are_among(&["region", "profile"])?;
-    let chosen = Aws::new(settings, "us-east-1").and_then(|aws| Ok((aws.login()?, aws.region)));
-    let (login, region) = match chosen {
-        // The client has variables of its own for this.
-        Ok((Login::Instance { endpoint: None }, region)) => return Ok(builder.with_region(region)),
-        Ok(chosen) => chosen,
-        // The client takes these variables by itself.
-        Err(_) if settings.get("profile").is_none() && has_plain_aws_login(env) => {
-            return Ok(match settings.get("region") {
-                Some(region) => builder.with_region(region),
-                None => builder,
-            });
-        }
-        Err(doubt) => return Err(doubt),
-    };
+    let aws = Aws::without_engine(settings, "us-east-1")?;
+    let login = aws.login()?;
     let env = env.clone();
     let credentials = Renewing::start(move || login.credential(&env))?;
-    Ok(builder.with_region(region).with_credentials(credentials))
-}
-
-fn has_plain_aws_login(env: &Environment) -> bool {
-    let has = |name| env.get(name).is_some();
-    has("AWS_ACCESS_KEY_ID") || has("AWS_WEB_IDENTITY_TOKEN_FILE") && has("AWS_ROLE_ARN")
+    Ok(builder
+        .with_region(aws.region)
+        .with_credentials(credentials))
 }
 
 pub fn for_gcs(
     builder: GoogleCloudStorageBuilder,
     env: &Environment,
 ) -> Result<GoogleCloudStorageBuilder, Doubt> {
-    let own_keys = [
-        GoogleConfigKey::ServiceAccount,
-        GoogleConfigKey::ServiceAccountKey,
-    ];
-    let has_own_login = own_keys
-        .iter()
-        .any(|key| builder.get_config_value(key).is_some());
     let values = Values::new();
-    let login = match google::Login::choose(Settings {
+    let login = google::Login::without_engine(Settings {
         values: &values,
         env,
-    }) {
-        Ok(login) if !has_own_login => login,
-        _ => return Ok(builder),
-    };
+    })?;
     let env = env.clone();
     let credential = move || {
         let bearer = login.token(&env)?;
@@ -83,39 +59,24 @@ pub fn for_gcs(
     Ok(builder.with_credentials(Renewing::start(credential)?))
 }
 
-/// `ARM_*` variables count where no `AZURE_*` variable gives a login. A key or a SAS token among
-/// them is for the states' account, which may be another.
 pub fn for_azure(
     builder: MicrosoftAzureBuilder,
     env: &Environment,
 ) -> Result<MicrosoftAzureBuilder, Doubt> {
-    let own_keys = [
-        AzureConfigKey::AccessKey,
-        AzureConfigKey::SasKey,
-        AzureConfigKey::Token,
-        AzureConfigKey::ClientId,
-        AzureConfigKey::MsiEndpoint,
-        AzureConfigKey::ObjectId,
-        AzureConfigKey::MsiResourceId,
-        AzureConfigKey::CredentialType,
-    ];
-    let has_own_login = own_keys
-        .iter()
-        .any(|key| builder.get_config_value(key).is_some());
-    if has_own_login || env.get("AZURE_USE_AZURE_CLI").is_some() {
-        return Ok(builder);
-    }
     let values = Values::new();
     let settings = Settings {
         values: &values,
         env,
     };
-    let Some(application) = azure::Application::choose(settings) else {
-        return Ok(builder);
-    };
+    // The emulator's key is public, and a request without a signature needs none.
+    for variable in ["AZURE_STORAGE_USE_EMULATOR", "AZURE_SKIP_SIGNATURE"] {
+        if settings.is_on(variable, &[variable])? {
+            return Ok(builder);
+        }
+    }
+    let login = StorageLogin::choose(settings)?;
     let env = env.clone();
-    let credentials = Renewing::start(move || application.storage_credential(&env))?;
-    Ok(builder.with_credentials(credentials))
+    Ok(builder.with_credentials(Renewing::start(move || login.credential(&env))?))
 }
 
 type LogIn<T> = dyn Fn() -> Result<Arc<T>, Doubt> + Send + Sync;

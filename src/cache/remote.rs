@@ -124,6 +124,7 @@ impl Remote {
         })
     }
 
+    /// Hands the client its own variables, such as an endpoint. A login among them is not used.
     fn configure<B, K: FromStr>(
         &self,
         builder: B,

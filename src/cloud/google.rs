@@ -67,6 +67,19 @@ impl Login {
         })
     }
 
+    /// For a bucket that no engine reads. A service account that is named for it comes first.
+    pub fn without_engine(settings: Settings) -> Result<Login, Doubt> {
+        let variables = [
+            "GOOGLE_SERVICE_ACCOUNT",
+            "GOOGLE_SERVICE_ACCOUNT_PATH",
+            "GOOGLE_SERVICE_ACCOUNT_KEY",
+        ];
+        match settings.first(&[], &variables) {
+            Some(given) => Login::of_file(settings.env.file_or_text(given), settings.env),
+            None => Login::choose(settings),
+        }
+    }
+
     fn first(settings: Settings) -> Result<Login, Doubt> {
         let env = settings.env;
         if let Some(token) = settings.first(&["access_token"], &["GOOGLE_OAUTH_ACCESS_TOKEN"]) {

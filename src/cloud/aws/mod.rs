@@ -86,6 +86,29 @@ impl<'a> Aws<'a> {
         if let Some(name) = named.as_ref().filter(|name| profiles.get(name).is_none()) {
             return Err(Doubt::new(format!("there is no AWS profile `{name}`")));
         }
+        Aws::with_profiles(settings, profiles, named, usual_region)
+    }
+
+    /// For a bucket that no engine reads. Keys or a web identity in variables serve it even where
+    /// the shared files, or the way that an engine would ask, are in doubt.
+    pub fn without_engine(settings: Settings<'a>, usual_region: &str) -> Result<Aws<'a>, Doubt> {
+        let variables = ["AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE"];
+        let is_in_variables =
+            settings.get("profile").is_none() && settings.first(&[], &variables).is_some();
+        match Aws::new(settings, usual_region) {
+            Err(_) if is_in_variables => {
+                Aws::with_profiles(settings, Arc::default(), None, usual_region)
+            }
+            chosen => chosen,
+        }
+    }
+
+    fn with_profiles(
+        settings: Settings<'a>,
+        profiles: Arc<Profiles>,
+        named: Option<String>,
+        usual_region: &str,
+    ) -> Result<Aws<'a>, Doubt> {
         let has_keys = settings.env.get("AWS_ACCESS_KEY_ID").is_some();
         let logs_in = settings.get("profile").is_some() || named.is_some() && !has_keys;
         let profile = named.unwrap_or_else(|| "default".into());

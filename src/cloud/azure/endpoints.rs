@@ -32,7 +32,12 @@ impl Endpoints {
             return Endpoints::of_host(&host, settings.env);
         }
         let name = settings.first(&["environment"], &["ARM_ENVIRONMENT"]);
-        let (login, manager, storage, exchange_audience) = match name.as_deref() {
+        Endpoints::of_cloud(name.as_deref())
+    }
+
+    /// `None` is the public cloud.
+    pub fn of_cloud(name: Option<&str>) -> Result<Endpoints, Doubt> {
+        let (login, manager, storage, exchange_audience) = match name {
             None | Some("public" | "global") => (
                 "login.microsoftonline.com",
                 "management.azure.com",

@@ -14,7 +14,13 @@ use super::parse::{json_of, parse_url};
 use crate::cloud::doubt::fits_a_header;
 use crate::cloud::environment::Variables;
 use crate::cloud::logins::{Granted, Logins};
-use crate::cloud::{Doubt, Environment, Settings, object_url, request, send};
+use crate::cloud::network::exchange;
+use crate::cloud::{Doubt, Environment, NoAnswer, Settings, block_on, object_url, request, send};
+
+pub const STORAGE_RESOURCE: &str = "https://storage.azure.com";
+
+/// Off Azure, a request for a managed identity's token may never be answered.
+const IDENTITY_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Variables that choose a certificate or Azure Pipelines.
 const UNFOLLOWED: &[&str] = &[
@@ -37,12 +43,19 @@ pub enum Principal {
         choice: Option<(&'static str, String)>,
         variables: Variables,
     },
+    Managed {
+        url: String,
+        /// The parameter that chooses among the machine's identities, and its value.
+        choice: Option<(&'static str, String)>,
+    },
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Proof {
     Secret(String),
     OidcToken(String),
+    /// A path. The file is read at each login, since Kubernetes renews its token.
+    OidcFile(String),
     /// As GitHub Actions hands tokens out.
     OidcRequest {
         url: String,
@@ -109,6 +122,7 @@ impl Principal {
                 ask_entra(&endpoints.login, tenant, form, env)
             }
             Principal::Cli { choice, .. } => ask_cli(choice.as_ref(), resource, env),
+            Principal::Managed { url, choice } => ask_machine(url, choice.as_ref(), resource, env),
         })
     }
 }
@@ -149,6 +163,10 @@ impl Proof {
         let assertion = match self {
             Proof::Secret(secret) => return Ok(form.append_pair("client_secret", secret).finish()),
             Proof::OidcToken(token) => token.clone(),
+            Proof::OidcFile(path) => env
+                .read("AZURE_FEDERATED_TOKEN_FILE", path)?
+                .trim()
+                .to_owned(),
             Proof::OidcRequest { url, bearer } => ask_ci(url, bearer, endpoints, env)?,
         };
         let kind = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
@@ -232,6 +250,40 @@ fn ask_cli(
     })
 }
 
+fn ask_machine(
+    url: &str,
+    choice: Option<&(&str, String)>,
+    resource: &str,
+    env: &Environment,
+) -> Result<Granted<Token>, Doubt> {
+    let mut url = parse_url(url, "AZURE_MSI_ENDPOINT")?;
+    url.query_pairs_mut()
+        .append_pair("api-version", "2019-08-01")
+        .append_pair("resource", resource);
+    if let Some((parameter, id)) = choice {
+        url.query_pairs_mut().append_pair(parameter, id);
+    }
+    let secret = env.get("IDENTITY_HEADER");
+    let mut headers = vec![("metadata", "true")];
+    if let Some(secret) = &secret {
+        headers.push(("x-identity-header", secret.as_str()));
+    }
+    let asked = exchange(request(Method::GET, &url, &headers, String::new())?, env);
+    let answer = block_on(async { tokio::time::timeout(IDENTITY_PATIENCE, asked).await });
+    let answer = answer.unwrap_or(Err(NoAnswer::Silence))?;
+    let given = json_of(&answer, "a managed identity's token")?;
+    let end = given["expires_on"]
+        .as_str()
+        .and_then(|it| it.parse::<u64>().ok());
+    Ok(Granted {
+        value: Token {
+            value: token_in(&given["access_token"])?,
+            subscription: None,
+        },
+        expires: end.and_then(|end| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(end))),
+    })
+}
+
 fn token_in(value: &Value) -> Result<String, Doubt> {
     let token = value.as_str().filter(|token| fits_a_header(token));
     let token = token.ok_or_else(|| Doubt::new("the Azure login gave no token"))?;
@@ -247,6 +299,7 @@ impl fmt::Display for Principal {
             } => "a client secret",
             Principal::Application { .. } => "OIDC",
             Principal::Cli { .. } => "the Azure CLI",
+            Principal::Managed { .. } => "a managed identity",
         })
     }
 }

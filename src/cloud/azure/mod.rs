@@ -4,6 +4,7 @@
 mod endpoints;
 mod entra;
 mod parse;
+mod storage_login;
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -14,12 +15,13 @@ use object_store::client::HttpRequest;
 use serde_json::Value;
 
 use self::endpoints::Endpoints;
-use self::entra::Principal;
+use self::entra::{Principal, STORAGE_RESOURCE};
 use super::logins::{Granted, Logins};
 use super::{Answer, Doubt, Environment, Settings, object_url, request, send};
 use parse::json_of;
 
-const STORAGE_RESOURCE: &str = "https://storage.azure.com";
+pub use self::storage_login::StorageLogin;
+
 pub const STORAGE_API: &str = "2023-01-01";
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -159,31 +161,5 @@ impl fmt::Display for Account {
             Login::Token(principal) => principal.fmt(f),
             Login::ListedKey(principal) => write!(f, "the account's key, listed with {principal}"),
         }
-    }
-}
-
-/// An application's login to any storage account, with a client secret or OIDC.
-pub struct Application {
-    principal: Principal,
-    endpoints: Endpoints,
-}
-
-impl Application {
-    pub fn choose(settings: Settings) -> Option<Application> {
-        let principal = Principal::choose(settings).ok()?;
-        if !matches!(principal, Principal::Application { .. }) {
-            return None;
-        }
-        Some(Application {
-            principal,
-            endpoints: Endpoints::choose(settings).ok()?,
-        })
-    }
-
-    pub fn storage_credential(&self, env: &Environment) -> Result<Arc<AzureCredential>, Doubt> {
-        let token = self
-            .principal
-            .token(&self.endpoints, STORAGE_RESOURCE, env)?;
-        Ok(Arc::new(AzureCredential::BearerToken(token.value)))
     }
 }
