@@ -11,11 +11,10 @@ use super::receipt::{Receipt, SELECTED, survey};
 use super::{EngineDir, Failure, InitSpec, Installer, ModuleCall, Resolved, modules};
 use crate::base::{Context, Diagnostic, Result};
 use crate::files::{Digest, Lock, load_value, make_dir, remove_all, save_value, write_atomic};
-use crate::lang::LOCK_FILE;
-use crate::process::Git;
-use crate::sources::Mirror;
+use crate::lang::{LOCK_FILE, is_local_source};
 
 const VERSION: u32 = 2;
+
 impl EngineDir<'_> {
     /// Whether [`init`](EngineDir::init) would do nothing.
     pub fn is_initialised(&self, spec: &InitSpec, shared: &Installer) -> bool {
@@ -126,12 +125,9 @@ impl EngineDir<'_> {
             .as_deref()
             .map_or(Some(Selections::new()), lock_file::parse);
         let locked = parsed.clone().unwrap_or_default();
-        let mirrors = if keep_modules {
-            Vec::new()
-        } else {
+        if !keep_modules {
             self.install_packages(spec, shared)?;
-            self.mirrors(spec, shared)
-        };
+        }
         let _turns = self.wait_for_turn(spec, shared, &locked)?;
         let (selections, mut open) = shared.select(spec, flavor, &locked);
 
@@ -149,24 +145,29 @@ impl EngineDir<'_> {
             write_lock_file(Some(lock_file::print(&selections, flavor).as_bytes()))?;
         }
         let upgrade = spec.upgrade && !open.is_empty();
-        if let Err(failure) = self.run_init(spec, shared, &selections, &mirrors, upgrade) {
+        // `-upgrade` alone would download each stored package again.
+        let skips_modules = upgrade && has_all_modules_stored(&spec.calls);
+        let flags: &[&str] = match (upgrade, skips_modules) {
+            (true, true) => &["-upgrade", "-get=false"],
+            (true, false) => &["-upgrade"],
+            (false, _) => &[],
+        };
+        if let Err(failure) = self.run_init(spec, shared, &selections, flags) {
             if seeded {
                 write_lock_file(original.as_deref())?;
             }
             let by_seed = seeded && failure.mentions(&["locked provider", "checksums"]);
-            let by_mirror = !mirrors.is_empty() && failure.mentions(&["failed to download module"]);
-            if failure.interrupted || !(by_seed || by_mirror) {
+            // A test file may call a module that the code does not.
+            let by_skipping = skips_modules && failure.needs_init();
+            if failure.interrupted || !(by_seed || by_skipping) {
                 return Err(failure);
             }
             // What was done to save work may be the cause, so the engine gets a try on its own.
             self.clear(false)
                 .context(|| format!("cannot prepare {}", self.data_dir.display()))?;
             self.install_packages(spec, shared)?;
-            self.run_init(spec, shared, &locked, &[], spec.upgrade)?;
-            mirrors
-                .iter()
-                .filter(|_| by_mirror)
-                .for_each(Mirror::discard);
+            let flags: &[&str] = if spec.upgrade { &["-upgrade"] } else { &[] };
+            self.run_init(spec, shared, &locked, flags)?;
             open = spec.questions(flavor, &locked);
         } else if upgrade {
             open = spec.questions(flavor, &locked);
@@ -194,33 +195,6 @@ impl EngineDir<'_> {
             &installed,
             floating.collect::<Result<_>>()?,
         )?)
-    }
-
-    fn mirrors(&self, spec: &InitSpec, shared: &Installer) -> Vec<Mirror> {
-        let mut seen = BTreeSet::new();
-        // A mirror would keep a source's credentials.
-        let is_downloaded = |call: &&ModuleCall| {
-            call.is_remote() && !call.has_credentials && (call.package.is_none() || spec.upgrade)
-        };
-        let calls = spec.calls.iter().filter(is_downloaded);
-        calls
-            .filter(|call| seen.insert(&call.source))
-            .filter_map(|call| {
-                shared
-                    .mirrors
-                    .prepare(&self.git(), &call.source, spec.upgrade)
-            })
-            .collect()
-    }
-
-    fn git(&self) -> Git<'_> {
-        Git {
-            dir: &self.dir,
-            env: &self.env,
-            scratch: &self.scratch,
-            cancel: self.cancel,
-            timeout: self.timeout,
-        }
     }
 
     fn install_packages(&self, spec: &InitSpec, shared: &Installer) -> Result<()> {
@@ -271,8 +245,7 @@ impl EngineDir<'_> {
         spec: &InitSpec,
         shared: &Installer,
         selections: &Selections,
-        mirrors: &[Mirror],
-        upgrade: bool,
+        flags: &[&str],
     ) -> Result<(), Failure> {
         let packages = shared.packages();
         let problem = || "cannot use the store of providers";
@@ -289,9 +262,8 @@ impl EngineDir<'_> {
                 .map(|file| format!("-backend-config={}", file.display())),
         );
         command
-            .args(upgrade.then_some("-upgrade"))
+            .args(flags)
             .env("TF_PLUGIN_CACHE_DIR", staging.path());
-        command.envs(self.git().redirect(mirrors));
         self.run(command, Call::Init, |_, _| Ok(()))?;
         for (address, selection) in self
             .lock_file()
@@ -304,4 +276,13 @@ impl EngineDir<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether some calls have a package in the store, and the others are relative paths.
+fn has_all_modules_stored(calls: &[ModuleCall]) -> bool {
+    let is_stored = |call: &ModuleCall| call.package.is_some();
+    calls.iter().any(is_stored)
+        && calls
+            .iter()
+            .all(|call| is_stored(call) || is_local_source(&call.source))
 }

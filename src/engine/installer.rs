@@ -1,5 +1,5 @@
-//! What all the `init`s of a checkout share: provider packages, git mirrors, and the choices made
-//! for whatever floats. It starts no engine.
+//! What all the `init`s of a checkout share: provider packages, and the choices made for whatever
+//! floats. It starts no engine.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -14,7 +14,6 @@ use super::packages::Packages;
 use crate::base::Result;
 use crate::files::{Digest, Workdir, load_value, save_value};
 use crate::lang::Flavor;
-use crate::sources::Mirrors;
 
 const VERSION: u32 = 1;
 
@@ -130,17 +129,14 @@ impl Memory {
 
 pub struct Installer {
     pub(super) workdir: Workdir,
-    pub(super) mirrors: Mirrors,
     packages: OnceLock<Packages>,
     memory: Mutex<Memory>,
 }
 
 impl Installer {
     pub fn new(workdir: &Workdir) -> Installer {
-        let mirrors = Mirrors::new(workdir.path().join("git"));
         Installer {
             workdir: workdir.clone(),
-            mirrors,
             packages: OnceLock::new(),
             memory: Mutex::default(),
         }

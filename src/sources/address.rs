@@ -182,7 +182,7 @@ fn is_credential(option: &str) -> bool {
     name == "sig" || words.iter().any(|word| name.contains(word))
 }
 
-pub(super) fn option(source: &str, name: &str) -> Option<String> {
+fn option(source: &str, name: &str) -> Option<String> {
     let (_, query) = source.split_once('?')?;
     let mut options = url::form_urlencoded::parse(query.as_bytes());
     options

@@ -6,29 +6,25 @@ use std::process::Command;
 use std::{fs, io};
 
 use super::address::ModuleSource;
-use super::mirrors::{Mirror, Mirrors};
 use super::package::{Package, VERSION};
 use super::source_cache::{SourceCache, is_intact};
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::files::{Workdir, copy_tree, make_dir, remove_all, tree_digest, write_atomic};
 use crate::lang::escape_hcl;
-use crate::process::{Cancel, Git, Rules, run_to_end};
+use crate::process::{Cancel, Rules, run_to_end};
 use crate::secrets::Mask;
 
 pub struct Fetcher<'a> {
     workdir: &'a Workdir,
     cancel: &'a Cancel,
-    mirrors: Mirrors,
     upgrade: bool,
 }
 
 impl<'a> Fetcher<'a> {
     pub fn new(workdir: &'a Workdir, cancel: &'a Cancel, upgrade: bool) -> Fetcher<'a> {
-        let mirrors = Mirrors::new(workdir.path().join("git"));
         Fetcher {
             workdir,
             cancel,
-            mirrors,
             upgrade,
         }
     }
@@ -86,13 +82,17 @@ impl<'a> Fetcher<'a> {
         self.workdir.path().join("modules")
     }
 
+    fn scratch(&self) -> PathBuf {
+        self.workdir.path().join("scratch")
+    }
+
     fn download(
         &self,
         source: &ModuleSource,
         engine: &str,
         env: &[(String, String)],
     ) -> Result<()> {
-        let scratch = self.workdir.path().join("scratch");
+        let scratch = self.scratch();
         let dir = make_dir(&scratch).and_then(|()| tempfile::tempdir_in(&scratch));
         let dir = dir.context(|| "cannot make a directory for it")?;
         let version = source
@@ -106,35 +106,17 @@ impl<'a> Fetcher<'a> {
         );
         fs::write(dir.path().join("main.tf"), code).context(|| "cannot write its call")?;
 
-        let git = Git {
-            dir: dir.path(),
-            env,
-            scratch: &scratch,
-            cancel: self.cancel,
-            timeout: None,
-        };
-        // A mirror would keep the credentials.
-        let mirror = source
-            .credentials()
-            .is_empty()
-            .then(|| self.mirrors.prepare(&git, &source.written, self.upgrade));
-        let mirrors = Vec::from_iter(mirror.flatten());
-        let mut result = self.get(engine, &git, &mirrors);
-        if result.is_err() && !mirrors.is_empty() && !self.cancel.is_requested() {
-            result = self.get(engine, &git, &[]);
-        }
-        self.keep(source, &dir.path().join("data/modules"), result?)
+        let installed = self.get(engine, dir.path(), env)?;
+        self.keep(source, &dir.path().join("data/modules"), installed)
             .context(|| "cannot store it")
     }
 
-    fn get(&self, engine: &str, git: &Git, mirrors: &[Mirror]) -> Result<Installed> {
+    fn get(&self, engine: &str, dir: &Path, env: &[(String, String)]) -> Result<Installed> {
         let mut command = Command::new(engine);
-        command.args(["get", "-no-color"]).current_dir(git.dir);
+        command.args(["get", "-no-color"]).current_dir(dir);
+        command.envs(env.iter().cloned());
         command
-            .envs(git.env.iter().cloned())
-            .envs(git.redirect(mirrors));
-        command
-            .env("PWD", git.dir)
+            .env("PWD", dir)
             .env("TF_DATA_DIR", "data")
             .env("CHECKPOINT_DISABLE", "1");
         for name in [
@@ -151,11 +133,11 @@ impl<'a> Fetcher<'a> {
             timeout: None,
             precious: false,
         };
-        let ran = run_to_end(command, git.scratch, &rules)
+        let ran = run_to_end(command, &self.scratch(), &rules)
             .context(|| format!("cannot run `{engine}`"))?;
         // `get` also fails once the module is whole: Terraform wants its required arguments, and a
         // module that it calls may need values to be fetched.
-        let installed = Installed::in_manifest(&git.dir.join("data/modules"))
+        let installed = Installed::in_manifest(&dir.join("data/modules"))
             .or_else(|| Installed::in_output(&String::from_utf8_lossy(&ran.stdout)));
         installed
             .filter(|_| !self.cancel.is_requested())

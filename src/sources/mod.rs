@@ -2,12 +2,10 @@
 
 mod address;
 mod fetch;
-mod mirrors;
 mod package;
 mod source_cache;
 
 pub use address::{ModuleSource, floats};
 pub use fetch::Fetcher;
-pub use mirrors::{Mirror, Mirrors};
 pub use package::{InStore, Package, module_store};
 pub use source_cache::is_intact;

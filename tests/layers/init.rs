@@ -6,6 +6,7 @@ use std::path::Path;
 use super::{Build, spec};
 use crate::engine::{InitSpec, ModuleCall};
 use crate::lang::Flavor;
+use crate::sources::Package;
 use crate::support::{Project, module, output, repository};
 
 const NULL: &str = "resource \"null_resource\" \"x\" {}\n";
@@ -97,7 +98,7 @@ on_both_engines! {
         assert_eq!(p.count("init"), 6);
     }
 
-    fn a_branch_is_cloned_once_and_followed_only_on_upgrade(p) {
+    fn a_branch_that_init_downloads_is_followed_only_on_upgrade(p) {
         let origin = p.clone("origin");
         origin.write("m/main.tf", output("\"first\""));
         origin.commit();
@@ -114,9 +115,21 @@ on_both_engines! {
         let first = plan("a", &spec);
         origin.write("m/main.tf", output("\"second\""));
         origin.commit();
-        assert_eq!(plan("b", &spec), first);
+        assert_eq!(plan("a", &spec), first);
         let second = plan("a", &InitSpec { upgrade: true, ..spec.clone() });
         assert!(second.0 != first.0 && second.1.contains("second"));
         assert_eq!(plan("b", &spec), second);
+    }
+
+    fn an_upgrade_of_providers_downloads_no_stored_package(p) {
+        let source = format!("git::file://{}/absent//m?ref=main", p.scratch.display());
+        p.write("a/main.tf", module("m", &source, &[]) + &output("module.m.o"));
+        let build = Build::new(p);
+        p.write(".tfgraph/modules/content/m/main.tf", output("\"stored\""));
+        let package = Package { content: "content".into(), dir: "m".into(), version: None };
+        let call = ModuleCall { key: "m".into(), source, package: Some(package), ..ModuleCall::default() };
+        let spec = InitSpec { calls: vec![call], upgrade: true, ..spec(&[]) };
+        build.engine_dir("a").init(&spec, &build.installer).unwrap();
+        assert!(build.engine_dir("a").plan(&[]).unwrap().text.contains("stored"));
     }
 }
