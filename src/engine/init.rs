@@ -106,7 +106,6 @@ impl EngineDir<'_> {
     fn clear(&self, keep_modules: bool) -> io::Result<()> {
         make_dir(&self.data_dir)?;
         remove_all(&self.receipt_file())?;
-        remove_all(&self.data_dir.join("tfgraph-init"))?;
         let names = [SELECTED, "terraform.tfstate", "providers", "plugin_path"].into_iter();
         names
             .chain((!keep_modules).then_some("modules"))

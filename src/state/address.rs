@@ -1,12 +1,10 @@
 //! The name of the object in which a backend keeps a workspace's state.
 
 use std::fmt;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use url::{Position, Url};
 
-use super::Backend;
 use super::secrets::scrubbed;
 use crate::base::{Diagnostic, ProjectPath};
 
@@ -71,45 +69,6 @@ impl Address {
             Location::Remote { .. } => None,
         }
     }
-
-    /// Whether version 0.1 would have written `text` for this state. It named no AWS partition and
-    /// no kubeconfig, and named `oss` and `cos` states by all their settings.
-    pub fn was_written_as(&self, text: &str) -> bool {
-        let own = self.to_string();
-        if own == scrubbed(text) {
-            return true;
-        }
-        let Location::Remote { scheme, server, .. } = &self.0 else {
-            return false;
-        };
-        match scheme.as_str() {
-            "s3" if server.starts_with("partition ") => own == format!("{text} at {server}"),
-            "kubernetes" => {
-                let added = own.strip_prefix(text).unwrap_or_default();
-                let added = added.strip_prefix(" at").unwrap_or(added);
-                added.trim_start().starts_with(KUBECONFIG_MARK)
-            }
-            "oss" | "cos" => from_settings(text) == Some(Located::At(self.clone())),
-            _ => false,
-        }
-    }
-}
-
-/// Reads `KIND://WORKSPACE/?NAME=VALUE&…`.
-fn from_settings(text: &str) -> Option<Located> {
-    let (kind, rest) = text.split_once("://")?;
-    let (workspace, query) = rest.split_once("/?")?;
-    let settings = query
-        .split('&')
-        .filter_map(|pair| pair.split_once('='))
-        .map(|(name, value)| (name.to_owned(), Some(value.to_owned())))
-        .collect();
-    let backend = Backend {
-        kind: kind.into(),
-        settings,
-    };
-    let stack = ProjectPath::root();
-    Some(backend.locate(Some(workspace), &stack, Path::new("/"), &|_| None))
 }
 
 impl fmt::Display for Address {
@@ -131,9 +90,6 @@ impl fmt::Display for Address {
         }
     }
 }
-
-/// Starts the part of an address that tells clusters apart by more than a context's name.
-pub(super) const KUBECONFIG_MARK: &str = "[";
 
 pub(super) fn unreadable(address: &Address, why: impl fmt::Display) -> Diagnostic {
     Diagnostic::new(format!("cannot read the state {address}: {why}"))

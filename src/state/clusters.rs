@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::address::{KUBECONFIG_MARK, host};
+use super::address::host;
 use super::backend::Setting;
 use super::{Backend, Env};
 use crate::base::ProjectPath;
@@ -91,7 +91,7 @@ pub(super) fn kubernetes_cluster(
     if details.is_empty() {
         return Some(context);
     }
-    let named = format!("{context} {KUBECONFIG_MARK}{}]", details.join(", "));
+    let named = format!("{context} [{}]", details.join(", "));
     Some(named.trim_start().to_owned())
 }
 

@@ -451,40 +451,6 @@ mod tests {
     }
 
     #[test]
-    fn the_addresses_of_the_first_release_are_recognised() {
-        for (backend, written, another) in [
-            (
-                "s3 bucket=b key=k region=cn-north-1",
-                "s3://b/k",
-                "s3://b/x",
-            ),
-            (
-                "s3 bucket=b key=k endpoint=http://h",
-                "s3://b/k at h",
-                "s3://b/k",
-            ),
-            (
-                "kubernetes secret_suffix=s config_path=east",
-                "kubernetes://default/tfstate-default-s",
-                "kubernetes://default/tfstate-default-",
-            ),
-            (
-                "kubernetes secret_suffix=s config_path=east config_context=c",
-                "kubernetes://default/tfstate-default-s at c",
-                "kubernetes://default/tfstate-default-s",
-            ),
-            (
-                "oss bucket=b acl=a",
-                "oss://default/?acl=a&bucket=b",
-                "oss://w/?acl=a&bucket=b",
-            ),
-        ] {
-            assert!(address(backend).was_written_as(written), "{backend}");
-            assert!(!address(backend).was_written_as(another), "{backend}");
-        }
-    }
-
-    #[test]
     fn what_is_lacking_is_named() {
         assert_eq!(
             locate("s3 key=k", None),

@@ -17,7 +17,6 @@ use super::plan::Entry;
 use super::{Action, Change, Identity};
 use crate::analysis::Summary;
 use crate::base::{Diagnostic, Result};
-use crate::state::Located;
 
 /// By unit id.
 pub type Review = BTreeMap<String, Reviewed>;
@@ -58,12 +57,8 @@ pub(super) fn check_status(review: &Review, id: &str) -> Result<()> {
 /// Whether the report is about this state and this code.
 pub(super) fn check_identity(reviewed: &Reviewed, summary: &Summary) -> Result<()> {
     let fresh = identity(summary);
-    let is_this_state = |text: &str| {
-        text == fresh.state
-            || matches!(&summary.state.located, Located::At(address) if address.was_written_as(text))
-    };
     match &reviewed.identity {
-        Some(seen) if !is_this_state(&seen.state) => Err(refusal(format!(
+        Some(seen) if seen.state != fresh.state => Err(refusal(format!(
             "the report is about the state {}, not {}",
             seen.state, fresh.state
         ))),
