@@ -51,7 +51,7 @@ impl Section {
 /// The tools allow a comment that is indented or follows a header. The library does not.
 fn without_comments(text: &str) -> String {
     let mut kept = String::new();
-    for line in text.trim_start_matches('\u{feff}').lines().map(str::trim) {
+    for line in text.lines().map(str::trim) {
         if line.is_empty() || line.starts_with(['#', ';']) {
             continue;
         }
