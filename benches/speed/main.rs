@@ -1,5 +1,5 @@
 //! Measures tfgraph beside Terragrunt, ninja and TFLint, and prints each figure with its target.
-//! Run it with `scripts/bench`, on an idle machine; docs/performance.md has the method.
+//! Run it with `scripts/bench`, on an idle machine; docs/reference/performance.md has the method.
 
 #[path = "../../tests/e2e/support/mod.rs"]
 pub mod support;

@@ -87,7 +87,7 @@ impl Severities {
             let refuse = |message: String| Diagnostic::new(message).at(place.clone());
             if !all.contains_key(rule) {
                 let error = refuse(format!("there is no rule `{rule}`"))
-                    .hint("docs/rules.md lists the rules");
+                    .hint("docs/reference/rules.md lists the rules");
                 return Err(error.suggest(rule, all.keys()));
             }
             let severity = match severity.as_str() {
@@ -115,7 +115,7 @@ mod tests {
 
     #[test]
     fn the_manual_has_a_section_for_each_rule() {
-        let manual = include_str!("../../docs/rules.md");
+        let manual = include_str!("../../docs/reference/rules.md");
         let mut sections: Vec<_> = manual
             .lines()
             .filter_map(|it| it.strip_prefix("### `")?.strip_suffix('`'))

@@ -12,6 +12,8 @@ mod secrets;
 mod source;
 mod wiring;
 
+use crate::plan::Item;
+use crate::run::ShownError;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use rayon::prelude::*;
@@ -24,7 +26,6 @@ use self::source::Sources;
 use self::wiring::Layers;
 use crate::analysis::{Examined, Graph};
 use crate::base::{Place, ProjectPath, Result};
-use crate::build::ShownError;
 use crate::files::Tree;
 use crate::graph::NodeId;
 use crate::lang::Finding;

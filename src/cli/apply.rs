@@ -1,5 +1,8 @@
 //! `apply` and `destroy`.
 
+use crate::change::Consent;
+use crate::run::Mode;
+use crate::run::Options;
 use std::io::{IsTerminal, stdin};
 use std::path::PathBuf;
 
@@ -10,7 +13,6 @@ use super::exit::Exit;
 use super::frame::{Outputs, status};
 use super::session::{Globals, Selectors, Session};
 use crate::base::{Diagnostic, Result};
-use crate::build::{Consent, Mode, Options};
 use crate::report::Document;
 use crate::select::Request;
 

@@ -1,5 +1,11 @@
 //! `bootstrap`.
 
+use crate::base::Result;
+use crate::change::Consent;
+use crate::run::Builder;
+use crate::run::Mode;
+use crate::run::ReachedBackend;
+use crate::run::Run;
 use std::collections::BTreeSet;
 
 use clap::Args;
@@ -9,7 +15,6 @@ use super::exit::{Exit, FAILURE, Refusal, SUCCESS, warn};
 use super::session::{Globals, Selectors, Session};
 use crate::base::Diagnostic;
 use crate::bootstrap::{Presence, Store, stores};
-use crate::build::{Builder, Consent, Mode, ReachedBackend, Run};
 use crate::report::{Progress, confirm, out};
 use crate::secrets::Mask;
 use crate::select::select;
@@ -108,7 +113,7 @@ impl Bootstrap {
         let builder = Builder::new(&session.analyzer);
         let options = session.options(Mode::Offline);
         let progress = Progress::plain(&session.analyzer.cancel);
-        let run = Run::new(&builder, &graph, &options, &progress);
+        let run = Run::new(&builder, &graph, &options, &selection, &progress)?;
         let mut backends = Vec::new();
         for &unit in selection.nodes.iter().filter(|&&node| graph.is_unit(node)) {
             let id = graph.id(unit).to_owned();

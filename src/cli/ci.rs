@@ -1,5 +1,7 @@
 //! `ci`.
 
+use crate::analysis::Job;
+use crate::run::Mode;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
@@ -8,7 +10,6 @@ use super::exit::{Exit, FAILURE, SUCCESS, warn};
 use super::frame::{Outputs, status};
 use super::session::{Globals, Selectors};
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::build::Mode;
 use crate::ci::{FanOut, Ticket, decode_list, merge};
 use crate::files::repository_top;
 use crate::report::{err, out};

@@ -2,8 +2,9 @@
 
 use super::exit::{Exit, SUCCESS};
 use super::session::{Globals, say_waiting};
-use crate::build::{Builder, clean};
 use crate::report::out;
+use crate::run::Builder;
+use crate::run::clean;
 
 pub fn run(globals: &Globals) -> Exit {
     let session = globals.open()?;

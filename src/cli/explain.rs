@@ -1,10 +1,11 @@
 //! `explain`.
 
+use crate::run::Mode;
+use crate::run::Verdict;
 use clap::Args;
 
 use super::exit::{Exit, SUCCESS};
 use super::session::Globals;
-use crate::build::{Mode, Verdict};
 use crate::report::{explanation, origins, out};
 
 #[derive(Args)]
@@ -16,11 +17,11 @@ pub struct Explain {
 impl Explain {
     pub fn run(&self, globals: &Globals) -> Exit {
         let session = globals.open()?;
-        session.with_unit(&self.unit, Mode::Explain, |target| {
+        session.with_unit(&self.unit, None, |target| {
             let selection = target.selection()?;
-            let report = target.run(&session.options(Mode::Explain), |mut run| {
-                run.execute(&selection)
-            })?;
+            let report = target.run(&session.options(Mode::Explain), &selection, |run| {
+                run.execute()
+            })??;
             let own = report
                 .outcomes
                 .iter()
@@ -28,9 +29,9 @@ impl Explain {
             let way = target.builder.way_to_state(target.graph, target.unit);
             own.for_each(|outcome| out(&explanation(target.graph, outcome, way.as_deref())));
             // What is wrong with the variables has been said above.
-            let variables = target.run(&session.options(Mode::Offline), |run| {
+            let variables = target.run(&session.options(Mode::Offline), &selection, |run| {
                 run.variables_of(target.unit)
-            });
+            })?;
             let bindings = variables.map(|(bindings, _)| bindings).unwrap_or_default();
             out(&origins(target.graph, target.unit, &bindings));
             let dirty = report

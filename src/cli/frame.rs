@@ -1,5 +1,16 @@
 //! The frame that the commands which run a selection share: load, select, run and print.
 
+use crate::change::Consent;
+use crate::cloud::request;
+use crate::run::Aim;
+use crate::run::Builder;
+use crate::run::Intent;
+use crate::run::Options;
+use crate::run::Removal;
+use crate::run::Report;
+use crate::run::Run;
+use crate::run::Verb;
+use crate::select::select;
 use std::mem::ManuallyDrop;
 use std::time::Instant;
 
@@ -9,7 +20,6 @@ use super::exit::{CHANGES, FAILURE, INTERRUPTED, SUCCESS};
 use super::session::{Globals, Session};
 use crate::analysis::{Fetch, Graph};
 use crate::base::{ProjectPath, Result};
-use crate::build::{Builder, Consent, Mode, Options, Removal, Report, Run};
 use crate::project::find_root;
 use crate::report::{
     Destination, Document, Progress, agrees_to_preview, in_actions, print_for_actions, print_json,
@@ -62,7 +72,7 @@ impl Outputs {
             let options = options(&session)?;
             self.prepare(&mut session, &options);
             let builder = Builder::new(&session.analyzer);
-            let _lock = session.lock(&builder, options.mode)?;
+            let _lock = session.lock(&builder, Aim::of(&options).checkout_lock())?;
             let graph = session.graph()?;
             let (selection, since) = select(&session, &graph)?;
             let job = Job {
@@ -103,8 +113,8 @@ impl Outputs {
     }
 
     fn prepare(&self, session: &mut Session, options: &Options) {
-        session.analyzer.options.fetch = match options.mode {
-            Mode::Offline | Mode::Render => Fetch::Sources,
+        session.analyzer.options.fetch = match Aim::of(options).intent {
+            Intent::Check | Intent::Render => Fetch::Sources,
             _ if options.upgrade => Fetch::Upgrade,
             _ => Fetch::Missing,
         };
@@ -150,9 +160,9 @@ impl Ended {
         self.report
     }
 
-    fn called_off(mut self, mode: Mode, reason: &str) -> Ended {
+    fn called_off(mut self, verb: Verb, reason: &str) -> Ended {
         for report in self.removed.iter_mut().chain([&mut self.report]) {
-            report.call_off(mode, reason);
+            report.call_off(verb, reason);
         }
         self
     }
@@ -160,10 +170,9 @@ impl Ended {
 
 impl Job<'_> {
     fn carry_out(&self, mut options: Options) -> Result<Ended> {
-        if let Some(removal) = self
-            .removal
-            .as_ref()
-            .filter(|_| options.mode.changes_states())
+        let aim = Aim::of(&options);
+        if let Some(removal) = &self.removal
+            && aim.writes_states
         {
             removal.check(self.graph)?;
         }
@@ -176,7 +185,7 @@ impl Job<'_> {
                 if report.interrupted
                     || !agrees_to_preview(&report, &document, root, self.json, &analyzer.cancel)
                 {
-                    return Ok(preview.called_off(options.mode, "declined"));
+                    return Ok(preview.called_off(aim.verb, "declined"));
                 }
                 options.consent = Consent::Shown(document.into_review());
             }
@@ -189,7 +198,7 @@ impl Job<'_> {
                     .any(Report::failed)
                 {
                     return Ok(rehearsal
-                        .called_off(options.mode, "not started, since another unit would fail"));
+                        .called_off(aim.verb, "not started, since another unit would fail"));
                 }
             }
             _ => {}
@@ -202,10 +211,24 @@ impl Job<'_> {
             self.selection.nodes.len() + self.removal.as_ref().map_or(0, |it| it.units.len());
         let progress = Progress::new(total, self.json, &self.session.analyzer.cancel);
         // The process ends sooner than a run is taken apart.
-        let mut run = ManuallyDrop::new(Run::new(self.builder, self.graph, options, &progress));
-        let report = run.execute(self.selection)?;
-        let removed = self.removal.as_ref().map(|it| it.execute(&run, &report));
-        Ok(Ended { report, removed })
+        let run = ManuallyDrop::new(Run::new(
+            self.builder,
+            self.graph,
+            options,
+            self.selection,
+            &progress,
+        )?);
+        let Some(removal) = &self.removal else {
+            return Ok(Ended {
+                report: run.execute()?,
+                removed: None,
+            });
+        };
+        let (report, removed) = removal.execute_after(&run)?;
+        Ok(Ended {
+            report,
+            removed: Some(removed),
+        })
     }
 
     fn document(&self, ended: &Ended) -> Document {

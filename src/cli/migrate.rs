@@ -1,12 +1,17 @@
 //! `migrate`.
 
+use crate::change::Consent;
+use crate::change::Migration;
+use crate::run::Builder;
+use crate::run::CheckoutLock;
+use crate::run::Mode;
+use crate::select::Selection;
 use clap::Args;
 
 use super::apply::consent;
 use super::exit::{Exit, FAILURE, SUCCESS};
 use super::session::Globals;
 use crate::base::ProjectPath;
-use crate::build::{Builder, Consent, Migration, Mode, forget};
 use crate::report::{confirm, out};
 
 #[derive(Args)]
@@ -35,8 +40,7 @@ impl Migrate {
     pub fn run(&self, globals: &Globals) -> Exit {
         let session = globals.open()?.fetching();
         if self.forget {
-            let lock = session.lock(&Builder::new(&session.analyzer), Mode::Manual)?;
-            let forgotten = forget(&session.analyzer.workdir, &lock, &self.unit)?;
+            let forgotten = Builder::new(&session.analyzer).forget(&self.unit, say_waiting)?;
             out(&format!("forgot {forgotten}\n"));
             return Ok(SUCCESS);
         }
@@ -54,9 +58,11 @@ impl Migrate {
         let here = session.from.absolute(&session.root);
         let as_path = |from: &str| ProjectPath::from_absolute(&session.root, &here.join(from));
         let from = self.from.as_deref().map(|from| (from, as_path(from)));
-        session.with_unit(&self.unit, Mode::Manual, |target| {
+        session.with_unit(&self.unit, Some(CheckoutLock::ToApply), |target| {
             let options = session.options(Mode::Manual);
-            let moved = target.run(&options, |run| run.migrate(target.unit, from, &agree));
+            let moved = target.run(&options, &Selection::default(), |run| {
+                run.migrate(target.unit, from, &agree)
+            })?;
             let Some(migration) = moved.map_err(|problems| target.refusal(problems))? else {
                 return Ok(FAILURE);
             };

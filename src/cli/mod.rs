@@ -25,6 +25,26 @@ mod show;
 mod vars;
 mod watch;
 
+use crate::analysis::Graph;
+use crate::cli::apply::Apply;
+use crate::cli::apply::Destroy;
+use crate::cli::bootstrap::Bootstrap;
+use crate::cli::build::Build;
+use crate::cli::build::Drift;
+use crate::cli::build::Render;
+use crate::cli::cache::Cache;
+use crate::cli::check::Check;
+use crate::cli::ci::Ci;
+use crate::cli::completions::Completions;
+use crate::cli::explain::Explain;
+use crate::cli::inspect::Inspect;
+use crate::cli::list::List;
+use crate::cli::migrate::Migrate;
+use crate::cli::new::New;
+use crate::cli::show::Show;
+use crate::cli::vars::Vars;
+use crate::cli::watch::Watch;
+use crate::run::Run;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
@@ -70,7 +90,7 @@ enum Command {
     Drift(build::Drift),
     /// Render templates and run tasks, without init or plan
     Render(build::Render),
-    /// Find mistakes in every unit and between them; needs no engine
+    /// Find mistakes in every unit and between them; makes no plan
     Check(check::Check),
     /// List the units; needs no engine
     List(list::List),

@@ -1,12 +1,13 @@
 //! `output`.
 
+use crate::base::Result;
+use crate::run::Mode;
 use clap::Args;
 use serde_json::json;
 
 use super::exit::{Exit, SUCCESS};
 use super::session::Globals;
 use crate::base::Diagnostic;
-use crate::build::Mode;
 use crate::lang::Value;
 use crate::report::{out, print_json};
 use crate::secrets::Mask;

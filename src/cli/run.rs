@@ -1,11 +1,15 @@
 //! `run`.
 
+use crate::engine::EngineCommand;
+use crate::run::Builder;
+use crate::run::Mode;
+use crate::run::Outcome;
+use crate::run::Verdict;
 use clap::Args;
 
 use super::exit::{CHANGES, Exit, FAILURE, Refusal, SUCCESS};
 use super::session::{Globals, Selectors};
 use crate::base::Diagnostic;
-use crate::build::{self, Builder, EngineCommand, Mode, Outcome, Verdict};
 use crate::report::{Progress, err, print_summary};
 use crate::select::{Selection, select};
 use crate::state::Located;
@@ -34,7 +38,7 @@ impl Run {
         let options = session.options(if command.may_write_state() {
             Mode::Manual
         } else {
-            Mode::Render
+            Mode::Read
         });
         let cancel = &session.analyzer.cancel;
         for &unit in units.iter().take_while(|_| !cancel.is_requested()) {
@@ -48,17 +52,19 @@ impl Run {
             }
             // Runs of its own for each unit, since the one before may have changed a state.
             let progress = Progress::plain(cancel);
-            let new_run = || build::Run::new(&builder, &graph, &options, &progress);
+
             let mut makers = &graph.dag.with_dependencies(&[unit].into()) & &selection.nodes;
             makers.retain(|&node| !graph.is_unit(node));
-            let made = new_run().execute(&Selection::of(makers))?;
+            let makers = Selection::of(makers);
+            let new_run = || crate::run::Run::new(&builder, &graph, &options, &makers, &progress);
+            let made = new_run()?.execute()?;
             let is_made = |it: &Outcome| matches!(it.verdict, Verdict::Built | Verdict::UpToDate);
             if !made.outcomes.iter().all(is_made) {
                 print_summary(&made, &session.root, true);
                 let error = Diagnostic::new(format!("a file that `{id}` reads cannot be made"));
                 return Err(error.hint("`tfgraph render` says why").into());
             }
-            let status = new_run().run_command(unit, &command);
+            let status = new_run()?.run_command(unit, &command);
             let status = status.map_err(|problems| Refusal::Unit(id.into(), problems))?;
             if status != 0 {
                 err(&format!("the engine ended with status {status} in {id}\n"));

@@ -1,5 +1,13 @@
 //! What all commands share: the global options, selectors, and the opening of a project.
 
+use crate::files::Lock;
+use crate::plan::Item;
+use crate::run::Builder;
+use crate::run::CheckoutLock;
+use crate::run::Mode;
+use crate::run::Options;
+use crate::run::Run;
+use crate::run::ShownError;
 use std::ffi::OsString;
 use std::mem::ManuallyDrop;
 use std::num::NonZeroUsize;
@@ -11,7 +19,6 @@ use clap::Args;
 use super::exit::{Refusal, warn};
 use crate::analysis::{self, Analyzer, Graph, VarFlag};
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
-use crate::build::{BuildLock, Builder, Mode, Options, Run, ShownError};
 use crate::cache::CacheMode;
 use crate::files::Workdir;
 use crate::graph::NodeId;
@@ -283,21 +290,19 @@ impl Session<'_> {
         }
     }
 
-    pub fn lock(&self, builder: &Builder, mode: Mode) -> Result<BuildLock> {
-        builder.lock(mode, say_waiting)
+    pub fn lock(&self, builder: &Builder, kind: Option<CheckoutLock>) -> Result<Option<Lock>> {
+        kind.map(|kind| builder.lock(kind, say_waiting)).transpose()
     }
 
-    /// Runs `work` on the one unit that `name` means. Where `mode` plans or changes a state, it first
-    /// waits for the other processes that do.
+    /// Runs `work` on the one unit that `name` means. It first waits for `lock`.
     pub fn with_unit<T>(
         &self,
         name: &str,
-        mode: Mode,
+        lock: Option<CheckoutLock>,
         work: impl FnOnce(&Target) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
         let builder = Builder::new(&self.analyzer);
-        let must_wait = mode.plans() || mode.changes_states();
-        let _lock = must_wait.then(|| self.lock(&builder, mode)).transpose()?;
+        let _lock = self.lock(&builder, lock)?;
         let graph = self.graph()?;
         work(&Target {
             session: self,
@@ -319,10 +324,10 @@ impl Session<'_> {
         let unit = self.unit(&graph, name)?;
         let id = graph.id(unit).to_owned();
         let progress = Progress::plain(&self.analyzer.cancel);
-        match read(
-            &Run::new(&builder, &graph, &self.options(mode), &progress),
-            unit,
-        ) {
+        let options = self.options(mode);
+        let selection = Selection::default();
+        let run = Run::new(&builder, &graph, &options, &selection, &progress)?;
+        match read(&run, unit) {
             Ok(found) => Ok((found, id)),
             Err(problems) => Err(Refusal::Unit(id, problems)),
         }
@@ -376,13 +381,19 @@ impl Target<'_> {
         Ok(selection)
     }
 
-    pub fn run<T>(&self, options: &Options, work: impl FnOnce(Run) -> T) -> T {
+    pub fn run<T>(
+        &self,
+        options: &Options,
+        selection: &Selection,
+        work: impl FnOnce(&Run) -> T,
+    ) -> Result<T> {
         let progress = Progress::new(
             self.graph.dag.with_dependencies(&[self.unit].into()).len(),
             true,
             &self.session.analyzer.cancel,
         );
-        work(Run::new(self.builder, self.graph, options, &progress))
+        let run = Run::new(self.builder, self.graph, options, selection, &progress)?;
+        Ok(work(&run))
     }
 
     pub fn refusal(&self, problems: Vec<ShownError>) -> Refusal {

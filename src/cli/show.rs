@@ -1,11 +1,15 @@
 //! `show`.
 
+use crate::base::Result;
+use crate::run::CheckoutLock;
+use crate::run::Mode;
+use crate::run::Options;
+use crate::run::Verdict;
 use clap::Args;
 
 use super::exit::{Exit, Refusal, SUCCESS, warn};
 use super::session::{Globals, Session, Target};
 use crate::base::Diagnostic;
-use crate::build::{Mode, Options, Verdict};
 use crate::report::{age, colored_plan, err, out};
 
 #[derive(Args)]
@@ -20,12 +24,11 @@ pub struct Show {
 impl Show {
     pub fn run(&self, globals: &Globals) -> Exit {
         let session = globals.open()?.fetching();
-        let last = session.with_unit(&self.unit, Mode::Explain, |target| {
-            self.last_plan(&session, target)
-        })?;
+        let last =
+            session.with_unit(&self.unit, None, |target| self.last_plan(&session, target))?;
         let text = match last {
             Some(text) => text,
-            None => session.with_unit(&self.unit, Mode::Build, |target| {
+            None => session.with_unit(&self.unit, Some(CheckoutLock::ToBuild), |target| {
                 self.plan_again(&session, target)
             })?,
         };
@@ -36,8 +39,7 @@ impl Show {
     fn last_plan(&self, session: &Session, target: &Target) -> Result<Option<String>, Refusal> {
         let selection = target.selection()?;
         let options = session.options(Mode::Explain);
-        let Some(last) = target.run(&options, |mut run| run.last_plan(&selection, target.unit))
-        else {
+        let Some(last) = target.run(&options, &selection, |run| run.last_plan(target.unit))? else {
             return Ok(None);
         };
         let text = if self.json {
@@ -69,7 +71,7 @@ impl Show {
             ..session.options(Mode::Build)
         };
         let selection = target.selection()?;
-        let report = target.run(&options, |mut run| run.execute(&selection))?;
+        let report = target.run(&options, &selection, |run| run.execute())??;
         let outcome = report
             .outcomes
             .iter()

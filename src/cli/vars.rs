@@ -1,5 +1,6 @@
 //! `vars`.
 
+use crate::run::Mode;
 use std::collections::BTreeMap;
 
 use clap::Args;
@@ -7,7 +8,6 @@ use serde::Serialize;
 
 use super::exit::{Exit, SUCCESS, warn};
 use super::session::Globals;
-use crate::build::Mode;
 use crate::report::{out, print_json, provenance};
 use crate::secrets::Mask;
 

@@ -1,5 +1,9 @@
 //! `watch`.
 
+use crate::base::Result;
+use crate::run::Aim;
+use crate::run::Mode;
+use crate::run::Options;
 use std::io::{IsTerminal, stdin, stdout};
 use std::time::Duration;
 
@@ -7,7 +11,6 @@ use clap::Args;
 
 use super::exit::{Exit, SUCCESS};
 use super::session::{Globals, Selectors};
-use crate::build::{Mode, Options};
 use crate::watch::{Lines, Screen, Settings, Ui, watch};
 
 /// A unit whose full plan takes this long is previewed quickly first.
@@ -54,10 +57,11 @@ impl Watch {
         } else {
             Mode::Build
         };
+        let verb = Aim::of(&session.options(mode)).verb;
         let quit = session.analyzer.cancel.clone();
         let on_terminal = stdout().is_terminal() && stdin().is_terminal() && !console::is_dumb();
         let ui: Box<dyn Ui> = if on_terminal && !self.json {
-            Box::new(Screen::open(mode, self.interval, quit)?)
+            Box::new(Screen::open(verb, self.interval, quit)?)
         } else {
             Box::new(Lines {
                 json: self.json,

@@ -1,6 +1,9 @@
 //! One call of an engine: whether it succeeded, what it left in its log, and another try while the
 //! state is locked.
 
+use super::phrases::Symptom;
+use super::phrases::is_about_a_resource;
+use super::phrases::say_locked;
 use std::io::{self, Read};
 use std::process::Command;
 use std::time::Duration;
@@ -50,7 +53,10 @@ impl EngineDir<'_> {
             .without_max_times()
             .with_jitter();
         let attempt = || self.run_once(duplicate(&command), call, &read);
-        attempt.retry(pauses).when(Failure::met_lock).call()
+        attempt
+            .retry(pauses)
+            .when(|failure| failure.met_lock)
+            .call()
     }
 
     fn run_once<T>(
@@ -79,14 +85,21 @@ impl EngineDir<'_> {
             });
         let has_failed = result.is_err();
         let dumped_state = (has_failed && call.may_write_state()).then(|| find_state(&output));
+        let met_lock = result.as_ref().is_err_and(|errors| {
+            !ended.interrupted
+                && say_locked(errors)
+                && !has_reached_resources(call, errors, &output)
+        });
         let log = self.scratch.join(format!("{verb}.log"));
         let with_stdout = matches!(call, Call::Init | Call::Plan | Call::Apply);
         let is_kept = (with_stdout || has_failed) && output.keep(&log, with_stdout).is_ok();
         result.map_err(|errors| Failure {
-            errors,
             log: is_kept.then_some(log),
             interrupted: ended.interrupted,
+            met_lock,
+            left_unsaved_state: errors.iter().any(|it| Symptom::StateNotSaved.shows_in(it)),
             dumped_state: dumped_state.flatten(),
+            errors,
         })
     }
 
@@ -154,6 +167,18 @@ fn read_errors(output: &Capture) -> io::Result<(Vec<Diagnostic>, String)> {
         }
     })?;
     Ok(text.finish())
+}
+
+/// The engine takes the state's lock first. After that an error is a resource's, whatever it says.
+fn has_reached_resources(call: Call, errors: &[Diagnostic], output: &Capture) -> bool {
+    if !matches!(call, Call::Plan | Call::Apply) {
+        return false;
+    }
+    let mut has_reached = errors.iter().any(|error| error.place.is_some());
+    let read = output.stdout.reopen().and_then(|stdout| {
+        Lines::new(stdout).finish(|line| has_reached |= is_about_a_resource(line))
+    });
+    has_reached || read.is_err()
 }
 
 fn find_state(output: &Capture) -> Option<Secret> {

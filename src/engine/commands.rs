@@ -1,12 +1,18 @@
 //! An engine's commands, run in one prepared directory. It does not know what was prepared, or why.
 
+use super::command_line::EngineCommand;
+use super::permit::Permit;
+use super::permit::StateWrite;
+use super::plan_document::PlanJson;
+use crate::files::Digest;
+use crate::files::PrivateFile;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::call::Call;
 use super::dir::EngineDir;
-use super::{Failure, Planned};
+use super::{Failure, PrintedPlan};
 use crate::base::{Context, Diagnostic, Result};
 use crate::files::remove_all;
 use crate::process::{self, tail};
@@ -16,7 +22,7 @@ const PLAN_TEXT_LIMIT: u64 = 32 << 20;
 impl EngineDir<'_> {
     /// Plans with one call, and saves the plan for [`show_json`](Self::show_json) and
     /// [`apply`](Self::apply).
-    pub fn plan(&self, args: &[String]) -> Result<Planned, Failure> {
+    pub fn plan(&self, args: &[String]) -> Result<PrintedPlan, Failure> {
         self.discard_plan();
         let out = format!("-out={}", self.plan_file().display());
         self.plan_unsaved(&[args, &[out]].concat())
@@ -25,7 +31,7 @@ impl EngineDir<'_> {
     }
 
     /// Status 2 is also that of a Go program's crash, and of a shell's syntax error.
-    fn check_saved(&self, planned: Planned) -> Result<Planned, Failure> {
+    fn check_saved(&self, planned: PrintedPlan) -> Result<PrintedPlan, Failure> {
         if !planned.may_have_changes || self.plan_file().exists() {
             return Ok(planned);
         }
@@ -37,30 +43,37 @@ impl EngineDir<'_> {
     }
 
     /// A plan that saves no file, which is all that remote execution offers in many versions.
-    pub fn plan_unsaved(&self, args: &[String]) -> Result<Planned, Failure> {
+    pub fn plan_unsaved(&self, args: &[String]) -> Result<PrintedPlan, Failure> {
         let mut command =
             self.command(&["plan", "-input=false", "-no-color", "-detailed-exitcode"]);
         command.args(args);
         self.run(command, Call::Plan, |ended, output| {
             output.check_complete()?;
             let printed = tail(output.stdout.reopen()?, PLAN_TEXT_LIMIT)?;
-            Ok(Planned::read(&printed, !ended.status.success()))
+            Ok(PrintedPlan::read(&printed, !ended.status.success()))
         })
     }
 
     /// The JSON of the saved plan.
-    pub fn show_json(&self) -> Result<Vec<u8>, Failure> {
+    pub fn show_json(&self) -> Result<PlanJson, Failure> {
         self.show_json_of(&self.plan_file())
     }
 
-    pub fn show_json_of(&self, plan: &Path) -> Result<Vec<u8>, Failure> {
+    pub fn show_json_of(&self, plan: &Path) -> Result<PlanJson, Failure> {
         let mut command = self.command(&["show", "-json", "-no-color"]);
         command.arg(plan);
-        self.query_json(command)
+        Ok(PlanJson::parse(&self.query_json(command)?)?)
+    }
+
+    /// Names the saved plan in a permit.
+    pub fn plan_digest(&self) -> Result<Digest> {
+        let bytes = std::fs::read(self.plan_file()).context(|| "cannot read the saved plan")?;
+        Ok(Digest::of(&bytes))
     }
 
     /// Applies the saved plan.
-    pub fn apply(&self, args: &[String]) -> Result<(), Failure> {
+    pub fn apply(&self, permit: Permit, args: &[String]) -> Result<(), Failure> {
+        permit.check(&self.state, &StateWrite::Plan(self.plan_digest()?))?;
         let mut command = self.command(&["apply", "-input=false", "-no-color"]);
         command.args(args).arg(self.plan_file());
         self.run(command, Call::Apply, |_, _| Ok(()))
@@ -87,14 +100,40 @@ impl EngineDir<'_> {
             .into())
     }
 
-    /// Any other command; gives what it printed.
-    pub fn call(&self, args: &[&str]) -> Result<String, Failure> {
+    pub fn state_push(&self, permit: Permit, state: &[u8]) -> Result<(), Failure> {
+        permit.check(&self.state, &StateWrite::Push(Digest::of(state)))?;
+        let file = PrivateFile::write(self.dir.join("pushed.json"), state)?;
+        self.call(&["state", "push", &file.path().to_string_lossy()])
+            .map(drop)
+    }
+
+    /// It only borrows the permit, which a push may need next.
+    pub fn new_workspace(&self, permit: &Permit, name: &str) -> Result<(), Failure> {
+        permit.check(&self.state, &StateWrite::NewWorkspace)?;
+        self.call(&["workspace", "new", name]).map(drop)
+    }
+
+    /// As the engine prints them.
+    pub fn list_workspaces(&self) -> Result<String, Failure> {
+        self.call(&["workspace", "list"])
+    }
+
+    fn call(&self, args: &[&str]) -> Result<String, Failure> {
         let printed = self.run(self.command(args), Call::Other, |_, output| output.result())?;
         Ok(String::from_utf8_lossy(&printed).into_owned())
     }
 
-    /// Runs a command on the user's terminal and stdio, and gives its exit status.
-    pub fn passthrough(&self, args: &[String]) -> Result<i32> {
+    /// Runs a command on the user's terminal and stdio, and gives its exit status. One that may
+    /// write a state needs the permit.
+    pub fn passthrough(&self, command: &EngineCommand, permit: Option<Permit>) -> Result<i32> {
+        let args = command.words();
+        if command.may_write_state() {
+            let unjudged = || {
+                Diagnostic::new("this command can change the state, and has not passed the guards")
+            };
+            let permit = permit.as_ref().ok_or_else(unjudged)?;
+            permit.check(&self.state, &StateWrite::Command(args.to_vec()))?;
+        }
         let args: Vec<&str> = args.iter().map(String::as_str).collect();
         let status = process::run_attached(self.plain_command(&args), self.cancel)
             .context(|| format!("cannot run {}", self.name()))?;

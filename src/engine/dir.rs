@@ -19,6 +19,8 @@ pub struct EngineDir<'a> {
     pub env: Vec<(String, String)>,
     pub unset: Vec<String>,
     pub workspace: String,
+    /// The address of the state that the engine finds here, as a permit names it.
+    pub state: String,
     /// The engine inherits it.
     pub lock: Option<&'a Lock>,
     pub cancel: &'a Cancel,
@@ -26,4 +28,14 @@ pub struct EngineDir<'a> {
     pub timeout: Option<Duration>,
     /// Follows what `apply` prints.
     pub on_line: Option<&'a (dyn Fn(&str) + Sync)>,
+}
+
+impl EngineDir<'_> {
+    /// A hook may call the engine, which must find what `init` has set up.
+    pub fn variables_for_hook(&self) -> Vec<(String, String)> {
+        let mut variables = self.env.clone();
+        variables.push(("TF_DATA_DIR".into(), self.data_dir.display().to_string()));
+        variables.push(("TF_WORKSPACE".into(), self.workspace.clone()));
+        variables
+    }
 }

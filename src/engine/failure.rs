@@ -1,6 +1,7 @@
 //! An engine's errors and warnings, read from its plain text. Source snippets, the values shown
 //! beside them and a dumped state are left out, since they may hold secrets.
 
+use super::phrases::Symptom;
 use std::path::PathBuf;
 
 use crate::base::{Diagnostic, Place, ProjectPath};
@@ -17,6 +18,10 @@ pub struct Failure {
     pub errors: Vec<Diagnostic>,
     pub log: Option<PathBuf>,
     pub interrupted: bool,
+    /// The engine did nothing, because another one was using the state or its store.
+    pub met_lock: bool,
+    /// A new state is not in its backend, so nothing may be planned again before it is pushed.
+    pub left_unsaved_state: bool,
     /// A new state that the engine could only print. This may be its only copy.
     pub dumped_state: Option<Secret>,
 }
@@ -33,6 +38,8 @@ impl Failure {
             errors,
             log: None,
             interrupted: false,
+            met_lock: false,
+            left_unsaved_state: false,
             dumped_state: None,
         }
     }
@@ -44,57 +51,23 @@ impl Failure {
         }
     }
 
-    /// Whether a provider or module is missing, or the data directory is damaged.
-    pub fn needs_init(&self) -> bool {
-        self.mentions(&[
-            "terraform init",
-            "tofu init",
-            "required plugins are not installed",
-            "inconsistent dependency lock file",
-            "failed to load plugin schemas",
-            "unavailable provider",
-            "module not installed",
-            "module manifest",
-            "modules manifest",
-        ])
+    pub fn of_unsaved_state(error: Diagnostic) -> Failure {
+        Failure {
+            left_unsaved_state: true,
+            ..error.into()
+        }
     }
 
-    /// Whether the engine did nothing, because another one was using the state or its store.
-    pub fn met_lock(&self) -> bool {
-        const AT_THE_START: [&str; 3] = [
-            "Error acquiring the state lock",
-            "Error locking",
-            "failed to lock",
-        ];
-        let is_lock =
-            |error: &Diagnostic| AT_THE_START.iter().any(|it| error.message.starts_with(it));
-        // All states on a PostgreSQL server share one lock and one sequence for their creation.
-        let is_creation = self.mentions(&[
-            "locked for workspace creation",
-            "pg_class_relname_nsp_index",
-            "pg_namespace_nspname_index",
-            "pg_type_typname_nsp_index",
-        ]);
-        let has_begun = self.mentions(&["provisioner", "failed to persist", "failed to save"]);
-        !self.interrupted && !has_begun && (is_creation || self.errors.iter().all(is_lock))
+    pub fn shows(&self, symptom: Symptom) -> bool {
+        self.errors.iter().any(|error| symptom.shows_in(error))
     }
 
     /// The id of the state lock that another holds.
     pub fn lock_id(&self) -> Option<&str> {
-        let detail = self.errors.iter().find_map(|error| error.detail.as_deref());
-        let (_, info) = detail
-            .filter(|_| self.met_lock())?
-            .split_once("Lock Info:")?;
-        info.split_once("ID:")?.1.split_whitespace().next()
-    }
-
-    /// `phrases` are in lower case.
-    pub fn mentions(&self, phrases: &[&str]) -> bool {
-        self.errors.iter().any(|error| {
-            let detail = error.detail.as_deref().unwrap_or_default();
-            let text = format!("{}\n{detail}", error.message).to_lowercase();
-            phrases.iter().any(|phrase| text.contains(phrase))
-        })
+        self.errors
+            .iter()
+            .find_map(super::phrases::lock_id)
+            .filter(|_| self.met_lock)
     }
 }
 
@@ -266,6 +239,6 @@ mod tests {
         let held = "Error: Error acquiring the state lock\n\nError message: busy\nLock Info:\n  ID:        4f-2\n";
         assert_eq!(Failure::of(errors_in(held).0).lock_id(), Some("4f-2"));
         let inner = "Error: local-exec provisioner error\n\nOutput: Already locked for workspace creation\n";
-        assert!(!Failure::of(errors_in(inner).0).met_lock());
+        assert!(!super::super::phrases::say_locked(&errors_in(inner).0));
     }
 }

@@ -1,6 +1,7 @@
 //! `init` as a build step: skipped while its inputs are the same and the data directory is as it
 //! left it.
 
+use super::phrases::Symptom;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::{fs, io};
@@ -155,7 +156,8 @@ impl EngineDir<'_> {
             if seeded {
                 write_lock_file(original.as_deref())?;
             }
-            let by_seed = seeded && failure.mentions(&["locked provider", "checksums"]);
+            let by_seed = seeded
+                && (failure.shows(Symptom::LockedVersion) || failure.shows(Symptom::WrongChecksum));
             // A test file may call a module that the code does not.
             let by_skipping = skips_modules && failure.needs_init();
             if failure.interrupted || !(by_seed || by_skipping) {

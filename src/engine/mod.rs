@@ -1,21 +1,42 @@
 //! Calls of an engine, and `init` as a build step. It does not decide what to run, or when.
 
 mod call;
+mod command_line;
 mod commands;
 mod dir;
 mod failure;
 mod find;
+mod headings;
 mod init;
 mod installer;
 mod lock_file;
 mod modules;
 mod packages;
+mod permit;
+mod phrases;
+mod plan_document;
+mod pool;
 mod printed;
 mod receipt;
 
+pub use command_line::EngineCommand;
 pub use dir::EngineDir;
 pub use failure::Failure;
 pub use find::{Engine, Engines};
+pub use headings::creations_and_updates;
 pub use installer::{InitSpec, Installer, Resolved};
 pub use modules::ModuleCall;
-pub use printed::Planned;
+pub use permit::Permit;
+pub use permit::StateWrite;
+pub use phrases::NeedOfValue;
+pub use phrases::Symptom;
+pub use plan_document::Action;
+pub use plan_document::Difference;
+pub use plan_document::PlanDocument;
+pub use plan_document::PlanEntry;
+pub use plan_document::PlanJson;
+pub use plan_document::ResourceChange;
+pub use plan_document::ResourceMode;
+pub use plan_document::any_true;
+pub use pool::EnginePool;
+pub use printed::PrintedPlan;

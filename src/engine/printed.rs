@@ -10,7 +10,7 @@ use crate::base::Diagnostic;
 
 /// A plan as the engine printed it.
 #[derive(Clone, Debug)]
-pub struct Planned {
+pub struct PrintedPlan {
     /// Only `false` where both the exit status and the text say so: wrappers hide the status.
     pub may_have_changes: bool,
     /// The exit status says that there are changes.
@@ -19,15 +19,15 @@ pub struct Planned {
     pub warnings: Vec<Diagnostic>,
 }
 
-impl Planned {
-    pub(super) fn read(printed: &str, exited_with_changes: bool) -> Planned {
+impl PrintedPlan {
+    pub(super) fn read(printed: &str, exited_with_changes: bool) -> PrintedPlan {
         let text = plan_text(printed);
         let says_none = text.lines().any(|line| line.starts_with("No changes."));
         let mut warnings = ErrorText::of(Severity::Warning);
         for line in printed.lines() {
             warnings.line(line);
         }
-        Planned {
+        PrintedPlan {
             may_have_changes: exited_with_changes || !says_none,
             has_changes: exited_with_changes,
             warnings: warnings.finish().0,
@@ -99,9 +99,9 @@ mod tests {
     #[test]
     fn only_the_text_and_the_status_together_mean_no_changes() {
         let none = "\nNo changes. Your infrastructure matches the configuration.\n";
-        assert!(!Planned::read(none, false).may_have_changes);
-        assert!(Planned::read(none, true).may_have_changes);
-        assert!(Planned::read("  + input = \"No changes.\"\n", false).may_have_changes);
-        assert!(Planned::read("", false).may_have_changes);
+        assert!(!PrintedPlan::read(none, false).may_have_changes);
+        assert!(PrintedPlan::read(none, true).may_have_changes);
+        assert!(PrintedPlan::read("  + input = \"No changes.\"\n", false).may_have_changes);
+        assert!(PrintedPlan::read("", false).may_have_changes);
     }
 }

@@ -37,10 +37,36 @@ pub fn remove_all(path: &Path) -> io::Result<()> {
 
 /// Readers see the old content or the new, never a part. Makes the parents.
 pub fn write_atomic(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    let dir = path
-        .parent()
-        .filter(|dir| !dir.as_os_str().is_empty())
-        .unwrap_or(Path::new("."));
+    write_beside(path, bytes, mode)?.persist(path)?;
+    Ok(())
+}
+
+/// The same for what cannot be made again: it is on the disk when this returns.
+pub fn write_synced(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    let file = write_beside(path, bytes, mode)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    sync_name(path)
+}
+
+/// Waits until the disk has a file and its name.
+pub fn sync_to_disk(path: &Path) -> io::Result<()> {
+    fs::File::open(path)?.sync_all()?;
+    sync_name(path)
+}
+
+fn sync_name(path: &Path) -> io::Result<()> {
+    fs::File::open(dir_of(path))?.sync_all()
+}
+
+fn dir_of(path: &Path) -> &Path {
+    let parent = path.parent().filter(|dir| !dir.as_os_str().is_empty());
+    parent.unwrap_or(Path::new("."))
+}
+
+/// A temporary file that is ready to take the path's place.
+fn write_beside(path: &Path, bytes: &[u8], mode: u32) -> io::Result<tempfile::NamedTempFile> {
+    let dir = dir_of(path);
     make_dir(dir)?;
     let mut file = tempfile::Builder::new()
         .prefix(".tfgraph-")
@@ -51,7 +77,7 @@ pub fn write_atomic(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     if is_ours(path) && path.is_dir() {
         remove_all(path)?;
     }
-    file.persist(path).map(drop).map_err(|failed| failed.error)
+    Ok(file)
 }
 
 pub fn save_value<T: Serialize>(path: &Path, version: u32, value: &T) -> io::Result<()> {

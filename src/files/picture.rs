@@ -68,6 +68,10 @@ impl Files {
         }
     }
 
+    pub fn has_overlay(&self) -> bool {
+        self.layer.is_some()
+    }
+
     /// Whether the bytes at this path are an overlay's, and not the disk's.
     pub fn is_overlaid(&self, path: &ProjectPath) -> bool {
         self.layer

@@ -8,6 +8,7 @@ mod nesting;
 mod output;
 mod piped;
 mod start;
+mod waiting;
 
 pub use cancel::Cancel;
 pub use child::{Ended, Rules, run, run_attached};
@@ -16,3 +17,4 @@ pub use git::Git;
 pub use nesting::{check_nesting, is_nested};
 pub use output::{Capture, Lines, tail};
 pub use piped::run_piped;
+pub use waiting::wait_for_lock;

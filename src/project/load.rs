@@ -1,5 +1,6 @@
 //! Evaluates the Buildfile and joins it with discovery.
 
+use crate::project::terragrunt::hooks::read;
 use std::collections::{HashMap, HashSet};
 
 use super::buildfile::{
@@ -8,7 +9,9 @@ use super::buildfile::{
 use super::discovery::{Hints, discover, test_env_notices};
 use super::landmarks::BUILDFILE;
 use super::loader::Loader;
-use super::spec::{CacheSettings, Hook, Locals, Project, Renderer, Rule, Task, Template, UnitSpec};
+use super::spec::{
+    CacheSettings, HookBlock, Locals, Project, Renderer, Rule, Task, Template, UnitSpec,
+};
 use super::terragrunt::{Adoption, FrontEnd};
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{Digest, Kind, Tracker, Tree, glob, matcher};
@@ -92,7 +95,7 @@ impl Loader<'_> {
         let templates = each(&buildfiles, "template", |block| {
             Template::read(names, block, &envs)
         })?;
-        let hooks = each(&buildfiles, "hook", |block| Hook::read(names, block))?;
+        let hooks = each(&buildfiles, "hook", |block| HookBlock::read(names, block))?;
         hooks
             .iter()
             .try_for_each(|hook| hook.check_selectors(&units))?;

@@ -17,8 +17,8 @@ pub use env_files::EnvFiles;
 pub use landmarks::{BUILDFILE, find_root};
 pub use loader::Loader;
 pub use spec::{
-    BackendConfig, Candidate, CommandHook, Env, EnvFilter, GivenFile, Hook, HookPoint, HookTiming,
-    Host, Input, Late, LateContext, Mount, Move, MoveSource, Outline, OutputRead, OverExisting,
+    BackendConfig, Candidate, Env, EnvFilter, GivenFile, Hook, HookDir, HookFact, HookPoint, Host,
+    Input, Late, LateContext, Moment, Mount, Move, MoveSource, Outline, OutputRead, OverExisting,
     Project, Question, Renderer, Rule, Selector, Task, Template, UnitSpec, Unseen, Verdict,
 };
 

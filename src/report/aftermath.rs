@@ -1,6 +1,10 @@
 //! After an apply that did not get through: where things stand, and what to run next.
 
-use crate::build::{Mode, Outcome, Reached, Report, Verdict};
+use crate::plan::Reached;
+use crate::run::Outcome;
+use crate::run::Report;
+use crate::run::Verb;
+use crate::run::Verdict;
 
 const MOST_NAMED: usize = 10;
 
@@ -40,7 +44,7 @@ pub fn aftermath(report: &Report) -> String {
         )
     };
     let half_done = concerned().find(is_half_done);
-    if !report.mode.changes_states()
+    if !matches!(report.verb, Verb::Apply | Verb::Destroy)
         || !is_cut_short
         || concerned().count() < 2 && half_done.is_none()
     {
@@ -55,7 +59,7 @@ pub fn aftermath(report: &Report) -> String {
         }
         let (named, rest) = ids.split_at(ids.len().min(MOST_NAMED));
         let more = (!rest.is_empty()).then(|| format!(" and {} more", rest.len()));
-        let heading = if report.mode == Mode::Destroy && heading == STANDINGS[0] {
+        let heading = if report.verb == Verb::Destroy && heading == STANDINGS[0] {
             "Destroyed"
         } else {
             heading
@@ -72,7 +76,7 @@ pub fn aftermath(report: &Report) -> String {
         ""
     };
     text += &format!("Next: {first}run the same command again; it skips what is done.\n");
-    if let Some(outcome) = half_done.filter(|_| report.mode == Mode::Apply) {
+    if let Some(outcome) = half_done.filter(|_| report.verb == Verb::Apply) {
         let id = shlex::try_quote(&outcome.id)
             .ok()
             .filter(|_| outcome.id.contains(' '));

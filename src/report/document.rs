@@ -1,16 +1,23 @@
 //! The JSON document of `build`, `apply`, `destroy`, `drift` and `watch`. These structs are the
 //! contract: fields may be added, and none may change.
 
+use crate::change::Identity;
+use crate::change::Review;
+use crate::change::Reviewed;
+use crate::engine::Action;
+use crate::plan::Change;
+use crate::plan::Counts;
+use crate::plan::ReviewContext;
+use crate::run::Outcome;
+use crate::run::Report;
+use crate::run::Verb;
+use crate::run::Verdict;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Graph, Node};
 use crate::base::{Context, Diagnostic, Result};
-use crate::build::{
-    Action, Change, Counts, Identity, Mode, Outcome, Report, Review, ReviewContext, Reviewed,
-    Verdict,
-};
 
 const VERSION: u32 = 1;
 
@@ -214,12 +221,12 @@ impl Document {
             None => notice.to_string(),
         };
         let warnings = report.notices.iter().map(with_detail).collect();
-        let command = match report.mode {
-            Mode::Build | Mode::Explain => "build",
-            Mode::Apply | Mode::Manual => "apply",
-            Mode::Destroy => "destroy",
-            Mode::Drift => "drift",
-            Mode::Render | Mode::Offline => "render",
+        let command = match report.verb {
+            Verb::Build => "build",
+            Verb::Apply => "apply",
+            Verb::Destroy => "destroy",
+            Verb::Drift => "drift",
+            Verb::Render | Verb::Check => "render",
         };
         Document {
             units,

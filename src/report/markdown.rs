@@ -3,7 +3,8 @@
 use super::document::{Document, Entry};
 use super::markup::{code_block, code_cell, code_span, one_line, xml};
 use super::wording::Gravity;
-use crate::build::Action;
+use crate::engine::Action;
+use crate::plan::Item;
 
 /// GitHub's limit for a comment. Bytes are counted, of which a character has at least one.
 const LIMIT: usize = 65_536;

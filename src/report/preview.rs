@@ -1,5 +1,9 @@
 //! Plans as a person sees them before agreeing.
 
+use crate::change::Proposal;
+use crate::run::Outcome;
+use crate::run::Report;
+use crate::run::Verdict;
 use std::io::{IsTerminal, stdout};
 use std::path::Path;
 
@@ -11,7 +15,6 @@ use super::document::Document;
 use super::stream::raw_err;
 use super::summary::{counts, failures, plan_in_color, plural, table};
 use super::{Level, confirm, draw, err, out};
-use crate::build::{Outcome, Proposal, Report, Verdict};
 use crate::process::Cancel;
 
 /// A question must not be about a plan that went into a file.

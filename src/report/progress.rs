@@ -1,6 +1,10 @@
 //! Progress on stderr: live on a terminal, plain lines in a pipe. A node that needs no work shows
 //! nothing.
 
+use crate::change::Proposal;
+use crate::plan::Narrator;
+use crate::run::Observer;
+use crate::run::Outcome;
 use std::collections::{HashMap, HashSet};
 use std::io::{IsTerminal, stderr};
 use std::sync::OnceLock;
@@ -18,7 +22,6 @@ use super::question::confirm;
 use super::stream::raw_err;
 use super::summary::counts;
 use super::{err, out};
-use crate::build::{Observer, Outcome, Proposal};
 use crate::process::Cancel;
 use crate::secrets::Secret;
 
@@ -133,14 +136,7 @@ impl Drop for Progress {
     }
 }
 
-impl Observer for Progress {
-    fn waits(&self, id: &str, awaited: Vec<&str>) {
-        if !awaited.is_empty() {
-            let awaited = awaited.into_iter().map(str::to_owned).collect();
-            self.queue.lock().waiting.push((id.to_owned(), awaited));
-        }
-    }
-
+impl Narrator for Progress {
     fn step(&self, id: &str, step: &str) {
         let mut active = self.active.lock();
         let spinner = |live: &Live| {
@@ -173,6 +169,15 @@ impl Observer for Progress {
     fn last_copy(&self, id: &str, state: &Secret) {
         let warning = format!("No disk takes the new state of {id}. This is its only copy:");
         self.above(|| raw_err(&format!("\n{warning}\n\n{}\n\n", state.expose())));
+    }
+}
+
+impl Observer for Progress {
+    fn waits(&self, id: &str, awaited: Vec<&str>) {
+        if !awaited.is_empty() {
+            let awaited = awaited.into_iter().map(str::to_owned).collect();
+            self.queue.lock().waiting.push((id.to_owned(), awaited));
+        }
     }
 
     fn finished(&self, outcome: &Outcome) {

@@ -1,6 +1,14 @@
 //! What a person reads after a run: what changes, what waits, and last what failed. Clean units
 //! take one line.
 
+use crate::engine::Action;
+use crate::plan::Change;
+use crate::plan::Item;
+use crate::plan::Plan;
+use crate::run::Outcome;
+use crate::run::Report;
+use crate::run::Verb;
+use crate::run::Verdict;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
@@ -11,7 +19,6 @@ use super::aftermath::aftermath;
 use super::defuse::defuse;
 use super::document::Changes;
 use super::{Level, draw, err, out};
-use crate::build::{Action, Change, Mode, Outcome, Plan, Report, Verdict};
 
 /// Of a unit's changes that destroy nothing; all others are always shown.
 const MOST_HARMLESS: usize = 12;
@@ -45,14 +52,14 @@ pub(super) fn table(report: &Report) -> String {
     let shown: Vec<&Outcome> = report
         .outcomes
         .iter()
-        .filter(|outcome| is_worth_a_row(outcome, report.mode))
+        .filter(|outcome| is_worth_a_row(outcome, report.verb))
         .collect();
     if shown.is_empty() {
         return String::new();
     }
     let rows: Vec<_> = shown
         .iter()
-        .map(|outcome| headline(outcome, report.mode))
+        .map(|outcome| headline(outcome, report.verb))
         .collect();
     let width = |lengths: &mut dyn Iterator<Item = usize>| lengths.max().unwrap_or(0).min(44);
     let id_width = width(
@@ -94,7 +101,7 @@ pub(super) fn table(report: &Report) -> String {
             outcome
                 .verdict
                 .plan()
-                .map(|plan| resources(plan, outcome.verdict.is_speculative(), report.mode)),
+                .map(|plan| resources(plan, outcome.verdict.is_speculative(), report.verb)),
         );
         text.extend(
             outcome
@@ -106,14 +113,14 @@ pub(super) fn table(report: &Report) -> String {
     text + "\n"
 }
 
-fn is_worth_a_row(outcome: &Outcome, mode: Mode) -> bool {
+fn is_worth_a_row(outcome: &Outcome, verb: Verb) -> bool {
     !outcome.notes.is_empty()
         || match &outcome.verdict {
-            Verdict::Planned(preview) if mode == Mode::Drift => {
+            Verdict::Planned(preview) if verb == Verb::Drift => {
                 preview.plan.has_changes || !preview.plan.drift.is_empty()
             }
             Verdict::Cached(preview) => preview.plan.has_changes,
-            Verdict::UpToDate => mode == Mode::Render && !outcome.reasons.is_empty(),
+            Verdict::UpToDate => verb == Verb::Render && !outcome.reasons.is_empty(),
             Verdict::Unchanged(_) => false,
             Verdict::Skipped => outcome.reasons != ["interrupted"],
             _ => true,
@@ -131,7 +138,7 @@ fn look(action: Action) -> (&'static str, Style) {
     }
 }
 
-pub fn headline(outcome: &Outcome, mode: Mode) -> (&'static str, Style, String) {
+pub fn headline(outcome: &Outcome, verb: Verb) -> (&'static str, Style, String) {
     let name = outcome.verdict.name();
     let Some(plan) = outcome.verdict.plan() else {
         return match outcome.verdict {
@@ -160,7 +167,7 @@ pub fn headline(outcome: &Outcome, mode: Mode) -> (&'static str, Style, String) 
             Style::new().red().bold(),
             format!("applied: {what}; then failed"),
         ),
-        _ if mode != Mode::Drift => (sign, look, what),
+        _ if verb != Verb::Drift => (sign, look, what),
         _ if plan.drift.is_empty() => (sign, look, format!("no drift; the code has {what}")),
         _ => (
             "!",
@@ -239,11 +246,11 @@ fn why(outcome: &Outcome) -> String {
         .join("   ")
 }
 
-fn resources(plan: &Plan, speculative: bool, mode: Mode) -> String {
+fn resources(plan: &Plan, speculative: bool, verb: Verb) -> String {
     let drifted = plan
         .drift
         .iter()
-        .filter(|_| mode == Mode::Drift)
+        .filter(|_| verb == Verb::Drift)
         .map(|change| {
             let verb = if change.action == Action::Delete {
                 "deleted"
@@ -380,10 +387,10 @@ pub fn totals(report: &Report) -> String {
             Verdict::Planned(_) | Verdict::Cached(_) | Verdict::Built | Verdict::UpToDate
         )
     });
-    let verdict = match report.mode {
+    let verdict = match report.verb {
         _ if report.interrupted => ": interrupted",
-        Mode::Drift if settled && report.plans().all(|plan| plan.drift.is_empty()) => ": no drift",
-        Mode::Build
+        Verb::Drift if settled && report.plans().all(|plan| plan.drift.is_empty()) => ": no drift",
+        Verb::Build
             if settled
                 && report.plans().next().is_some()
                 && report.plans().all(|plan| !plan.has_changes) =>
@@ -400,7 +407,7 @@ fn next_steps(report: &Report) -> String {
         .outcomes
         .iter()
         .find(|outcome| outcome.verdict.plan().is_some_and(|plan| plan.has_changes));
-    match changing.filter(|_| report.mode == Mode::Build && !report.failed() && !report.interrupted)
+    match changing.filter(|_| report.verb == Verb::Build && !report.failed() && !report.interrupted)
     {
         Some(first) => format!(
             "{}\n",

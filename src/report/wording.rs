@@ -3,7 +3,8 @@
 
 use super::document::{Changes, Document, Entry, Error, Resource};
 use super::summary::{name_counts, tally};
-use crate::build::Action;
+use crate::engine::Action;
+use crate::plan::Item;
 use crate::select::BEHIND;
 
 /// Gravest first.

@@ -217,7 +217,11 @@ pub fn inputs_digest(graph: &Graph, node: NodeId) -> Option<Digest> {
         .iter()
         .filter(|hook| hook.covers(unit))
         .map(|hook| {
-            let (command, globs) = hook.action(project, &tree, unit).ok()?;
+            let crate::project::Hook {
+                argv: command,
+                files: globs,
+                ..
+            } = hook.for_unit(project, &tree, unit).ok()?;
             Some((
                 hook.on as u8,
                 command_files(&graph.loaded, &tree, &command, &globs, &[]).ok()?,

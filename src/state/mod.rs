@@ -1,20 +1,26 @@
 //! Where a backend keeps a state, and what is in it. Nothing here writes state or starts an engine.
 
+mod access;
 mod address;
 mod backend;
+mod backend_dir;
 mod clusters;
 mod content;
 mod document;
 mod download;
+mod early;
 mod editing;
 mod instances;
 mod kind;
 mod locate;
+mod location;
 mod nesting;
 mod postgres;
 mod reader;
+mod reference;
 mod request;
 mod secrets;
+mod states;
 mod understood;
 
 pub use address::{Address, Located};
@@ -29,3 +35,11 @@ pub use understood::understood_settings;
 
 /// Looks a variable up in a unit's environment.
 type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub use access::Access;
+pub use access::StateOwners;
+pub use access::Variables;
+pub use early::EarlyStates;
+pub use location::StateLocation;
+pub use reference::StateRef;
+pub use states::SeenState;
+pub use states::States;

@@ -1,5 +1,15 @@
 //! One build in progress, on a thread of its own. It holds the checkout's lock only that long.
 
+use crate::plan::Item;
+use crate::plan::Narrator;
+use crate::run::Builder;
+use crate::run::CheckoutLock;
+use crate::run::Observer;
+use crate::run::Options;
+use crate::run::Outcome;
+use crate::run::Report;
+use crate::run::Run;
+use crate::run::Verdict;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::thread::Scope;
@@ -10,7 +20,6 @@ use parking_lot::Mutex;
 use super::Ui;
 use super::snapshot::Snapshot;
 use crate::base::Result;
-use crate::build::{Builder, Observer, Options, Outcome, Report, Run, Verdict};
 use crate::files::Stamp;
 use crate::graph::NodeId;
 use crate::process::Cancel;
@@ -72,10 +81,17 @@ impl<'a> BackgroundBuild<'a> {
         let shared = observer.clone();
         scope.spawn(move || {
             let observer = shared;
-            let lock = builder.lock(options.mode, || ui.waiting());
+            let lock = builder.lock(CheckoutLock::ToBuild, || ui.waiting());
             let report = lock.as_ref().map_err(Clone::clone).and_then(|_| {
-                let mut run = Run::new(builder, &observer.snapshot.graph, &options, &*observer);
-                run.execute(&Selection::of(nodes))
+                let selection = Selection::of(nodes);
+                Run::new(
+                    builder,
+                    &observer.snapshot.graph,
+                    &options,
+                    &selection,
+                    &*observer,
+                )?
+                .execute()
             });
             let history = builder.history_stamp();
             drop(lock);
@@ -123,7 +139,7 @@ impl<'a> BackgroundBuild<'a> {
     }
 }
 
-impl Observer for BuildObserver<'_> {
+impl Narrator for BuildObserver<'_> {
     fn step(&self, id: &str, step: &str) {
         let mut progress = self.progress.lock();
         progress.worked = true;
@@ -140,12 +156,14 @@ impl Observer for BuildObserver<'_> {
         progress.planning.insert(id.to_owned(), cancel.clone());
     }
 
-    fn is_superseded(&self) -> bool {
-        self.progress.lock().superseded
-    }
-
     fn line(&self, id: &str, text: &str) {
         self.ui.line(id, text);
+    }
+}
+
+impl Observer for BuildObserver<'_> {
+    fn is_superseded(&self) -> bool {
+        self.progress.lock().superseded
     }
 
     fn finished(&self, outcome: &Outcome) {

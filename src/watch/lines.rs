@@ -1,12 +1,14 @@
 //! `watch` in a pipe: plain lines, or one JSON document a line.
 
+use crate::run::Outcome;
+use crate::run::Report;
+use crate::run::ShownError;
 use std::collections::HashSet;
 use std::time::Duration;
 
 use super::Ui;
 use crate::analysis::Graph;
 use crate::base::Diagnostic;
-use crate::build::{Outcome, Report, ShownError};
 use crate::files::{Files, Tree};
 use crate::process::Cancel;
 use crate::report::{Document, Level, draw, err, print_outcomes, totals, try_out};

@@ -17,6 +17,9 @@ mod screen;
 mod snapshot;
 mod ui;
 
+use crate::run::Aim;
+use crate::run::Builder;
+use crate::run::Options;
 use std::collections::BTreeSet;
 use std::mem::take;
 use std::sync::Arc;
@@ -32,7 +35,6 @@ use self::results::Results;
 use self::snapshot::Snapshot;
 use crate::analysis::Analyzer;
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::build::{Builder, Options};
 use crate::files::{Files, Stamp, Tree};
 use crate::select::Request;
 
@@ -124,8 +126,8 @@ impl<'a> Watch<'a> {
             }
             self.start_next(scope);
             if let Some(snapshot) = self.snapshot_if_idle() {
-                let mode = self.settings.options.mode;
-                self.results.publish(&snapshot, mode, self.ui);
+                let verb = Aim::of(&self.settings.options).verb;
+                self.results.publish(&snapshot, verb, self.ui);
             }
             let finished = match &self.build {
                 Some(build) => build.result.clone(),

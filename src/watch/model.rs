@@ -1,5 +1,8 @@
 //! What the full-screen view shows, and what the keys do to it. It draws nothing.
 
+use crate::run::Outcome;
+use crate::run::Verb;
+use crate::run::Verdict;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
@@ -7,7 +10,6 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent};
 
 use super::UserCommand;
 use crate::analysis::Graph;
-use crate::build::{Mode, Outcome, Verdict};
 use crate::report::{Level, draw, headline};
 
 #[derive(Default)]
@@ -54,7 +56,7 @@ impl Row {
         self.reasons.clear();
     }
 
-    pub fn finish(&mut self, graph: &Graph, outcome: &Outcome, mode: Mode) {
+    pub fn finish(&mut self, graph: &Graph, outcome: &Outcome, verb: Verb) {
         let verdict = &outcome.verdict;
         self.busy = None;
         self.speculative = verdict.is_speculative();
@@ -75,8 +77,8 @@ impl Row {
             }
             return self.fail(errors);
         }
-        (self.sign, _, self.what) = headline(outcome, mode);
-        if mode == Mode::Offline && matches!(verdict, Verdict::UpToDate) {
+        (self.sign, _, self.what) = headline(outcome, verb);
+        if verb == Verb::Check && matches!(verdict, Verdict::UpToDate) {
             self.what = "no errors".into();
         }
         let known = self.plan.as_ref().map(|(created, _)| *created);

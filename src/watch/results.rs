@@ -1,5 +1,9 @@
 //! Each node's latest outcome, from which a report of the whole selection is put together.
 
+use crate::run::Outcome;
+use crate::run::Report;
+use crate::run::Verb;
+use crate::run::Verdict;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::mem::take;
 use std::time::Duration;
@@ -7,7 +11,6 @@ use std::time::Duration;
 use super::Ui;
 use super::snapshot::Snapshot;
 use crate::base::Diagnostic;
-use crate::build::{Mode, Outcome, Report, Verdict};
 use crate::secrets::Mask;
 
 #[derive(Default)]
@@ -80,7 +83,7 @@ impl Results {
         }
     }
 
-    pub fn publish(&mut self, snapshot: &Snapshot, mode: Mode, ui: &dyn Ui) {
+    pub fn publish(&mut self, snapshot: &Snapshot, verb: Verb, ui: &dyn Ui) {
         let fresh = take(&mut self.fresh);
         let notices = take(&mut self.notices);
         let duration = take(&mut self.duration);
@@ -109,7 +112,7 @@ impl Results {
         let notices = selection.notices.iter().cloned().chain(notices).collect();
         let engines = self.engines.iter().cloned().collect();
         let report = Report {
-            mode,
+            verb,
             outcomes,
             notices,
             engines,

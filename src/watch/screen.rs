@@ -1,6 +1,11 @@
 //! `watch` on a terminal: takes the screen and the keyboard, and gives them back when dropped or on
 //! a panic.
 
+use crate::run::Outcome;
+use crate::run::Report;
+use crate::run::ShownError;
+use crate::run::Verb;
+use crate::run::Verdict;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -15,7 +20,6 @@ use super::model::{Row, ScreenModel};
 use super::{Ui, UserCommand, layout};
 use crate::analysis::Graph;
 use crate::base::{Context, Diagnostic, Result};
-use crate::build::{Mode, Outcome, Report, ShownError, Verdict};
 use crate::files::Files;
 use crate::process::Cancel;
 use crate::report::{Level, draw, totals};
@@ -27,7 +31,7 @@ const LONGEST_FRAME: Duration = Duration::from_secs(5);
 
 pub struct Screen {
     model: Arc<Mutex<ScreenModel>>,
-    mode: Mode,
+    verb: Verb,
     commands: Receiver<UserCommand>,
     /// Wakes the renderer, which ends when this is dropped.
     renderer: Option<(Sender<()>, JoinHandle<()>)>,
@@ -41,7 +45,7 @@ struct Renderer {
 }
 
 impl Screen {
-    pub fn open(mode: Mode, interval: Duration, quit: Cancel) -> Result<Screen> {
+    pub fn open(verb: Verb, interval: Duration, quit: Cancel) -> Result<Screen> {
         let terminal = ratatui::try_init().context(|| "cannot use the terminal")?;
         let model = Arc::new(Mutex::new(ScreenModel {
             status: "loading".into(),
@@ -59,7 +63,7 @@ impl Screen {
         let thread = std::thread::spawn(move || renderer.run(terminal, &woken));
         Ok(Screen {
             model,
-            mode,
+            verb,
             commands,
             renderer: Some((wake, thread)),
         })
@@ -171,7 +175,7 @@ impl Ui for Screen {
     }
 
     fn finished(&self, graph: &Graph, outcome: &Outcome) {
-        self.change_row(&outcome.id, |row| row.finish(graph, outcome, self.mode));
+        self.change_row(&outcome.id, |row| row.finish(graph, outcome, self.verb));
     }
 
     fn publish(&self, graph: &Graph, report: &Report, _: &HashSet<String>) {

@@ -1,12 +1,13 @@
 //! What `watch` tells a person, and what a person can ask of it.
 
+use crate::run::Outcome;
+use crate::run::Report;
 use std::collections::{BTreeSet, HashSet};
 
 use crossbeam::channel::{Receiver, never};
 
 use crate::analysis::Graph;
 use crate::base::Diagnostic;
-use crate::build::{Outcome, Report};
 use crate::files::Files;
 
 /// What a person asks for.

@@ -63,7 +63,7 @@ fn write_example(p: &Project, example: &str) {
 
 #[test]
 fn each_rule_finds_its_bad_example_and_not_its_good_one() {
-    let manual = fs::read_to_string(repository("docs/rules.md")).unwrap();
+    let manual = fs::read_to_string(repository("docs/reference/rules.md")).unwrap();
     let warnings_start = manual.find("\n## Warnings").unwrap();
     for (at, _) in manual.match_indices("\n### `") {
         let rule = manual[at..].split('`').nth(1).unwrap();

@@ -1,4 +1,4 @@
-//! What makes a unit dirty, and what does not: each row of the table in docs/dirty.md, both ways.
+//! What makes a unit dirty, and what does not: each row of the table in docs/reference/caching.md, both ways.
 
 use serde_json::json;
 

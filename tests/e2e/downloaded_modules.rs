@@ -125,7 +125,6 @@ fn all_units_get_the_fetched_copy_until_an_upgrade(p: &mut Project) {
 
     inner.write("m/main.tf", output("\"two\""));
     inner.commit();
-    p.remove(".tfgraph/git");
     p.write("b/main.tf", calls("../modules/local"));
     assert_eq!(p.planned(""), ["b"]);
     assert_eq!(p.value("b", "o"), "one");

@@ -145,7 +145,7 @@ fn the_shared_cache_takes_the_backends_application() {
         "AZURE_STORAGE_ENDPOINT",
         "https://account.blob.cloud.localhost",
     );
-    // Should the client ever fall back on a managed identity, that request stays on loopback.
+    // A request for a managed identity would stay on loopback.
     p.set("HTTP_PROXY", &front.url());
     p.set("TFGRAPH_CACHE_KEY", &"5a".repeat(32));
     for name in ["TENANT_ID", "CLIENT_ID", "CLIENT_SECRET"] {

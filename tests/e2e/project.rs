@@ -146,7 +146,7 @@ fn the_example_buildfile_loads_and_shows_every_option() {
     p.run("list").never_says("warning");
 
     // The error for an unknown attribute lists the known ones.
-    let reference = std::fs::read_to_string(repository("docs/buildfile.md")).unwrap();
+    let reference = std::fs::read_to_string(repository("docs/reference/buildfile.md")).unwrap();
     for block in [
         "project",
         "defaults",

@@ -404,7 +404,7 @@ fn the_references_examples_hold() {
         "lib/tag.j2",
         "{% macro tag(name) %}#{{ name }}{% endmacro %}",
     );
-    let reference = std::fs::read_to_string(repository("docs/templates.md"))
+    let reference = std::fs::read_to_string(repository("docs/reference/templates.md"))
         .unwrap()
         .replace("\\|", "\0");
     let rows = reference.lines().map(|line| {

@@ -88,7 +88,7 @@ fn links_in_the_docs_lead_somewhere() {
 fn every_command_is_in_the_manual_and_the_man_page() {
     let p = Project::new("tofu");
     let (help, man) = (p.run("--help").stdout, p.run("man").stdout);
-    let manual = fs::read_to_string(repository("docs/commands.md")).unwrap();
+    let manual = fs::read_to_string(repository("docs/reference/commands.md")).unwrap();
     let listed = help
         .lines()
         .skip_while(|line| *line != "Commands:")
@@ -146,4 +146,22 @@ fn the_release_workflow_is_valid() {
     )
     .finish()
     .exited(0);
+}
+
+#[test]
+fn every_invariant_names_a_test() {
+    let page = fs::read_to_string(repository("docs/architecture.md")).unwrap();
+    let invariants = page.split("\n## ").find(|it| it.starts_with("Invariants")).unwrap();
+    let sources = [files("src", "rs"), files("tests", "rs")].concat();
+    let code: String = sources.iter().map(|file| fs::read_to_string(file).unwrap()).collect();
+    let name = Regex::new("`([a-z_]+)`").unwrap();
+    let paragraphs: Vec<&str> = invariants.split("\n\n").filter(|it| it.starts_with("**")).collect();
+    assert!(paragraphs.len() > 5);
+    for paragraph in paragraphs {
+        let (_, tests) = paragraph.split_once("Held by").expect(paragraph);
+        assert!(name.is_match(tests), "{paragraph}");
+        for test in name.captures_iter(tests) {
+            assert!(code.contains(&format!("fn {}(", &test[1])), "{}", &test[1]);
+        }
+    }
 }

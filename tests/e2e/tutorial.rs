@@ -1,4 +1,4 @@
-//! Runs `docs/tutorial.md`: writes its files, runs its commands, and looks for the output it shows.
+//! Runs `docs/start.md`: writes its files, runs its commands, and looks for the output it shows.
 
 use regex::Regex;
 
@@ -35,7 +35,7 @@ fn run_command(p: &Project, transcript: &str) {
 on_both_engines!(the_tutorial_works_as_written);
 
 fn the_tutorial_works_as_written(p: &mut Project) {
-    let page = std::fs::read_to_string(repository("docs/tutorial.md")).unwrap();
+    let page = std::fs::read_to_string(repository("docs/start.md")).unwrap();
     let mut commands = 0;
     for block in page.split("```").skip(1).step_by(2) {
         match block.split_once('\n').unwrap() {

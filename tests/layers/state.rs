@@ -94,43 +94,74 @@ fn follow_an_apply(
     assert_eq!(instance.sensitive["input"]["b"], true);
 }
 
-on_both_engines! {
-    fn local(p) {
-        follow_an_apply(p, "", "blue", || status(p, "local", &[], "blue"));
-        p.write("a/terraform.tfstate", "{ garbled");
-        assert!(status(p, "local", &[], "default").is_err());
-    }
+on_both_engines!(local, http, s3, any_other_backend_is_pulled);
 
-    fn http(p) {
-        let server = HttpServer::start();
-        server.authorize(p);
-        let at = |url: &str| status(p, "http", &[("address", url)], "default");
-        follow_an_apply(p, &server.backend("a"), "default", || at(&server.url("a")));
-        let requests = server.take_requests();
-        assert!(requests.contains(&"GET a 304".into()) && requests.contains(&"UNLOCK a 200".into()), "{requests:?}");
-        server.fail("*", 403);
-        assert!(at(&server.url("a")).unwrap_err().message.contains("403"));
-        server.fail("*", 500);
-        assert_eq!(at(&server.url("a")), Ok(None));
-        assert!(at(&format!("http://127.0.0.1:{}/a", free_port())).is_err());
-    }
+fn local(p: &mut Project) {
+    follow_an_apply(p, "", "blue", || status(p, "local", &[], "blue"));
+    p.write("a/terraform.tfstate", "{ garbled");
+    assert!(status(p, "local", &[], "default").is_err());
+}
 
-    fn s3(p) {
-        let server = S3::start();
-        let settings = |bucket| [("bucket", bucket), ("key", "a b/é"), ("region", "us-east-1"), ("endpoints.s3", &server.endpoint)];
-        follow_an_apply(p, &server.backend("a b/é"), "blue", || status(p, "s3", &settings(S3::BUCKET), "blue"));
-        assert!(status(p, "s3", &settings("missing"), "blue").unwrap_err().message.contains("does not exist"));
-        p.set("AWS_SECRET_ACCESS_KEY", "wrong");
-        assert!(status(p, "s3", &settings(S3::BUCKET), "blue").unwrap_err().message.contains("403"));
-    }
+fn http(p: &mut Project) {
+    let server = HttpServer::start();
+    server.authorize(p);
+    let at = |url: &str| status(p, "http", &[("address", url)], "default");
+    follow_an_apply(p, &server.backend("a"), "default", || at(&server.url("a")));
+    let requests = server.take_requests();
+    assert!(
+        requests.contains(&"GET a 304".into()) && requests.contains(&"UNLOCK a 200".into()),
+        "{requests:?}"
+    );
+    server.fail("*", 403);
+    assert!(at(&server.url("a")).unwrap_err().message.contains("403"));
+    server.fail("*", 500);
+    assert_eq!(at(&server.url("a")), Ok(None));
+    assert!(at(&format!("http://127.0.0.1:{}/a", free_port())).is_err());
+}
 
-    fn any_other_backend_is_pulled(p) {
-        let server = Postgres::start();
-        assert_eq!(status(p, "pg", &[("conn_str", &server.url)], "default"), Ok(None));
-        p.write("a/main.tf", server.backend("a") + &data("x", "1"));
-        p.by_hand("a", "apply -auto-approve");
-        let build = Build::new(p);
-        let pulled = build.initialized("a").state_pull().unwrap();
-        assert_eq!(State::parse(&pulled, &build.workdir.hash_key().unwrap()).unwrap().status.resources, 1);
-    }
+fn s3(p: &mut Project) {
+    let server = S3::start();
+    let settings = |bucket| {
+        [
+            ("bucket", bucket),
+            ("key", "a b/é"),
+            ("region", "us-east-1"),
+            ("endpoints.s3", &server.endpoint),
+        ]
+    };
+    follow_an_apply(p, &server.backend("a b/é"), "blue", || {
+        status(p, "s3", &settings(S3::BUCKET), "blue")
+    });
+    assert!(
+        status(p, "s3", &settings("missing"), "blue")
+            .unwrap_err()
+            .message
+            .contains("does not exist")
+    );
+    p.set("AWS_SECRET_ACCESS_KEY", "wrong");
+    assert!(
+        status(p, "s3", &settings(S3::BUCKET), "blue")
+            .unwrap_err()
+            .message
+            .contains("403")
+    );
+}
+
+fn any_other_backend_is_pulled(p: &mut Project) {
+    let server = Postgres::start();
+    assert_eq!(
+        status(p, "pg", &[("conn_str", &server.url)], "default"),
+        Ok(None)
+    );
+    p.write("a/main.tf", server.backend("a") + &data("x", "1"));
+    p.by_hand("a", "apply -auto-approve");
+    let build = Build::new(p);
+    let pulled = build.initialized("a").state_pull().unwrap();
+    assert_eq!(
+        State::parse(&pulled, &build.workdir.hash_key().unwrap())
+            .unwrap()
+            .status
+            .resources,
+        1
+    );
 }

@@ -48,11 +48,13 @@ pub fn collect(
     let mut data = data_files(walk, survey, &own_modules, states);
     let secrets = states.storage.backend().secrets();
     let configuration = add_configuration(view, &mut data, &own_modules, survey, &secrets);
-    let hooks = view
-        .late
-        .hooks
-        .iter()
-        .map(|hook| (&hook.name, &hook.commands, &hook.source));
+    let hooks = view.late.hooks.iter().map(|hook| {
+        (
+            &hook.name,
+            Vec::from_iter(hook.commands()),
+            &hook.expression,
+        )
+    });
     let hooks = Vec::from_iter(hooks);
     let configuration = if hooks.is_empty() {
         configuration

@@ -1,7 +1,12 @@
 //! The whole project as a graph of units, tasks and templates. A fault in one corner leaves the
 //! rest usable.
 
+use crate::cache::Cache;
+use crate::files::HashKey;
+use crate::files::Workdir;
+use crate::process::Cancel;
 use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -124,6 +129,33 @@ impl<'a> Graph<'a> {
             .unzip();
         graph.order();
         graph
+    }
+
+    pub fn root(&self) -> &Path {
+        self.files.root()
+    }
+
+    pub fn workdir(&self) -> &'a Workdir {
+        &self.loaded.analyzer.workdir
+    }
+
+    pub fn hash(&self) -> &'a HashKey {
+        &self.loaded.analyzer.hash
+    }
+
+    pub fn cancel(&self) -> &'a Cancel {
+        &self.loaded.analyzer.cancel
+    }
+
+    pub fn cache(&self) -> &Cache {
+        &self.loaded.cache
+    }
+
+    /// Whether a task or a template writes a file that the node reads.
+    pub fn reads_generated_files(&self, node: NodeId) -> bool {
+        self.edges[node]
+            .iter()
+            .any(|edge| matches!(edge.via, Via::File(_)))
     }
 
     pub fn project(&self) -> &Project {
@@ -308,9 +340,7 @@ impl<'a> Graph<'a> {
             true => self.summary(node).health.errors.iter().collect(),
             false => self.job(node).error.iter().collect(),
         };
-        let may_mend = self.edges[node]
-            .iter()
-            .any(|edge| matches!(edge.via, Via::File(_)));
+        let may_mend = self.reads_generated_files(node);
         self.faults[node]
             .iter()
             .map(|fault| &fault.diagnostic)

@@ -19,7 +19,7 @@ use crate::base::{Place, ProjectPath};
 use crate::files::{Digest, Files, Packed, Trace, Traced, Tracker, Tree};
 use crate::graph::NodeId;
 use crate::lang::{Assignment, Deployment, Finding, Flavor, Module, SecretPlaces, Survey, Value};
-use crate::project::{CommandHook, UnitSpec};
+use crate::project::{Hook, UnitSpec};
 use crate::sources::InStore;
 use crate::state::Located;
 
@@ -161,7 +161,7 @@ impl LoadedProject<'_> {
         }
 
         // Values and the workspace may be set where tfgraph cannot see them.
-        let set_elsewhere = view.late.hooks.iter().any(CommandHook::precedes_plans)
+        let set_elsewhere = view.late.hooks.iter().any(Hook::precedes_plans)
             || states.own.backend.runs_remotely()
             || states.own.located == Located::NeedsWorkspace;
         let is_given = |name: &str| walk.root.bindings[name].given.is_some();

@@ -14,7 +14,7 @@ use crate::engine::ModuleCall;
 use crate::files::{Digest, HashKey, Packed, Traced};
 use crate::graph::NodeId;
 use crate::lang::{Binding, Finding, Type, Value};
-use crate::project::CommandHook;
+use crate::project::Hook;
 use crate::secrets::Mask;
 use crate::state::{Backend, Located};
 use crate::template::{Rendered, Wanted};
@@ -214,7 +214,7 @@ pub struct Detail {
     pub cli_args: Vec<(String, String)>,
     /// The `TF_VAR_*` that its spec presets.
     pub presets: Vec<(String, String)>,
-    pub hooks: Vec<CommandHook>,
+    pub hooks: Vec<Hook>,
     /// Whether the code can see the checkout's path.
     pub uses_place: Option<Place>,
     pub mask: Mask,

@@ -1,6 +1,10 @@
 //! The Buildfile's blocks beside the stacks: tasks, templates, renderers, hooks, rules and the
 //! cache.
 
+use crate::project::spec::actions::HookBlock;
+use crate::project::spec::hook::HookDir;
+use crate::project::spec::hook::HookFact;
+use crate::project::spec::hook::Moment;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -153,8 +157,8 @@ impl Renderer {
     }
 }
 
-impl Hook {
-    pub fn read(names: Names, block: &Block) -> Result<Hook> {
+impl HookBlock {
+    pub fn read(names: Names, block: &Block) -> Result<HookBlock> {
         let on = required(block, "on")?;
         let point = names.text(on)?;
         let Some(&(_, point)) = HOOK_POINTS.iter().find(|(name, _)| *name == point) else {
@@ -170,7 +174,7 @@ impl Hook {
             };
             names.texts(stacks)?.iter().map(each).collect()
         };
-        Ok(Hook {
+        Ok(HookBlock {
             name: block.labels[0].clone(),
             on: point,
             place: block.place(),
@@ -199,18 +203,47 @@ impl Hook {
         }
     }
 
-    /// The command and the globs of its files, for one unit.
-    pub fn action(
-        &self,
-        project: &Project,
-        tree: &dyn Tree,
-        unit: &UnitSpec,
-    ) -> Result<(Vec<String>, Vec<ProjectPath>)> {
+    pub fn for_unit(&self, project: &Project, tree: &dyn Tree, unit: &UnitSpec) -> Result<Hook> {
         let names = Names::new(tree, &project.locals).of_unit(unit);
-        Ok((
-            names.command(&self.command)?,
-            optional_paths(&names, self.files.as_ref())?,
-        ))
+        Ok(Hook {
+            name: self.name.clone(),
+            place: self.place.clone(),
+            moments: vec![Moment::Step(self.on)],
+            argv: names.command(&self.command)?,
+            expression: self.command.expr.text().to_owned(),
+            files: optional_paths(&names, self.files.as_ref())?,
+            dir: HookDir::ProjectRoot,
+            error_patterns: Vec::new(),
+            runs_after_failure: false,
+            is_quiet: false,
+            told: &[
+                ("TFGRAPH_UNIT", HookFact::Unit),
+                ("TFGRAPH_PLAN_JSON", HookFact::PlanJson),
+            ],
+        })
+    }
+}
+
+impl Project {
+    pub fn has_hook(&self, unit: &UnitSpec, point: HookPoint) -> bool {
+        self.hooks
+            .iter()
+            .any(|block| block.on == point && block.covers(unit))
+    }
+
+    pub fn hooks_at(
+        &self,
+        unit: &UnitSpec,
+        point: HookPoint,
+        tree: &dyn Tree,
+    ) -> Result<Vec<Hook>> {
+        let blocks = self
+            .hooks
+            .iter()
+            .filter(|block| block.on == point && block.covers(unit));
+        blocks
+            .map(|block| block.for_unit(self, tree, unit))
+            .collect()
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a project has beside its units: tasks, templates, renderers, hooks, rules and the cache.
 
+use super::hook::HookPoint;
 use std::sync::Arc;
 
 use super::env::Env;
@@ -34,16 +35,8 @@ pub struct Renderer {
     pub command: Attribute,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum HookPoint {
-    BeforeInit,
-    BeforePlan,
-    AfterPlan,
-    BeforeApply,
-    AfterApply,
-}
-
-pub struct Hook {
+/// Gives a [`Hook`](super::Hook) to each unit that it covers.
+pub struct HookBlock {
     pub name: String,
     pub on: HookPoint,
     pub place: Place,

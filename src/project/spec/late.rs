@@ -1,6 +1,7 @@
 //! The part of a unit's spec that may use other units' values and decrypted files. It is worked out in
 //! each analysis.
 
+use super::hook::Hook;
 use std::any::Any;
 use std::collections::BTreeSet;
 
@@ -40,7 +41,7 @@ pub struct Late {
     pub files: Vec<GivenFile>,
     /// The type of backend that the code must declare, with the settings that complete it.
     pub backend: Option<(String, BackendConfig, Place)>,
-    pub hooks: Vec<CommandHook>,
+    pub hooks: Vec<Hook>,
     /// The files that were evaluated for it. They count by what they gave, and not by their bytes.
     pub evaluated: BTreeSet<ProjectPath>,
     /// Stands for their text.
@@ -70,46 +71,6 @@ pub enum OverExisting {
     /// It replaces a file whose first line ends like this, and any other is this error.
     ReplaceMarked(&'static str, Diagnostic),
     Refuse(Diagnostic),
-}
-
-/// A program that runs around some of the engine's commands.
-#[derive(Clone)]
-pub struct CommandHook {
-    pub name: String,
-    pub place: Place,
-    pub timing: HookTiming,
-    /// The engine's commands. [`CommandHook::START`] stands for the start of the work on a unit.
-    pub commands: Vec<String>,
-    pub argv: Vec<String>,
-    /// Its expression, which is the same in any clone and before any apply.
-    pub source: String,
-    /// An absolute path, or one from the directory where the engine runs.
-    pub dir: String,
-    pub runs_after_failure: bool,
-    pub is_quiet: bool,
-    /// The names of the variables that tell it the command, its own name and the engine's path.
-    pub variables: [&'static str; 3],
-}
-
-#[derive(Clone)]
-pub enum HookTiming {
-    Before,
-    After,
-    OnError(Vec<Regex>),
-}
-
-impl CommandHook {
-    pub const START: &str = "(start)";
-
-    /// Whether it runs before a plan is made, and so may write what the plan reads.
-    pub fn precedes_plans(&self) -> bool {
-        let is_on = |names: &[&str]| self.commands.iter().any(|it| names.contains(&it.as_str()));
-        match self.timing {
-            HookTiming::Before => is_on(&[CommandHook::START, "init", "plan", "apply", "destroy"]),
-            HookTiming::After => is_on(&[CommandHook::START, "init"]),
-            HookTiming::OnError(_) => false,
-        }
-    }
 }
 
 /// One entry of one `inputs`.

@@ -5,6 +5,7 @@ mod candidate;
 mod env;
 mod env_filter;
 mod given;
+mod hook;
 mod host;
 mod late;
 mod layout;
@@ -16,15 +17,14 @@ mod settings;
 mod source;
 mod unit;
 
-pub use actions::{CacheSettings, Hook, HookPoint, Renderer, Rule, Task, Template, rendering};
+pub use actions::{CacheSettings, HookBlock, Renderer, Rule, Task, Template, rendering};
 pub use candidate::{Candidate, Evidence, Outline, Verdict};
 pub use env::Env;
 pub use env_filter::EnvFilter;
 pub use given::{Given, JOINED};
 pub use host::{Host, Question, Silent};
 pub use late::{
-    CommandHook, Decrypter, GivenFile, HookTiming, Input, Late, LateContext, LatePart, OutputRead,
-    OverExisting,
+    Decrypter, GivenFile, Input, Late, LateContext, LatePart, OutputRead, OverExisting,
 };
 pub use layout::{FileFilter, Layout};
 pub use locals::Locals;
@@ -34,3 +34,5 @@ pub use selector::Selector;
 pub use settings::{BackendConfig, Retry, Settings};
 pub use source::{Mount, RemoteSource};
 pub use unit::{UnitSpec, Unseen};
+
+pub use hook::{Hook, HookDir, HookFact, HookPoint, Moment};

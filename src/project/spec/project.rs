@@ -1,5 +1,6 @@
 //! All of a project's specs, and how one unit names another.
 
+use super::actions::HookBlock;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ pub struct Project {
     pub tasks: Vec<Task>,
     pub templates: Vec<Template>,
     pub renderers: Vec<Renderer>,
-    pub hooks: Vec<Hook>,
+    pub hooks: Vec<HookBlock>,
     /// In the order in which they are carried out.
     pub moves: Vec<Move>,
     pub rules: Vec<Rule>,

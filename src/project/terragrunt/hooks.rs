@@ -1,5 +1,10 @@
 //! `before_hook`, `after_hook` and `error_hook`.
 
+use crate::base::Result;
+use crate::project::spec::hook::Hook;
+use crate::project::spec::hook::HookDir;
+use crate::project::spec::hook::HookFact;
+use crate::project::spec::hook::Moment;
 use regex::Regex;
 
 use super::config::Config;
@@ -7,13 +12,16 @@ use super::evaluation::Shared;
 use super::section::{Halt, Section};
 use super::source::Source;
 use crate::base::{Context, Diagnostic};
-use crate::project::spec::{CommandHook, HookTiming};
 
-const VARIABLES: [&str; 3] = ["TG_CTX_COMMAND", "TG_CTX_HOOK_NAME", "TG_CTX_TF_PATH"];
+const TOLD: &[(&str, HookFact)] = &[
+    ("TG_CTX_COMMAND", HookFact::Command),
+    ("TG_CTX_HOOK_NAME", HookFact::Name),
+    ("TG_CTX_TF_PATH", HookFact::Engine),
+];
 /// Terragrunt's own steps. Their hooks run in the unit's directory.
 const OWN_STEPS: [&str; 2] = ["init-from-module", "terragrunt-read-config"];
 
-pub fn read(shared: &Shared, config: &Config, source: &Source) -> Result<Vec<CommandHook>, Halt> {
+pub fn read(shared: &Shared, config: &Config, source: &Source) -> Result<Vec<Hook>, Halt> {
     let mut hooks = Vec::new();
     for kind in ["before_hook", "after_hook", "error_hook"] {
         for section in config.all(kind) {
@@ -42,7 +50,7 @@ fn read_one(
     source: &Source,
     kind: &str,
     section: &Section,
-) -> Result<Vec<CommandHook>, Halt> {
+) -> Result<Vec<Hook>, Halt> {
     // The engine runs in a mirror, which is what such a path must mean.
     let working_dir = shared.absolute(&source.working_dir);
     let in_mirror = |text: String| text.replace(&working_dir, ".");
@@ -66,10 +74,10 @@ fn read_one(
             .hint("set TF_WORKSPACE in the `env_vars` of an `extra_arguments` block")
             .into());
     }
-    let timing = match kind {
-        "before_hook" => HookTiming::Before,
-        "after_hook" => HookTiming::After,
-        _ => HookTiming::OnError(patterns(section, "on_errors")?),
+    let (moment, error_patterns): (fn(String) -> Moment, _) = match kind {
+        "before_hook" => (Moment::Before, Vec::new()),
+        "after_hook" => (Moment::After, Vec::new()),
+        _ => (Moment::FailureOf, patterns(section, "on_errors")?),
     };
     let dir = section
         .text("working_dir")?
@@ -78,26 +86,29 @@ fn read_one(
         .texts("commands")?
         .into_iter()
         .partition(|it| OWN_STEPS.contains(&it.as_str()));
-    let hook = CommandHook {
+    let hook = Hook {
         name: section.label.clone(),
         place: section.place.clone(),
-        timing,
-        commands,
+        moments: commands.into_iter().map(moment).collect(),
+        error_patterns,
+        files: Vec::new(),
         argv,
-        source: section.fields["execute"].source.clone(),
-        dir: dir.clone().unwrap_or_else(|| ".".into()),
+        expression: section.fields["execute"].source.clone(),
+        dir: HookDir::Engine(dir.clone().unwrap_or_else(|| ".".into())),
         runs_after_failure: section.is_on("run_on_error")?,
         is_quiet: section.is_on("suppress_stdout")?,
-        variables: VARIABLES,
+        told: TOLD,
     };
-    let at_start = (!own.is_empty()).then(|| CommandHook {
-        commands: vec![CommandHook::START.into()],
-        dir: dir.unwrap_or_else(|| shared.absolute(&shared.origin.real(&shared.origin.dir))),
+    let at_start = (!own.is_empty()).then(|| Hook {
+        moments: vec![moment(Moment::START.into())],
+        dir: HookDir::Engine(
+            dir.unwrap_or_else(|| shared.absolute(&shared.origin.real(&shared.origin.dir))),
+        ),
         ..hook.clone()
     });
     Ok(at_start
         .into_iter()
         .chain([hook])
-        .filter(|it| !it.commands.is_empty())
+        .filter(|it| !it.moments.is_empty())
         .collect())
 }

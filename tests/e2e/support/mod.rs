@@ -48,13 +48,6 @@ pub use wrapper::{Call, Pause};
 /// each an empty [`Project`]. A function that is left out is dead code, which clippy refuses.
 #[macro_export]
 macro_rules! on_both_engines {
-    // Only `tests/layers` has its bodies inside the macro.
-    ($($(#[$attribute:meta])* fn $name:ident($project:ident) $body:block)+) => {$(
-        $(#[$attribute])*
-        fn $name($project: &mut $crate::support::Project) $body
-
-        on_both_engines!($name);
-    )+};
     ($($name:ident),+ $(,)?) => {$(
         mod $name {
             #[test]

@@ -1,0 +1,77 @@
+//! Notes what a run has learned of a unit's state, in the record and in the history.
+
+use crate::past::Past;
+use crate::past::Record;
+use crate::plan::Analyzed;
+use crate::plan::History;
+use crate::plan::Locked;
+use crate::plan::Observed;
+use crate::plan::Plan;
+use crate::state::Status;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Bookkeeper {
+    pub past: Arc<Past>,
+    pub history: Arc<History>,
+}
+
+impl Bookkeeper {
+    pub fn record(&self) -> &Record {
+        &self.past.record
+    }
+
+    pub fn note_state(&self, analyzed: &Analyzed, status: &Status) {
+        if let Some(own) = analyzed.own_state() {
+            self.history.note_status(analyzed.unit.id(), status);
+            self.record()
+                .note_state(analyzed.graph().project(), analyzed.unit.spec, own, status);
+        }
+    }
+
+    /// Notes that the state is as the code says. `has_output` tells which outputs it holds: the others
+    /// are truly null.
+    pub fn note_converged(
+        &self,
+        analyzed: &Analyzed,
+        status: &Status,
+        has_output: impl Fn(&str) -> bool,
+    ) {
+        self.note_state(analyzed, status);
+        self.record()
+            .note_applied(analyzed.graph(), analyzed.unit.node);
+        let declared = analyzed.summary().declared.outputs.iter();
+        let null: BTreeSet<String> = declared.filter(|name| !has_output(name)).cloned().collect();
+        let null_outputs = (!null.is_empty()).then_some((status.fingerprint, null));
+        self.history.update(analyzed.unit.id(), move |last| {
+            last.null_outputs = null_outputs.clone()
+        });
+    }
+
+    /// The same, where a plan without changes is the proof.
+    pub fn note_unchanged(&self, observed: &Observed, plan: &Plan) {
+        let is_whole_and_real =
+            observed.unit.goal.arguments().is_empty() && observed.state.after_moves().is_none();
+        if let Some(status) = observed.state.status()
+            && is_whole_and_real
+            && !plan.has_changes
+        {
+            let has_output = |name: &str| {
+                plan.outputs
+                    .get(name)
+                    .is_some_and(|it| !it.bare().is_null())
+            };
+            self.note_converged(observed, status, has_output);
+        }
+    }
+
+    /// For a plan that was made just now, and is not applied.
+    pub fn note_planned(&self, locked: &Locked, plan: &Plan) {
+        self.note_unchanged(locked, plan);
+        if !plan.has_changes && !locked.unit.goal.is_targeted() {
+            self.record()
+                .set_secret_places(locked.unit.id(), locked.evaluation.secret_places.clone());
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Reads the facts that the guards judge. It decides nothing.
+
+pub mod inspector;
+pub mod of_dependents;
+pub mod of_plan;
+pub mod of_state;

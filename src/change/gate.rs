@@ -1,0 +1,212 @@
+//! The gate: it shows the guards what is true under a unit's lock, gets consent, and makes the permit.
+
+use super::bookkeeper::Bookkeeper;
+use super::consent::Consent;
+use super::consent::Proposal;
+use super::consent::Supervisor;
+use super::review::Review;
+use super::review::compare_moves;
+use super::review::compare_plan;
+use crate::base::Diagnostic;
+use crate::base::Result;
+use crate::change::evidence::inspector::Inspector;
+use crate::change::evidence::of_state::Purpose;
+use crate::change::guards::on_plan::judge_plan;
+use crate::change::guards::on_state::judge_state;
+use crate::change::moves::group::Moved;
+use crate::change::moves::step::Side;
+use crate::change::writes::migrate::Migration;
+use crate::engine::EngineCommand;
+use crate::engine::Permit;
+use crate::engine::PlanDocument;
+use crate::engine::StateWrite;
+use crate::files::Digest;
+use crate::past::Rescuer;
+use crate::plan::Effects;
+use crate::plan::Locked;
+use crate::plan::Plan;
+use crate::plan::Planned;
+use crate::plan::Stop;
+use crate::plan::rescue_leftovers;
+use crate::plan::state_name;
+use crate::project::Move;
+use crate::secrets::Mask;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Gate<'a> {
+    pub inspector: Inspector<'a>,
+    pub books: Bookkeeper,
+    pub consent: &'a Consent,
+    pub supervisor: Arc<dyn Supervisor + Send + 'a>,
+}
+
+/// What is to be written into a state.
+pub enum StateChange<'c> {
+    /// A plan of tfgraph's own, which is shown and agreed to at the gate.
+    Plan(&'c Planned),
+    /// The workspace in which a plan is about to be made.
+    NewWorkspace(Purpose),
+    /// One state's side of a `moved` block. A unit that is gone is judged with its heir.
+    Move(&'c Side, &'c AgreedMoves),
+    /// A state from the unit's former address.
+    Migration(&'c [u8]),
+    /// What the user has asked for by its own name.
+    Command(&'c EngineCommand, &'c Effects),
+}
+
+/// Someone has agreed to a unit's moves.
+pub struct AgreedMoves(());
+
+impl Purpose {
+    pub fn of_command(command: &EngineCommand) -> Purpose {
+        if command.repairs() {
+            Purpose::Repair
+        } else {
+            Purpose::Change
+        }
+    }
+}
+
+impl Gate<'_> {
+    pub fn judge(&self, locked: &Locked, change: StateChange) -> Result<Permit, Stop> {
+        let mut state = state_name(locked.summary());
+        let write = match change {
+            StateChange::Plan(planned) => {
+                let (Some(json), Some(file)) = (&planned.json, planned.file) else {
+                    return Err(Diagnostic::new("its plan has no JSON to judge").into());
+                };
+                self.admit(locked, Purpose::Change)?;
+                self.judge_effects(locked, &Effects::of(&json.document))?;
+                self.agree_to_plan(locked, planned, &json.document)?;
+                StateWrite::Plan(file)
+            }
+            StateChange::NewWorkspace(purpose) => {
+                self.admit(locked, purpose)?;
+                StateWrite::NewWorkspace
+            }
+            StateChange::Move(side, AgreedMoves(())) => {
+                state = side.state.address.to_string();
+                StateWrite::Push(Digest::of(side.after.bytes()))
+            }
+            StateChange::Migration(bytes) => {
+                self.admit(locked, Purpose::Migration)?;
+                StateWrite::Push(Digest::of(bytes))
+            }
+            StateChange::Command(command, effects) => {
+                self.admit(locked, Purpose::of_command(command))?;
+                self.judge_effects(locked, effects)?;
+                StateWrite::Command(command.words().to_vec())
+            }
+        };
+        // The state's address is on the disk before anything is in it, whatever happens next.
+        self.books.record().save()?;
+        #[expect(clippy::disallowed_methods, reason = "this is the gate")]
+        Ok(Permit::grant(
+            locked.unit.id(),
+            state,
+            write,
+            locked.lock.lock.clone(),
+        ))
+    }
+
+    /// Judges the state alone. A caller asks this before it prepares a change, which would be
+    /// refused in the end.
+    pub fn admit(&self, locked: &Locked, purpose: Purpose) -> Result<()> {
+        let record = self.books.record();
+        record.refresh()?;
+        rescue_leftovers(
+            &Rescuer::of_unit(record, locked.graph(), locked.unit.node),
+            locked.unit,
+        )?;
+        judge_state(&self.inspector.state_facts(locked, purpose)?)?;
+        if let Some(status) = locked.state.status()
+            && purpose == Purpose::Change
+        {
+            self.books.note_state(locked, status);
+        }
+        Ok(())
+    }
+
+    fn judge_effects(&self, locked: &Locked, effects: &Effects) -> Result<()> {
+        let mut facts = self.inspector.plan_facts(locked, effects);
+        if effects.is_teardown && facts.protection.is_none() {
+            facts.dependents = self.inspector.dependents_of_unit(locked.unit.node)?;
+        }
+        judge_plan(&facts, effects)
+            .into_iter()
+            .next()
+            .map_or(Ok(()), Err)
+    }
+
+    /// Whether any plan at all could be refused for this unit, so that it is worth making one to judge.
+    pub fn may_refuse_a_plan(&self, locked: &Locked) -> bool {
+        let worst = Effects {
+            destroyed: vec![String::new()],
+            ..Effects::teardown()
+        };
+        self.judge_effects(locked, &worst).is_err()
+            || !self.inspector.may_duplicate(locked).is_empty()
+    }
+
+    fn agree_to_plan(
+        &self,
+        locked: &Locked,
+        planned: &Planned,
+        document: &PlanDocument,
+    ) -> Result<(), Stop> {
+        let unit = locked.unit;
+        let proposal = Proposal {
+            id: unit.id(),
+            text: &planned.text,
+            plan: &planned.plan,
+            empty_state: locked
+                .state
+                .is_empty()
+                .then(|| state_name(locked.summary())),
+        };
+        let compare =
+            |review: &Review| compare_plan(review, locked, self.ambient_secrets(), document);
+        let is_agreed = self
+            .consent
+            .ask(&*self.supervisor, &proposal, &unit.mask, compare)?;
+        if let Some(address) = &proposal.empty_state {
+            unit.note(format!("its state was EMPTY: {address}"));
+        }
+        if let Some(reason) = self.supervisor.reason_not_to_start() {
+            return Err(Stop::Skipped(reason));
+        }
+        if !is_agreed {
+            return Err(Stop::Skipped("declined".into()));
+        }
+        Ok(())
+    }
+
+    /// Judges a unit's state for its `moved` blocks, and shows them.
+    pub fn agree_to_moves(&self, locked: &Locked, moved: &Moved) -> Result<AgreedMoves> {
+        self.admit(locked, Purpose::Move)?;
+        let unit = locked.unit;
+        let proposal = Proposal {
+            id: unit.id(),
+            text: &moved.text(),
+            plan: &moved.added_to(&Plan::without_changes()),
+            empty_state: None,
+        };
+        let summary = locked.graph().summary(unit.node);
+        let compare = |review: &Review| compare_moves(review, unit.id(), summary, &moved.changes);
+        if !self
+            .consent
+            .ask(&*self.supervisor, &proposal, &unit.mask, compare)?
+            || self.supervisor.is_stopping()
+        {
+            return Err(Diagnostic::new(
+                "the move was declined, and no plan is right without it",
+            ));
+        }
+        Ok(AgreedMoves(()))
+    }
+
+    pub fn ambient_secrets(&self) -> &Mask {
+        self.inspector.known.binder.launcher.ambient_secrets()
+    }
+}

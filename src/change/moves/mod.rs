@@ -1,0 +1,5 @@
+//! `moved` blocks: what each has still to do, worked out in memory.
+
+pub mod group;
+pub mod simulation;
+pub mod step;

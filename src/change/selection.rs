@@ -1,0 +1,95 @@
+//! What is checked once for a whole selection, before anything in a run starts.
+
+use super::gate::Gate;
+use crate::base::Diagnostic;
+use crate::base::Result;
+use crate::change::evidence::inspector::Inspector;
+use crate::change::guards::on_dependents::judge_dependents;
+use crate::graph::NodeId;
+use crate::past::MissingUnit;
+use crate::past::Rescuer;
+use crate::past::slug;
+use crate::plan::WAITING_FOR_ENGINE;
+use crate::plan::rescue_from_mirrors;
+use crate::plan::unit_dirs;
+use crate::plan::unit_lock_name;
+use crate::process::wait_for_lock;
+use crate::select::RemovedUnit;
+use std::collections::BTreeSet;
+
+impl Gate<'_> {
+    /// Refuses to start a `destroy` that would stop half way.
+    pub fn admit_destroy(&self, units: &BTreeSet<NodeId>) -> Result<()> {
+        let graph = self.inspector.graph();
+        let mut specs = units.iter().map(|&unit| graph.unit(unit));
+        if let Some(spec) = specs.find(|spec| spec.settings.protect) {
+            return Err(Diagnostic::new(format!(
+                "`{}` is protected, so nothing was destroyed",
+                spec.id
+            ))
+            .at(spec.place.clone())
+            .hint(format!(
+                "leave it out with `--exclude`, or remove `{}`",
+                spec.settings.protection()
+            )));
+        }
+        for &unit in units {
+            if let Some(pending) = self.inspector.pending_move(unit)? {
+                let message =
+                    format!("a move is not done yet, so nothing was destroyed: {pending}");
+                return Err(Diagnostic::new(message).hint("`tfgraph apply` does it"));
+            }
+        }
+        let dependents = self
+            .inspector
+            .dependents_of_selection(units, &*self.supervisor)?;
+        judge_dependents(
+            &dependents,
+            "nothing was destroyed, since these still depend on the selection",
+        )
+    }
+
+    /// A unit may have been renamed while its engine was still at work, or after that left a state.
+    pub fn rescue_from_former_units(&self) -> Result<()> {
+        let graph = self.inspector.graph();
+        let present: BTreeSet<String> = graph.units().map(|unit| slug(graph.id(unit))).collect();
+        for (name, dir) in unit_dirs(graph.workdir())? {
+            if present.contains(&name) {
+                continue;
+            }
+            let waiting = || self.supervisor.line(&name, WAITING_FOR_ENGINE);
+            let _lock = wait_for_lock(
+                graph.workdir(),
+                &unit_lock_name(&name),
+                waiting,
+                graph.cancel(),
+            )?;
+            rescue_from_mirrors(
+                &Rescuer::of_slug(self.books.record(), graph.root(), name),
+                &dir,
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl Inspector<'_> {
+    /// Warns of the missing units whose states have resources, but for those that are `reported`.
+    pub fn missing_units(&self, reported: &[RemovedUnit]) -> Vec<Diagnostic> {
+        let mut notices = Vec::new();
+        for MissingUnit { id, location, .. } in self.past().missing() {
+            let seen = self.states().local_status(location);
+            let resources = seen.map_or(location.resources, |status| status.resources);
+            if resources > 0 && !reported.iter().any(|it| it.id == *id) {
+                let message = format!(
+                    "`{id}` is gone, and its state {} has {resources} resources",
+                    location.address
+                );
+                notices.push(Diagnostic::new(message).hint(format!(
+                    "if it was renamed, add a `moved` block; else bring it back with `destroy = true`; or `tfgraph migrate NEW_UNIT --from {id}`; or `tfgraph migrate {id} --forget`"
+                )));
+            }
+        }
+        notices
+    }
+}

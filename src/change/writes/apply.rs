@@ -1,0 +1,186 @@
+//! Applies a plan that was made a moment ago, with the state locked.
+
+use crate::base::Diagnostic;
+use crate::base::Result;
+use crate::change::bookkeeper::Bookkeeper;
+use crate::change::evidence::of_state::Purpose;
+use crate::change::gate::Gate;
+use crate::change::gate::StateChange;
+use crate::change::pending_hooks::expect_hooks;
+use crate::change::pending_hooks::run_pending_hooks;
+use crate::engine::Failure;
+use crate::engine::Permit;
+use crate::past::ERRORED;
+use crate::past::Record;
+use crate::past::Rescuer;
+use crate::past::advice_on_rescued;
+use crate::plan::Applied;
+use crate::plan::Hooks;
+use crate::plan::Locked;
+use crate::plan::Narrator;
+use crate::plan::OutputValue;
+use crate::plan::OwnState;
+use crate::plan::Planned;
+use crate::plan::Prepared;
+use crate::plan::Reached;
+use crate::plan::Stop;
+use crate::plan::UnitOutputs;
+use crate::project::HookPoint;
+use crate::secrets::Secret;
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Gives the real outputs, for the unit's readers.
+pub fn apply_plan(
+    permit: Permit,
+    prepared: &Prepared,
+    planned: &Planned,
+    hooks: &Hooks,
+    books: &Bookkeeper,
+) -> Result<Option<UnitOutputs>, Stop> {
+    let unit = prepared.unit;
+    let record = books.record();
+    hooks.run_at(unit, HookPoint::BeforeApply, planned.json_text())?;
+
+    // From here on tfgraph may be killed while the engine goes on.
+    let forget_hooks = expect_hooks(hooks, record, unit, &planned.plan)?;
+    let places = &prepared.evaluation.secret_places;
+    record.add_secret_places(unit.id(), places.clone());
+    record.save()?;
+
+    let result = call_engine(permit, prepared, record);
+    prepared.upstreams.states.note_write();
+    if let Err(failure) = result {
+        forget_hooks();
+        if failure.met_lock {
+            return Err(failure.into());
+        }
+        let _ = record_part(prepared, books);
+        return Err(Stop::FailedAt(Reached::PartOfApply, failure));
+    }
+
+    record.set_secret_places(unit.id(), places.clone());
+    let after = record_whole(prepared, books).and_then(|outputs| {
+        run_pending_hooks(hooks, record, unit, planned.json_text())?;
+        Ok(outputs)
+    });
+    after.map_err(|stop| match stop {
+        Stop::Failed(failure) => Stop::FailedAt(Reached::EndOfApply(planned.plan.clone()), failure),
+        other => other,
+    })
+}
+
+/// Creates the remote workspace that a unit lacks, so that a plan can be made in it.
+pub fn create_workspace(gate: &Gate, locked: &mut Locked, purpose: Purpose) -> Result<(), Stop> {
+    let (OwnState::WithoutWorkspace(_), Some(own)) = (&locked.state, locked.own_state()) else {
+        return Ok(());
+    };
+    let states = gate.inspector.states();
+    let permit = gate.judge(locked, StateChange::NewWorkspace(purpose))?;
+    gate.supervisor.step(locked.unit.id(), "workspace");
+    states.backend(own)?.create_workspace(&permit)?;
+    let status = states.observe_now(own)?.status;
+    locked.found(status);
+    Ok(())
+}
+
+/// Whatever the engine does, a state that it could not save is safe when this returns.
+fn call_engine(permit: Permit, prepared: &Prepared, record: &Record) -> Result<(), Failure> {
+    let unit = prepared.unit;
+    let dir = &prepared.dir;
+    let secrets = prepared.secrets();
+    // What follows `Outputs:` may be a secret that this very apply made.
+    let is_past_outputs = AtomicBool::new(false);
+    let narrator = dir.narrator;
+    let on_line = |line: &str| {
+        is_past_outputs.fetch_or(line == "Outputs:", Relaxed);
+        if !is_past_outputs.load(Relaxed)
+            && !line.trim().is_empty()
+            && let Some(shown) = secrets.apply_line(line)
+        {
+            narrator.line(unit.id(), &shown);
+        }
+    };
+    let mut failure = dir
+        .apply(permit, &on_line)
+        .err()
+        .unwrap_or_else(|| Failure::of(Vec::new()));
+
+    let rescuer = Rescuer::of_unit(record, prepared.graph(), unit.node);
+    let mut unsaved = Vec::new();
+    if let Some(state) = failure.dumped_state.take() {
+        unsaved.push(keep_dumped(&rescuer, narrator, unit.id(), &state));
+        // The engine prints a state only after it failed to write this file, so it is a fragment.
+        let _ = std::fs::remove_file(dir.place.dir.join(ERRORED));
+    }
+    match rescuer.rescue_from(&dir.place.dir) {
+        Ok(rescued) => unsaved.extend(rescued.map(|file| advice_on_rescued(unit.id(), &file))),
+        Err(error) => unsaved.push(error),
+    }
+    failure.left_unsaved_state |= !unsaved.is_empty();
+    failure.errors.extend(unsaved);
+    failure.errors.extend(dir.note_products().err());
+    if failure.errors.is_empty() {
+        Ok(())
+    } else {
+        Err(failure)
+    }
+}
+
+/// Keeps a state that the engine printed. Losing it is worse than showing it, so where no disk takes
+/// it, it is shown.
+fn keep_dumped(rescuer: &Rescuer, narrator: &dyn Narrator, id: &str, state: &Secret) -> Diagnostic {
+    if let Some(file) = rescuer.keep(state) {
+        return advice_on_rescued(id, &file);
+    }
+    narrator.last_copy(id, state);
+    Diagnostic::new("a new state could not be saved anywhere, and is printed above")
+        .hint("copy its JSON into a file now, and give that to `state push`")
+}
+
+/// After a failure the state may have some of the resources.
+pub fn record_part(prepared: &Prepared, books: &Bookkeeper) -> Result<(), Stop> {
+    if prepared.own_state().is_none() || prepared.runs_remotely() {
+        return Ok(());
+    }
+    books.note_state(prepared, &prepared.read_state()?.status);
+    Ok(books.record().save()?)
+}
+
+/// Gives the real outputs, for the unit's readers.
+pub fn record_whole(prepared: &Prepared, books: &Bookkeeper) -> Result<Option<UnitOutputs>, Stop> {
+    let unit = prepared.unit;
+    if prepared.runs_remotely() {
+        return Ok(None);
+    }
+    let state = match prepared.read_state() {
+        // An apply that got to its end despite the interrupt has happened.
+        Err(_) if unit.cancel.is_requested() => return Ok(None),
+        state => state?,
+    };
+    let has_output = |name: &str| state.outputs.contains_key(name);
+    let mut never_applied = BTreeSet::new();
+    if unit.goal.is_targeted() {
+        let declared = prepared.summary().declared.outputs.iter();
+        never_applied.extend(declared.filter(|name| !has_output(name)).cloned());
+        books.note_state(prepared, &state.status);
+    } else {
+        books.note_converged(prepared, &state.status, has_output);
+    }
+    books.record().save()?;
+
+    let mut values = OutputValue::all_applied(&state);
+    unit.mask
+        .add_all(values.values().flat_map(OutputValue::secrets));
+    prepared.secrets().mark_outputs(&mut values);
+    let applied = Applied {
+        values,
+        never_applied,
+    };
+    Ok(Some(UnitOutputs::applied(
+        state.status.clone(),
+        prepared.own_state().cloned(),
+        applied,
+    )))
+}

@@ -1,0 +1,197 @@
+//! Carries out `moved` blocks, before any unit is planned.
+//!
+//! The receiver is written first. So a crash leaves a resource in both states and never in neither,
+//! and the next run finds it in both and only takes it from the giver.
+
+use crate::analysis::Graph;
+use crate::base::Context;
+use crate::base::Diagnostic;
+use crate::base::Result;
+use crate::change::consent::Supervisor;
+use crate::change::gate::Gate;
+use crate::change::gate::StateChange;
+use crate::change::moves::group::Group;
+use crate::change::moves::group::Moved;
+use crate::change::moves::group::MovedUnits;
+use crate::change::moves::group::Outlook;
+use crate::change::moves::step::Side;
+use crate::change::moves::step::Step;
+use crate::engine::Permit;
+use crate::graph::NodeId;
+use crate::past::advice_on_rescued;
+use crate::past::find_rescued;
+use crate::past::slug;
+use crate::plan::Locked;
+use crate::plan::Readiness;
+use crate::plan::StateNeed;
+use crate::plan::Stop;
+use crate::plan::Unit;
+use crate::plan::UnitLock;
+use crate::state::State;
+use crate::state::States;
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+/// The directory in `.tfgraph/` with each state as it was before a move.
+pub const BACKUPS: &str = "backups";
+
+pub fn move_all(gate: &Gate, selected: &BTreeSet<NodeId>) -> MovedUnits {
+    let graph = gate.inspector.graph();
+    let mut moved = MovedUnits::new();
+    for group in Group::around(gate.inspector.moves, selected) {
+        if gate.supervisor.reason_not_to_start().is_none() {
+            let result = move_group(gate, &group, selected).map_err(Stop::into_error);
+            if let (Err(_), Some(&unit)) = (&result, group.units.first()) {
+                gate.supervisor.note_failure(graph.id(unit));
+            }
+            moved.extend(group.share_out(result));
+        }
+    }
+    moved
+}
+
+fn move_group(
+    gate: &Gate,
+    group: &Group,
+    selected: &BTreeSet<NodeId>,
+) -> Result<BTreeMap<NodeId, Moved>, Stop> {
+    let known = &gate.inspector.known;
+    let graph = gate.inspector.graph();
+    let units: Vec<Unit> = group
+        .units
+        .iter()
+        .map(|&node| Unit::new(graph, node))
+        .collect();
+    // In the order of their ids, so that two processes cannot wait for each other.
+    let locks = units.iter().map(|unit| unit.lock(&*gate.supervisor));
+    let locks: Vec<UnitLock> = locks.collect::<Result<_>>()?;
+    let outlook = group.outlook(known)?;
+    refuse_half(graph, &outlook, selected)?;
+
+    let mut by_unit = outlook.by_unit();
+    let mut agreed = BTreeMap::new();
+    for (unit, lock) in units.iter().zip(&locks) {
+        let Some(moved) = by_unit.get_mut(&unit.node) else {
+            continue;
+        };
+        moved.removed_givers.clear();
+        if moved.state_after.take().is_some() {
+            Stop::on_errors(graph.problems(unit.node))?;
+            let locked = Locked::under(
+                lock.clone(),
+                known,
+                unit,
+                Readiness::State,
+                StateNeed::Write,
+            )?;
+            let agreement = gate.agree_to_moves(&locked, moved)?;
+            agreed.insert(unit.node, (locked, agreement));
+        }
+    }
+    for step in &outlook.steps {
+        let receiver = step.receiver.state.unit;
+        let permit = |side: &Side| {
+            let (locked, agreement) = &agreed[&side.unit.unwrap_or(receiver)];
+            gate.judge(locked, StateChange::Move(side, agreement))
+        };
+        write(gate, step, [permit(&step.receiver)?, permit(&step.giver)?])?;
+    }
+    Ok(by_unit)
+}
+
+/// The unit that stays behind would keep code for what it has lost, or have none for what it got.
+fn refuse_half(graph: &Graph, outlook: &Outlook, selected: &BTreeSet<NodeId>) -> Result<()> {
+    let sides = outlook
+        .steps
+        .iter()
+        .flat_map(|step| [&step.giver, &step.receiver]);
+    let Some(missing) = sides
+        .filter_map(|side| side.unit)
+        .find(|it| !selected.contains(it))
+    else {
+        return Ok(());
+    };
+    let id = graph.id(missing);
+    Err(Diagnostic::new(format!(
+        "a `moved` block also changes the state of `{id}`, which is not selected"
+    ))
+    .hint("apply both units together"))
+}
+
+fn write(gate: &Gate, step: &Step, [to_receive, to_give]: [Permit; 2]) -> Result<()> {
+    let graph = gate.inspector.graph();
+    let states = gate.inspector.states();
+    let record = gate.books.record();
+    let Step {
+        giver, receiver, ..
+    } = step;
+    let heir = graph.unit(receiver.state.unit);
+    let rescued = find_rescued(
+        record,
+        graph,
+        heir,
+        &graph.files.fresh(),
+        Some(&giver.state.address),
+        false,
+    )?;
+    if let Some(file) = rescued.first() {
+        return Err(advice_on_rescued(&giver.id, file));
+    }
+
+    gate.supervisor.step(&receiver.id, "move");
+    back_up(states, giver)?;
+    back_up(states, receiver)?;
+    states.note_write();
+    push(states, receiver, to_receive)?;
+    push(states, giver, to_give).map_err(|error| {
+        error.hint(format!(
+            "`{}` has the resources already; the next `apply` takes them from `{}`",
+            receiver.id, giver.id
+        ))
+    })?;
+    if step.is_rename {
+        record.forget_location(&giver.id);
+    }
+    record.save()
+}
+
+fn back_up(states: &States, side: &Side) -> Result<()> {
+    if !side.before.status.exists {
+        return Ok(());
+    }
+    let now = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+    let name = format!("{}-{}.tfstate", slug(&side.id), now.replace(':', "-"));
+    let file = states.access.workdir.path().join(BACKUPS).join(name);
+    states.write_copy(&side.state, &file, &side.before)?;
+    sync_to_disk(&file).context(|| format!("cannot write {}", file.display()))
+}
+
+fn push(states: &States, side: &Side, permit: Permit) -> Result<()> {
+    if Arc::ptr_eq(&side.before, &side.after) {
+        return Ok(());
+    }
+    let address = &side.state.address;
+    let holds = |state: &State| {
+        states
+            .observe_now(&side.state)
+            .map(|now| now.status.content == state.status.content)
+    };
+    if !holds(&side.before)? {
+        return Err(
+            Diagnostic::new(format!("{address} changed during the move")).hint("run it again"),
+        );
+    }
+    states
+        .backend(&side.state)?
+        .push(permit, side.after.bytes())?;
+    if !holds(&side.after)? {
+        return Err(
+            Diagnostic::new(format!("{address} does not hold what was pushed")).hint(format!(
+                "both states are in .tfgraph/{BACKUPS} as they were"
+            )),
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,46 @@
+//! What the record holds of one unit. These structs are its format: fields may be added, and none
+//! may change.
+
+use crate::base::ProjectPath;
+use crate::files::Digest;
+use crate::lang::SecretPlaces;
+use crate::state::Address;
+use crate::state::StateLocation;
+use serde::Deserialize;
+use serde::Serialize;
+use std::collections::BTreeSet;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UnitRecord {
+    pub location: Option<StateLocation>,
+    /// The unit whose resources its state held when it got that address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub taken_from: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "owed_hooks")]
+    pub pending_hooks: Option<PendingHooks>,
+    /// The units that its applied code reads.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub reads: BTreeSet<String>,
+    /// The places in its state that a secret has reached.
+    #[serde(skip_serializing_if = "SecretPlaces::is_empty")]
+    pub secret_places: SecretPlaces,
+}
+
+/// The `after_apply` hooks that have yet to succeed after an apply.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct PendingHooks {
+    pub names: Vec<String>,
+    /// Of the JSON of the plan that was applied.
+    pub plan_json: Option<Digest>,
+}
+
+/// A file that holds a state which its backend refused.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct UnsavedState {
+    pub file: ProjectPath,
+    /// The unit's name in file names.
+    pub slug: String,
+    pub address: Option<Address>,
+}

@@ -1,0 +1,71 @@
+//! One output's value, as applied or as planned.
+
+use crate::engine::Difference;
+use crate::engine::any_true;
+use crate::lang::Type;
+use crate::lang::Value;
+use crate::state::State;
+use serde::Deserialize;
+use serde::Serialize;
+use serde_json::Value as Json;
+use serde_json::json;
+use std::collections::BTreeMap;
+
+pub type OutputValues = BTreeMap<String, OutputValue>;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct OutputValue {
+    /// JSON: the value, the mask of its unknown parts, and what is known of its type.
+    encoded: String,
+    pub is_secret: bool,
+}
+
+impl OutputValue {
+    pub fn all_applied(state: &State) -> OutputValues {
+        let convert = |output: &crate::state::Output| OutputValue {
+            encoded: json!([output.value, null, [output.kind]]).to_string(),
+            is_secret: output.sensitive,
+        };
+        let outputs = state.outputs.iter();
+        outputs
+            .map(|(name, output)| (name.clone(), convert(output)))
+            .collect()
+    }
+
+    /// From one of a plan's `output_changes`, which has no type. The first of `types` that fits
+    /// gives each part its own.
+    pub fn planned(change: &Difference, types: &[Json]) -> OutputValue {
+        let unknown = Some(&change.after_unknown).filter(|mask| any_true(mask));
+        OutputValue {
+            encoded: json!([change.after, unknown, types]).to_string(),
+            is_secret: any_true(&change.after_sensitive),
+        }
+    }
+
+    /// As JSON carries it: with no sensitivity, and with a tuple for every sequence.
+    pub fn bare(&self) -> Value {
+        let parts: Json = serde_json::from_str(&self.encoded).unwrap_or_default();
+        Value::from_planned(&parts[0], &parts[1])
+    }
+
+    /// As `terraform_remote_state` gives it: with its sets, lists and maps.
+    pub fn typed(&self) -> Value {
+        let parts: Json = serde_json::from_str(&self.encoded).unwrap_or_default();
+        let types: Vec<Type> = parts[2]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(Type::from_json)
+            .collect();
+        Value::from_planned(&parts[0], &parts[1]).typed(&Vec::from_iter(&types))
+    }
+
+    /// The strings that must not be shown of it.
+    pub fn secrets(&self) -> Vec<String> {
+        if self.is_secret {
+            self.bare().sensitive().secrets()
+        } else {
+            Vec::new()
+        }
+    }
+}

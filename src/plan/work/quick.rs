@@ -1,0 +1,118 @@
+//! Quick previews: a plan with `-refresh=false`, which asks the cloud about no resource. It covers
+//! the whole unit, so it equals a full plan where the state is true to the cloud.
+//!
+//! The proof of that is a *basis*: a young full plan, without drift, of the same state with the same
+//! tools, in which the providers acted in the same places. A quick preview lies under a key of its
+//! own, in the local cache only.
+
+use super::locked::Locked;
+use crate::analysis::Part;
+use crate::files::Key;
+use crate::lang::Value;
+use crate::plan::look::key::PlanKey;
+use crate::plan::shown::plan::PLAN_VERSION;
+use crate::plan::shown::plan::Plan;
+use crate::plan::values::analyzed::Analyzed;
+use crate::project::HookPoint;
+use serde::Deserialize;
+use serde::Serialize;
+use std::sync::Arc;
+use std::time::Duration;
+use std::time::SystemTime;
+
+const VERSION: u32 = 1;
+
+/// What is kept of a full plan.
+#[derive(Serialize, Deserialize)]
+pub struct Basis {
+    created: SystemTime,
+    took: Duration,
+    has_drift: bool,
+}
+
+impl Basis {
+    /// Notes a full plan during which all that it read stood still.
+    pub fn keep(locked: &Locked, key: &PlanKey, plan: &Plan, took: Duration) {
+        let basis = Basis {
+            created: plan.created,
+            took,
+            has_drift: !plan.drift.is_empty(),
+        };
+        if let Some(name) = basis_key(locked, key) {
+            locked.graph().cache().put_local(&name, VERSION, &basis);
+        }
+    }
+
+    /// `None` where the unit is to be planned in full, as is one whose full plan took less than
+    /// `threshold`.
+    pub fn find(locked: &Locked, key: &PlanKey, threshold: Duration) -> Option<Basis> {
+        // With nothing to refresh, a full plan is as fast and serves more.
+        if locked.state.status()?.resources == 0 {
+            return None;
+        }
+        let basis: Basis = locked
+            .graph()
+            .cache()
+            .get_local(&basis_key(locked, key)?, VERSION)?;
+        let is_young = basis.created.elapsed().ok()? < locked.unit.spec.settings.max_age();
+        (is_young && !basis.has_drift && basis.took >= threshold).then_some(basis)
+    }
+
+    /// The quick preview that was made of the same inputs on this basis.
+    pub fn earlier_preview(
+        &self,
+        analyzed: &Analyzed,
+        key: &PlanKey,
+        has_readers: bool,
+    ) -> Option<Arc<Plan>> {
+        let graph = analyzed.graph();
+        let plan: Arc<Plan> = graph
+            .cache()
+            .get_local(&key.of_quick_preview(graph.hash()), PLAN_VERSION)?;
+        let has_text = !plan.has_changes || plan.text(&graph.loaded).is_some();
+        // A hook that was added since, or a reader that is selected now, may need what was not kept.
+        let has_policies = graph
+            .project()
+            .has_hook(analyzed.unit.spec, HookPoint::AfterPlan);
+        let needs_json = has_policies || plan.has_changes && has_readers;
+        let has_json = !needs_json || plan.json(&graph.loaded).is_some();
+        (plan.created >= self.created && has_text && has_json).then_some(plan)
+    }
+}
+
+/// Stands for all that an edit must leave alone. `None` in doubt.
+fn basis_key(locked: &Locked, key: &PlanKey) -> Option<Key> {
+    let detail = locked.detail();
+    let cli_args = detail.cli_args.iter().map(|(_, args)| args);
+    let mut args = detail.plan_args.iter().chain(cli_args);
+    let is_plain = key.uncached.is_none()
+        && locked.unit.goal.arguments().is_empty()
+        && locked.state.after_moves().is_none()
+        && !args.any(|arg| arg.contains("-refresh"));
+    if !is_plain || !detail.targets.values().all(Value::is_wholly_known) {
+        return None;
+    }
+    let mut parts = key.parts();
+    parts.retain(|part, _| !may_be_edited(part));
+    let targets = Vec::from_iter(detail.targets.values().map(Value::canonical));
+    let fixed = (
+        locked.unit.id(),
+        parts,
+        targets,
+        locked.evaluation.provider_use?,
+    );
+    Some(locked.graph().hash().key("basis of quick previews", &fixed))
+}
+
+fn may_be_edited(part: &Part) -> bool {
+    matches!(
+        part,
+        Part::Config(_)
+            | Part::File(_)
+            | Part::Listing(_)
+            | Part::Modes(_)
+            | Part::SecretPath(_)
+            | Part::Variable(_)
+            | Part::Upstream(_)
+    )
+}

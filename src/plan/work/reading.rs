@@ -1,0 +1,131 @@
+//! Makes what is kept and shown of a plan from what the engine gave.
+
+use super::locked::Locked;
+use super::review_context::ReviewContext;
+use crate::analysis::Detail;
+use crate::base::Diagnostic;
+use crate::engine::Action;
+use crate::engine::PlanDocument;
+use crate::engine::PlanEntry;
+use crate::engine::PlanJson;
+use crate::engine::PrintedPlan;
+use crate::engine::creations_and_updates;
+use crate::files::Digest;
+use crate::plan::shown::effects::Effects;
+use crate::plan::shown::output_value::OutputValue;
+use crate::plan::shown::output_value::OutputValues;
+use crate::plan::shown::plan::Change;
+use crate::plan::shown::plan::Counts;
+use crate::plan::shown::plan::Plan;
+use crate::plan::shown::shape::Digester;
+use crate::state::State;
+use serde_json::Value as Json;
+use std::time::SystemTime;
+
+const MOST_WARNINGS: usize = 5;
+
+/// What the engine gave for one plan.
+pub struct Answer {
+    pub printed: PrintedPlan,
+    pub json: Option<PlanJson>,
+    /// The text names every change. Without it and the JSON, there are only counts.
+    pub lists_changes: bool,
+}
+
+/// Gives the plan and its masked text. Without the JSON, the outputs are as in the `applied` state.
+pub fn read_plan(locked: &Locked, answer: &Answer, applied: Option<&State>) -> (Plan, String) {
+    let Answer {
+        printed,
+        json,
+        lists_changes,
+    } = answer;
+    let unit = locked.unit;
+    let nothing = PlanDocument::default();
+    let document = json.as_ref().map_or(&nothing, |json| &json.document);
+    let secrets = locked.secrets();
+
+    let mut before = applied.map(OutputValue::all_applied).unwrap_or_default();
+    let mut outputs = plan_outputs(locked.detail(), applied, document);
+    unit.mask.add_all(
+        before
+            .values()
+            .chain(outputs.values())
+            .flat_map(OutputValue::secrets),
+    );
+    secrets.mark_outputs(&mut outputs);
+    secrets.mark_outputs(&mut before);
+    before.retain(|name, value| outputs.get(name) != Some(value));
+
+    let digester = Digester {
+        mask: &unit.mask,
+        hash: locked.graph().hash(),
+    };
+    let read = |entry: PlanEntry| Change::read(&entry, &secrets, &digester);
+    let changes: Vec<Change> = if json.is_none() && *lists_changes {
+        let found = creations_and_updates(&printed.text).unwrap_or_default();
+        let change = |(address, action)| Change::of_heading(address, action, &secrets);
+        found.into_iter().map(change).collect()
+    } else {
+        document.changes().filter_map(read).collect()
+    };
+    let text = secrets.plan_text(&printed.text);
+    let has_changes = match json {
+        Some(_) => printed.has_changes || document.has_changes(),
+        None => printed.may_have_changes,
+    };
+    let context = has_changes.then(|| ReviewContext::of_plan(locked, &digester));
+    let warnings = printed.warnings.iter().take(MOST_WARNINGS);
+    let plan = Plan {
+        created: SystemTime::now(),
+        has_changes,
+        is_teardown: has_changes && (unit.goal.destroy || Effects::of(document).is_teardown),
+        counts: if json.is_some() || *lists_changes {
+            Counts::of(&changes)
+        } else {
+            Counts::of_text(&text)
+        },
+        changes,
+        drift: document.drift().filter_map(read).collect(),
+        warnings: warnings
+            .map(|warning| unit.mask.text(&one_line(warning)))
+            .collect(),
+        outputs,
+        former_secrets: before.values().flat_map(OutputValue::secrets).collect(),
+        context: serde_json::to_string(&context).unwrap_or_default(),
+        text: Digest::of(text.as_bytes()),
+        json: json.as_ref().map(|json| Digest::of(json.text.as_bytes())),
+    };
+    (plan, text)
+}
+
+fn plan_outputs(detail: &Detail, applied: Option<&State>, document: &PlanDocument) -> OutputValues {
+    let mut outputs = applied.map(OutputValue::all_applied).unwrap_or_default();
+    let types = |name: &String| -> Vec<Json> {
+        let by_engine = document.output_type(name).cloned();
+        let by_code = detail.output_types.get(name).map(|it| it.to_json());
+        let by_state = applied.and_then(|state| Some(state.outputs.get(name)?.kind.clone()));
+        [by_engine, by_code, by_state]
+            .into_iter()
+            .flatten()
+            .filter(|it| !it.is_null())
+            .collect()
+    };
+    for (name, change) in &document.output_changes {
+        match change.action {
+            // The state has its type too.
+            None if outputs.contains_key(name) => {}
+            Some(Action::Delete) => drop(outputs.remove(name)),
+            _ => drop(outputs.insert(name.clone(), OutputValue::planned(change, &types(name)))),
+        }
+    }
+    outputs
+}
+
+fn one_line(warning: &Diagnostic) -> String {
+    let detail = warning.detail.as_deref().unwrap_or_default();
+    let paragraph = detail.split("\n\n").next().unwrap_or_default();
+    if paragraph.is_empty() {
+        return warning.message.clone();
+    }
+    format!("{}: {}", warning.message, paragraph.replace('\n', " "))
+}

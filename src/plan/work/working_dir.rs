@@ -1,0 +1,363 @@
+//! The directory in which a unit's engine runs: the stack's own, or a mirror.
+
+use super::contents::Contents;
+use super::contents::check_mirror_fits;
+use super::contents::local_paths;
+use super::contents::rewritten_files;
+use super::engine_variables::engine_environment;
+use super::engine_variables::variables_json;
+use super::locked::Locked;
+use super::mirror::Mirror;
+use super::places::address_dir;
+use crate::analysis::Content;
+use crate::analysis::Graph;
+use crate::base::Context;
+use crate::base::ProjectPath;
+use crate::base::Result;
+use crate::engine::Engine;
+use crate::engine::EngineDir;
+use crate::engine::EnginePool;
+use crate::engine::InitSpec;
+use crate::files::PrivateFile;
+use crate::files::make_dir;
+use crate::files::remove_all;
+use crate::files::write_atomic;
+use crate::lang::LOCK_FILE;
+use crate::lang::Value;
+use crate::plan::look::observed::OwnState;
+use crate::plan::look::plans::init_spec;
+use crate::plan::narrator::Narrator;
+use crate::plan::stop::Stop;
+use crate::plan::unit::Unit;
+use crate::plan::unit::UnitLock;
+use crate::plan::values::analyzed::state_name;
+use crate::plan::values::binder::Binder;
+use crate::plan::values::evaluation::Evaluation;
+use crate::project::Hook;
+use crate::state::States;
+use crate::state::Variables;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// What the engine is to find in it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Setup {
+    /// Upstream values that are only planned stand in for the applied ones.
+    ForPlan,
+    /// The real configuration, for a user's own command: that may apply it.
+    ForCommand,
+    /// The same in the backend's default workspace, for a command about workspaces.
+    ForWorkspaces,
+}
+
+pub struct WorkingDir<'a> {
+    pub unit: &'a Unit<'a>,
+    pub graph: &'a Graph<'a>,
+    pub pool: &'a EnginePool<'a>,
+    pub narrator: &'a dyn Narrator,
+    pub evaluation: Arc<Evaluation>,
+    pub engine: Arc<Engine>,
+    pub place: Site,
+    pub env: Variables,
+    pub init_spec: InitSpec,
+    /// Holds the values that the engine would not find by itself.
+    pub var_file: Option<PrivateFile>,
+    pub backend_file: Option<PrivateFile>,
+    /// The files that may hold the clear text of an encrypted one; `None` where none reaches it.
+    pub clear_texts: Option<Vec<PathBuf>>,
+    state_name: String,
+    /// Declared last, so that the files above are removed while it is held.
+    lock: UnitLock,
+}
+
+/// Where the engine runs, and on which state.
+pub struct Site {
+    pub dir: PathBuf,
+    pub data_dir: PathBuf,
+    pub mirror: Option<Mirror>,
+    workspace: String,
+    /// For `init -backend-config`.
+    backend_settings: BTreeMap<String, Value>,
+    _stand_in: Option<PrivateFile>,
+}
+
+impl Site {
+    fn make(
+        locked: &Locked,
+        binder: &Binder,
+        setup: Setup,
+        rewritten: &[(ProjectPath, String)],
+    ) -> Result<Site, Stop> {
+        let unit = locked.unit;
+        let root = binder.graph.root();
+        let summary = locked.summary();
+        let detail = locked.detail();
+        let base = address_dir(unit, summary);
+        // A local state stands in for one that a move has yet to write, and for one whose workspace
+        // planning would create.
+        let needs_stand_in = matches!(
+            locked.state,
+            OwnState::AfterMoves(_) | OwnState::WithoutWorkspace(_)
+        );
+        let stand_in =
+            (needs_stand_in && setup != Setup::ForWorkspaces).then(|| base.join("preview/state"));
+        let workspace = match &summary.state.workspace {
+            Some(name) if setup != Setup::ForWorkspaces => name.clone(),
+            _ => "default".into(),
+        };
+        let mut place = Site {
+            dir: unit.spec.source.absolute(root),
+            data_dir: base.join("data"),
+            mirror: None,
+            workspace,
+            backend_settings: detail.storage.extra.clone(),
+            _stand_in: None,
+        };
+        if summary.mirrored || stand_in.is_some() || !rewritten.is_empty() {
+            check_mirror_fits(locked, &locked.evaluation, stand_in.is_some())?;
+            let mirror = Mirror::at(base.join(if stand_in.is_some() {
+                "preview"
+            } else {
+                "mirror"
+            }));
+            place.dir = mirror.path(&unit.spec.source, root);
+            // A downloaded module's `path.module` lies in the data directory, and must be as by hand.
+            let downloads = summary.install.calls.iter().any(|call| call.is_remote());
+            place.data_dir = if downloads {
+                place.dir.join(".terraform")
+            } else {
+                mirror.home().join("data")
+            };
+            let contents = Contents::of(
+                locked,
+                &locked.evaluation,
+                Some(&locked.engine),
+                rewritten,
+                stand_in.as_deref(),
+            )?;
+            contents.write(locked, &locked.evaluation, &mirror, &binder.past.record)?;
+            make_dir(&place.dir).context(|| format!("cannot create {}", place.dir.display()))?;
+            place.backend_settings = contents.backend_settings;
+            place.mirror = Some(mirror);
+        }
+        if place.workspace != "default" && (stand_in.is_some() || detail.storage.is_local()) {
+            // The local backend knows a workspace by its directory.
+            let workspaces = local_paths(locked, detail, stand_in.as_deref()).workspace_dir;
+            make_dir(&workspaces.join(&place.workspace))
+                .context(|| format!("cannot create the workspace in {}", workspaces.display()))?;
+        }
+        if let Some(dir) = &stand_in {
+            place._stand_in = write_stand_in(locked, &binder.states, dir, &place.workspace)?;
+        }
+        Ok(place)
+    }
+}
+
+impl<'a> WorkingDir<'a> {
+    pub fn open(
+        locked: &Locked<'a>,
+        binder: &'a Binder<'a>,
+        narrator: &'a dyn Narrator,
+        setup: Setup,
+    ) -> Result<WorkingDir<'a>, Stop> {
+        let graph = binder.graph;
+        let pool = &*binder.launcher.pool;
+        let unit = locked.unit;
+        let summary = locked.summary();
+        let detail = locked.detail();
+        let rewritten = if setup == Setup::ForPlan {
+            rewritten_files(locked, &locked.evaluation)?
+        } else {
+            &[]
+        };
+        let place = Site::make(locked, binder, setup, rewritten)?;
+
+        let var_file = variables_json(detail.passed.iter());
+        let var_file = var_file
+            .map(|json| unit.write_private("inputs.tfvars.json", &json))
+            .transpose()?;
+        let settings = place
+            .backend_settings
+            .iter()
+            .map(|(name, value)| format!("{name} = {}\n", value.to_hcl()));
+        let settings = Some(settings.collect::<String>()).filter(|text| !text.is_empty());
+        let backend_file = settings
+            .map(|text| unit.write_private("settings.tfbackend", &text))
+            .transpose()?;
+
+        // A speculation calls modules of its own, and a file that tfgraph cannot read may hold any
+        // backend.
+        let added: Vec<_> = rewritten.iter().map(|(path, _)| path).collect();
+        let never_the_same = summary.health.partial.then(std::time::SystemTime::now);
+        let backend = (
+            detail.storage.backend(),
+            graph.root().to_string_lossy(),
+            &added,
+            never_the_same,
+        );
+        let init_spec = InitSpec {
+            backend: graph.hash().digest(&backend),
+            backend_config: backend_file
+                .iter()
+                .map(|file| file.path().to_owned())
+                .collect(),
+            // Its hooks may write what `init` reads.
+            force: detail
+                .hooks
+                .iter()
+                .flat_map(Hook::commands)
+                .any(|it| it == "init"),
+            ..init_spec(summary, pool.upgrade)
+        };
+
+        let is_near_encrypted = !graph.encrypted_files(unit.node, summary).is_empty();
+        let clear_texts = is_near_encrypted.then(|| {
+            let is_secret =
+                |it: &Content| matches!(it, Content::Rendered(it) if it.value.sensitive);
+            let rendered = detail.files.iter().filter(|(_, it)| is_secret(it));
+            let written = rendered.map(|(path, _)| path).chain(added);
+            let in_mirror =
+                written.filter_map(|it| Some(place.mirror.as_ref()?.path(it, graph.root())));
+            in_mirror.chain([unit.private_dir().join("logs")]).collect()
+        });
+        Ok(WorkingDir {
+            env: engine_environment(
+                locked,
+                &binder.launcher,
+                var_file.as_ref().map(PrivateFile::path),
+            )?,
+            unit,
+            graph,
+            pool,
+            narrator,
+            evaluation: locked.evaluation.clone(),
+            engine: locked.engine.clone(),
+            place,
+            init_spec,
+            var_file,
+            backend_file,
+            clear_texts,
+            state_name: state_name(summary),
+            lock: locked.lock.clone(),
+        })
+    }
+
+    pub fn engine_dir(&self) -> EngineDir<'_> {
+        EngineDir {
+            engine: &self.engine,
+            dir: self.place.dir.clone(),
+            data_dir: self.place.data_dir.clone(),
+            scratch: self.unit.private_dir().join("logs"),
+            env: self.env.clone(),
+            unset: Vec::new(),
+            workspace: self.place.workspace.clone(),
+            state: self.state_name.clone(),
+            lock: Some(&self.lock.lock),
+            cancel: &self.unit.cancel,
+            timeout: self.pool.timeout,
+            on_line: None,
+        }
+    }
+
+    /// Copies a mirror's new lock file into the unit's home; over an existing one only with
+    /// `replace`.
+    pub fn keep_lock_file(&self, replace: bool) -> Result<()> {
+        let (Some(mirror), Ok(written)) =
+            (&self.place.mirror, fs::read(self.place.dir.join(LOCK_FILE)))
+        else {
+            return Ok(());
+        };
+        // Another commit's files have no home to return to.
+        if !self.unit.spec.layout.returns_lock_file || self.graph.files.has_overlay() {
+            return Ok(());
+        }
+        let root = self.graph.root();
+        let in_mirror = self.unit.spec.source.join(LOCK_FILE);
+        let at_home = self.unit.spec.home.join(LOCK_FILE);
+        let provided = self.evaluation.detail.files.get(&in_mirror);
+        let is_overlaid = matches!(provided, Some(Content::Copy(from)) if *from != at_home);
+        let target = at_home.absolute(root);
+        let copy = || {
+            mirror.adopt(&in_mirror, root)?;
+            match fs::read(&target) {
+                Ok(existing) if replace && existing != written => {
+                    write_atomic(&fs::canonicalize(&target)?, &written, 0o644)
+                }
+                Err(_) if !is_overlaid && target.symlink_metadata().is_err() => {
+                    write_atomic(&target, &written, 0o644)
+                }
+                _ => Ok(()),
+            }
+        };
+        copy().context(|| format!("cannot write {at_home}"))
+    }
+
+    /// Tells of the files that an engine has left in a mirror, or changed there.
+    pub fn note_products(&self) -> Result<()> {
+        let Some(mirror) = &self.place.mirror else {
+            return Ok(());
+        };
+
+        mirror
+            .set_aside_edits(&self.evaluation.detail.products, &self.graph.files)
+            .context(|| {
+                format!(
+                    "cannot keep what the engine wrote in {}",
+                    mirror.base().display()
+                )
+            })?;
+        for path in mirror.products() {
+            let shown = path.strip_prefix(self.graph.root()).unwrap_or(&path);
+            self.unit.note(format!("left {}", shown.display()));
+        }
+        Ok(())
+    }
+}
+
+/// Gives the stand-in's directory the state that a move will leave, or none.
+fn write_stand_in(
+    locked: &Locked,
+    states: &States,
+    dir: &Path,
+    workspace: &str,
+) -> Result<Option<PrivateFile>> {
+    let file = match workspace {
+        "default" => dir.join("terraform.tfstate"),
+        name => dir
+            .join("terraform.tfstate.d")
+            .join(name)
+            .join("terraform.tfstate"),
+    };
+    remove_all(&file).context(|| format!("cannot remove {}", file.display()))?;
+    let Some((state, own)) = locked.state.after_moves().zip(locked.own_state()) else {
+        return Ok(None);
+    };
+    let kept = PrivateFile::at(file);
+    states.write_copy(own, kept.path(), state)?;
+    Ok(Some(kept))
+}
+
+/// No plan file, no ephemeral value and no decrypted text outlasts the work on a unit.
+impl Drop for WorkingDir<'_> {
+    fn drop(&mut self) {
+        self.engine_dir().discard_plan();
+        for path in self.clear_texts.iter().flatten() {
+            let _ = remove_all(path);
+        }
+        let detail = &self.evaluation.detail;
+        if let Some(mirror) = &self.place.mirror
+            && !detail.ephemeral.is_empty()
+        {
+            for path in detail
+                .files
+                .keys()
+                .filter(|path| path.name().contains(".tfvars") && !path.is_absolute())
+            {
+                let _ = fs::remove_file(mirror.path(path, self.graph.root()));
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! What only the plans of a whole run, side by side, can show.
+
+use super::outcome::Outcome;
+use crate::analysis::Graph;
+use crate::base::Diagnostic;
+use crate::engine::Action;
+use crate::lang::Value;
+use crate::plan::Item;
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+
+fn addresses(outcome: &Outcome, action: Action) -> impl Iterator<Item = &str> {
+    let changes = outcome
+        .verdict
+        .plan()
+        .into_iter()
+        .flat_map(|plan| &plan.changes);
+    changes
+        .filter(move |change| change.action == action && !change.is_output())
+        .map(|change| change.address.as_str())
+}
+
+/// The engines pass over a `-replace` that names nothing.
+pub fn unmatched_replacements(replace: &[String], outcomes: &[Outcome]) -> Vec<Diagnostic> {
+    let is_replaced = |wanted: &&String| {
+        let mut replaced = outcomes
+            .iter()
+            .flat_map(|it| addresses(it, Action::Replace));
+        replaced.any(|address| address == *wanted)
+    };
+    let unmatched = replace.iter().filter(|wanted| !is_replaced(wanted));
+    unmatched
+        .map(|wanted| Diagnostic::new(format!("no plan replaces {wanted}")))
+        .collect()
+}
+
+/// Where one unit destroys what another in its env creates at the same address.
+pub fn likely_moves(graph: &Graph, outcomes: &[Outcome]) -> Vec<Diagnostic> {
+    let spec = |outcome: &Outcome| graph.unit(outcome.node);
+    let env = |outcome: &Outcome| spec(outcome).env.as_ref().map(|env| env.name.as_str());
+    let mut losers = BTreeMap::new();
+    for outcome in outcomes {
+        for address in addresses(outcome, Action::Delete) {
+            losers.insert((env(outcome), address), &spec(outcome).stack);
+        }
+    }
+    let mut moves: BTreeMap<(&String, &String), BTreeSet<&str>> = BTreeMap::new();
+    for outcome in outcomes {
+        for address in addresses(outcome, Action::Create) {
+            if let Some(&from) = losers.get(&(env(outcome), address)) {
+                moves
+                    .entry((from, &spec(outcome).stack))
+                    .or_default()
+                    .insert(address);
+            }
+        }
+    }
+    let suggest = |((from, to), addresses): ((&String, &String), BTreeSet<&str>)| {
+        let quoted = |text: &str| Value::string(text).to_hcl();
+        let pairs: String = addresses
+            .iter()
+            .map(|it| format!("    {0} = {0}\n", quoted(it)))
+            .collect();
+        let block = format!(
+            "moved {{\n  from = {}\n  to   = {}\n  resources = {{\n{pairs}  }}\n}}",
+            quoted(from),
+            quoted(to)
+        );
+        Diagnostic::new(format!(
+            "`{from}` destroys what `{to}` creates; a `moved` block in the Buildfile would keep it"
+        ))
+        .detail(block)
+    };
+    moves.into_iter().map(suggest).collect()
+}

@@ -1,0 +1,391 @@
+//! Takes a run's nodes in order, each to its outcome.
+
+use super::aim::Intent;
+use super::finished::Finished;
+use super::jobs::Jobs;
+use super::order::held_back_by;
+use super::order::order_of_destroying;
+use super::outcome::Outcome;
+use super::outcome::Verdict;
+use super::start::Run;
+use crate::analysis::Node;
+use crate::base::Result;
+use crate::change::Consent;
+use crate::change::Identity;
+use crate::change::Moved;
+use crate::change::MovedUnits;
+use crate::change::Supervisor;
+use crate::graph::Dag;
+use crate::graph::Lanes;
+use crate::graph::NodeId;
+use crate::graph::schedule;
+use crate::plan::Demand;
+use crate::plan::Stop;
+use crate::plan::Unit;
+use crate::project::Task;
+use crate::run::steps::dispatch::passing_error;
+use crate::run::steps::stages::Assignment;
+use crate::run::steps::stages::Looked;
+use crate::state::BackendKind;
+use crate::state::Located;
+use std::collections::BTreeSet;
+use std::sync::OnceLock;
+use std::time::Instant;
+
+/// How many checks wait for a network at once.
+const REMOTE_LOOKUPS: usize = 32;
+
+pub struct Driver<'a> {
+    run: &'a Run<'a>,
+    moves: &'a MovedUnits,
+    outcomes: Vec<OnceLock<Outcome>>,
+}
+
+/// What a node's look hands to the lane in which at most `-j` run.
+enum Work<'a> {
+    Unit(Box<(Unit<'a>, Result<Looked, Stop>)>),
+    Task(&'a Task),
+}
+
+impl<'a> Driver<'a> {
+    /// Gives the outcomes in their order: first what stays, upstream first; then what is destroyed,
+    /// readers first.
+    pub fn drive_all(run: &'a Run<'a>, moves: &'a MovedUnits) -> Vec<Outcome> {
+        let outcomes = run.graph.nodes().map(|_| OnceLock::new()).collect();
+        let mut driver = Driver {
+            run,
+            moves,
+            outcomes,
+        };
+        let order = driver.drive_selection();
+        order
+            .into_iter()
+            .filter_map(|node| driver.outcomes[node].take())
+            .collect()
+    }
+
+    fn drive_selection(&self) -> Vec<NodeId> {
+        let Run {
+            graph,
+            selection,
+            aim,
+            stages,
+            ..
+        } = self.run;
+        let dag = &graph.dag;
+        let (leaving, mut staying): (BTreeSet<NodeId>, BTreeSet<NodeId>) = selection
+            .nodes
+            .iter()
+            .partition(|&&node| stages.known().is_leaving(node));
+        if leaving.is_empty() {
+            self.drive(dag, &staying);
+            return dag.order();
+        }
+        // Their readers get what is applied.
+        for &unit in &leaving {
+            stages.known().record(unit, None);
+        }
+        if aim.destroys_all {
+            // Units read their generated files also when they are destroyed.
+            staying = &staying & &dag.with_dependencies(&leaving);
+        }
+        self.drive(dag, &staying);
+        let mut order = dag.order();
+        order.retain(|node| staying.contains(node));
+
+        if aim.writes_states
+            && let Some(id) = self.unsettled_among(&staying)
+        {
+            let reason = format!("nothing is destroyed while {id} is not applied");
+            for &unit in &leaving {
+                self.record(
+                    unit,
+                    Finished::new(Verdict::Skipped, vec![reason.clone()]),
+                    Vec::new(),
+                    Instant::now(),
+                );
+            }
+            order.extend(leaving);
+        } else {
+            let (backwards, rounds) = order_of_destroying(graph, &stages.gate.books.past, &leaving);
+            for round in rounds {
+                self.drive(&backwards, &round);
+            }
+            order.extend(backwards.order());
+        }
+        order
+    }
+
+    /// A unit that an apply has left as it was. Its applied code may read any unit, and a fresh
+    /// clone cannot tell which.
+    fn unsettled_among(&self, nodes: &BTreeSet<NodeId>) -> Option<&str> {
+        let graph = self.run.graph;
+        let is_unsettled = |&&node: &&NodeId| {
+            let is_done = self.outcomes[node]
+                .get()
+                .is_some_and(|it| it.verdict.is_settled());
+            graph.is_unit(node)
+                && !is_done
+                && graph.summary(node).state.located != Located::NeedsWorkspace
+        };
+        nodes.iter().find(is_unsettled).map(|&node| graph.id(node))
+    }
+
+    fn drive(&self, dag: &Dag, nodes: &BTreeSet<NodeId>) {
+        let Run {
+            builder,
+            graph,
+            options,
+            aim,
+            stages,
+            ..
+        } = self.run;
+        let control = &stages.control;
+        if aim.writes_states {
+            for &node in nodes {
+                let awaited = dag.before(node).filter(|need| nodes.contains(need));
+                control
+                    .observer
+                    .waits(graph.id(node), awaited.map(|need| graph.id(need)).collect());
+            }
+        }
+        let is_far = |&node: &NodeId| {
+            graph.is_unit(node) && graph.summary(node).state.backend.kind != BackendKind::Local
+        };
+        let waits = graph.cache().is_shared() || nodes.iter().any(is_far);
+        let asks = aim.writes_states && matches!(options.consent, Consent::Ask);
+        let lanes = Lanes {
+            lookups: if waits {
+                REMOTE_LOOKUPS
+            } else {
+                rayon::current_num_threads()
+            },
+            jobs: if asks { 1 } else { options.jobs },
+            // Their engines then run while the others are checked.
+            checked_first: dag.with_dependencies(&graph.likely_edited()),
+        };
+        let early = &stages.lookout.early;
+        let saving = std::sync::Once::new();
+        std::thread::scope(|scope| {
+            for _ in 0..early.askers() {
+                // Without the thread, each unit asks for itself.
+                let ask = || early.ask(stages.gate.inspector.states(), || control.is_stopping());
+                let _ = std::thread::Builder::new().spawn_scoped(scope, ask);
+            }
+            let work = |node, work| {
+                // The analysis is written while the first engine runs, so that the end need not wait
+                // for it.
+                saving.call_once(|| drop(scope.spawn(|| builder.analyzer.save())));
+                self.work_on(dag, node, work);
+            };
+            schedule(dag, nodes, &lanes, |node| self.look_at(dag, node), work);
+        });
+    }
+
+    fn look_at(&self, dag: &Dag, node: NodeId) -> Option<Work<'a>> {
+        let started = Instant::now();
+        if self.end_if_held_back(dag, node) {
+            return None;
+        }
+        match self.run.graph.node(node) {
+            Node::Unit(_) => {
+                let unit = self.run.unit(node);
+                match self.run.stages.look(&unit, &self.assignment(node)) {
+                    Ok(Looked::Done(finished)) => self.end_unit(&unit, Ok(*finished), started),
+                    Err(stop) if passing_error(&unit, &stop, 1).is_none() => {
+                        self.end_unit(&unit, Err(stop), started)
+                    }
+                    // The pause before another try must not hold up other looks.
+                    looked => return Some(Work::Unit(Box::new((unit, looked)))),
+                }
+            }
+            Node::Template(template) => {
+                self.end_job(node, self.jobs().write_template(node, template), started)
+            }
+            Node::Task(task) => match self.jobs().reuse_task(node, task).transpose() {
+                Some(result) => self.end_job(node, result, started),
+                None => return Some(Work::Task(task)),
+            },
+        }
+        None
+    }
+
+    fn work_on(&self, dag: &Dag, node: NodeId, work: Work) {
+        let stages = &self.run.stages;
+        let started = Instant::now();
+        if self.end_if_held_back(dag, node) {
+            return;
+        }
+        match work {
+            Work::Unit(work) => {
+                let (unit, looked) = *work;
+                self.end_unit(
+                    &unit,
+                    stages.work(&unit, &self.assignment(node), looked),
+                    started,
+                );
+            }
+            Work::Task(task) => {
+                stages.lookout.early.void();
+                self.end_job(node, self.jobs().run_task(task), started);
+            }
+        }
+    }
+
+    fn assignment(&self, node: NodeId) -> Assignment<'a> {
+        let Run {
+            options,
+            selection,
+            aim,
+            ..
+        } = self.run;
+        Assignment {
+            intent: aim.intent,
+            demand: Demand {
+                needs_json: options.json_of == Some(node),
+                ..aim.demand
+            },
+            quick_after: options.quick_after,
+            moved: self.moved(node),
+            selection,
+        }
+    }
+
+    fn moved(&self, node: NodeId) -> Option<&'a Moved> {
+        self.moves.get(&node)?.as_ref().ok()
+    }
+
+    fn jobs(&self) -> Jobs<'a> {
+        let stages = &self.run.stages;
+        Jobs {
+            known: stages.known(),
+            graph: self.run.graph,
+            history: &stages.plans.history,
+            narrator: stages.hooks.narrator,
+            writes_files: self.run.aim.intent != Intent::Explain,
+        }
+    }
+
+    /// Says whether the node must not start, and has therefore ended.
+    fn end_if_held_back(&self, dag: &Dag, node: NodeId) -> bool {
+        let Some(finished) = self.held_back(dag, node) else {
+            return false;
+        };
+        // Its state may have been moved all the same.
+        let notes = self.moved(node).map(Moved::notes).unwrap_or_default();
+        self.record(node, finished, notes, Instant::now());
+        true
+    }
+
+    fn held_back(&self, dag: &Dag, node: NodeId) -> Option<Finished> {
+        let Run {
+            graph, aim, stages, ..
+        } = self.run;
+        let skipped = |reason: String| Finished::new(Verdict::Skipped, vec![reason]);
+        if stages.control.is_stopping() {
+            return Some(skipped("interrupted".into()));
+        }
+        if let Some(Err(error)) = self.moves.get(&node) {
+            return Some(self.stopped_job(error.clone().into()));
+        }
+        if let Err(stop) = Stop::on_errors(graph.findings(node).iter().map(|it| &it.diagnostic)) {
+            return Some(self.stopped_job(stop));
+        }
+        let makers = graph
+            .edges(node)
+            .iter()
+            .map(|edge| edge.to)
+            .filter(|&need| !graph.is_unit(need));
+        let ended: Vec<&Outcome> = dag
+            .before(node)
+            .chain(makers)
+            .filter_map(|need| self.outcomes[need].get())
+            .collect();
+        match held_back_by(graph, &ended, aim.intent.plans()) {
+            Some(blocked) if blocked.verdict.is_failure() => Some(blocked),
+            waiting => stages
+                .control
+                .reason_not_to_start()
+                .map(skipped)
+                .or(waiting),
+        }
+    }
+
+    fn stopped_job(&self, stop: Stop) -> Finished {
+        Finished::stopped(
+            stop,
+            false,
+            &self.run.graph.files,
+            self.run.stages.gate.ambient_secrets(),
+        )
+    }
+
+    fn end_job(&self, node: NodeId, result: Result<Finished, Stop>, started: Instant) {
+        self.record(
+            node,
+            result.unwrap_or_else(|stop| self.stopped_job(stop)),
+            Vec::new(),
+            started,
+        );
+    }
+
+    fn end_unit(&self, unit: &Unit, result: Result<Finished, Stop>, started: Instant) {
+        let Run {
+            graph, aim, stages, ..
+        } = self.run;
+        let mut finished = result.unwrap_or_else(|stop| {
+            if matches!(stop, Stop::Failed(_)) {
+                stages.learn_secrets(unit);
+            }
+            let summary = graph.summary(unit.node);
+            for note in &summary.health.notes {
+                unit.note(note);
+            }
+            Finished {
+                identity: Some(Identity::of(summary)),
+                ..Finished::stopped(stop, aim.writes_states, &graph.files, &unit.mask)
+            }
+        });
+        if let Some(moved) = self.moved(unit.node) {
+            moved.notes().into_iter().for_each(|note| unit.note(note));
+            finished.verdict = finished.verdict.with_moves(moved);
+        }
+        let masked = |texts: Vec<String>| texts.iter().map(|text| unit.mask.text(text)).collect();
+        finished.reasons = masked(finished.reasons);
+        stages.control.secrets.absorb(&unit.mask);
+        self.record(unit.node, finished, masked(unit.take_notes()), started);
+    }
+
+    fn record(&self, node: NodeId, finished: Finished, notes: Vec<String>, started: Instant) {
+        let Run {
+            graph, aim, stages, ..
+        } = self.run;
+        let id = graph.id(node);
+        let has_plan = matches!(
+            finished.verdict,
+            Verdict::Planned(_) | Verdict::Cached(_) | Verdict::Unchanged(Some(_))
+        );
+        if !has_plan && aim.intent.plans() && graph.is_unit(node) {
+            stages.plans.history.outdate(id);
+        }
+        if finished.verdict.is_failure() {
+            stages.control.note_failure(id);
+        }
+        let outcome = Outcome {
+            notes,
+            moves: self
+                .moved(node)
+                .map(|it| it.steps.clone())
+                .unwrap_or_default(),
+            duration: started.elapsed(),
+            identity: finished.identity,
+            is_new: finished.is_new,
+            parts: finished.parts,
+            ..Outcome::new(graph, node, finished.verdict, finished.reasons)
+        };
+        tracing::debug!(node = id, status = outcome.verdict.name(), took = ?outcome.duration, "ended");
+        stages.control.observer.finished(&outcome);
+        stages.known().record(node, finished.outputs);
+        self.outcomes[node].get_or_init(|| outcome);
+    }
+}

@@ -1,0 +1,40 @@
+//! Brings selected nodes up to date: their order, the steps that each takes, and how each has ended.
+//! It prints nothing.
+//!
+//! A command's [`Mode`] is read once, in `aim`. From there on a unit has an `Intent`, which says where
+//! it leaves the steps of `plan` and `change`.
+
+mod advice;
+mod aim;
+mod builder;
+mod clean;
+mod control;
+mod driver;
+mod execute;
+mod finished;
+mod jobs;
+mod options;
+mod order;
+mod outcome;
+mod queries;
+mod removal;
+mod shown_error;
+mod start;
+mod steps;
+
+pub use aim::Aim;
+pub use aim::CheckoutLock;
+pub use aim::Intent;
+pub use aim::Verb;
+pub use builder::Builder;
+pub use clean::clean;
+pub use options::Mode;
+pub use options::Options;
+pub use outcome::Observer;
+pub use outcome::Outcome;
+pub use outcome::Report;
+pub use outcome::Verdict;
+pub use queries::ReachedBackend;
+pub use removal::Removal;
+pub use shown_error::ShownError;
+pub use start::Run;

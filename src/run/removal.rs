@@ -1,0 +1,213 @@
+//! `--destroy-removed`: a second run, on the project as it was, that destroys the units that are gone.
+
+use super::aim::Verb;
+use super::outcome::Outcome;
+use super::outcome::Report;
+use super::outcome::Verdict;
+use super::shown_error::ShownError;
+use super::start::Epoch;
+use super::start::Run;
+use crate::analysis::Graph;
+use crate::base::Diagnostic;
+use crate::base::Result;
+use crate::change::Moved;
+use crate::change::MovedUnits;
+use crate::change::Supervisor;
+use crate::change::check_removal;
+use crate::graph::NodeId;
+use crate::plan::Reached;
+use crate::plan::UnitOutputs;
+use crate::secrets::Mask;
+use crate::select::Selection;
+use crate::select::Since;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+pub struct Removal<'a> {
+    /// The project at the merge base.
+    pub base: &'a Graph<'a>,
+    /// Of `base`.
+    pub units: &'a BTreeSet<NodeId>,
+}
+
+impl<'a> Removal<'a> {
+    /// `None` where nothing is to be destroyed.
+    pub fn of(since: &'a Since<'a>) -> Option<Removal<'a>> {
+        let base = since.base.as_ref().filter(|_| !since.removed.is_empty())?;
+        Some(Removal {
+            base,
+            units: &since.removed,
+        })
+    }
+
+    /// What the present project has against it.
+    pub fn check(&self, present: &Graph) -> Result<()> {
+        let removed: Vec<_> = self
+            .units
+            .iter()
+            .map(|&unit| self.base.as_removed(unit))
+            .collect();
+        check_removal(present, self.base, &removed)
+    }
+
+    /// Runs the present project, and then the removed units. The second report is about `base`.
+    pub fn execute_after(&self, first: &Run) -> Result<(Report, Report)> {
+        let (report, moves) = first.execute_with(|| first.moves())?;
+        let second = match first.stages.control.reason_not_to_start() {
+            Some(reason) => self.ended(report.verb, Verdict::Skipped, reason),
+            None => self
+                .destroy(first, &report, &moves)
+                .unwrap_or_else(|error| self.failed(report.verb, error)),
+        };
+        Ok((report, second))
+    }
+
+    fn destroy(&self, first: &Run, report: &Report, moves: &MovedUnits) -> Result<Report> {
+        let present = first.graph;
+        let done = report.outcomes.iter().filter(|it| it.verdict.is_settled());
+        let done: BTreeSet<NodeId> = done.map(|it| it.node).collect();
+        self.check(present)?;
+        self.refuse_pending_moves(present, &done)?;
+
+        let options = first.options.destroying_all();
+        let mut selection = Selection::of(self.units.clone());
+        selection.edits = self
+            .units
+            .iter()
+            .map(|&unit| (unit, vec!["it was removed".into()]))
+            .collect();
+        let epoch = Epoch::Base {
+            cleared: self.settled(present, &done),
+        };
+        let observer = first.stages.control.observer;
+        let second = Run::in_epoch(
+            first.builder,
+            self.base,
+            &options,
+            &selection,
+            observer,
+            epoch,
+        )?;
+        if first.aim.writes_states {
+            self.hand_on_renamed_outputs(first, &second, &done)?;
+        }
+        Ok(second.execute_with(|| self.states_after_moves(moves))?.0)
+    }
+
+    /// A move into a unit that is not applied must not turn into a destroy.
+    fn refuse_pending_moves(&self, present: &Graph, done: &BTreeSet<NodeId>) -> Result<()> {
+        let project = present.project();
+        for block in project.moves.iter().filter(|it| !done.contains(&it.to)) {
+            let giver = block.source(&project.units).id.as_str();
+            if self.units.iter().any(|&unit| self.base.id(unit) == giver) {
+                let receiver = present.id(block.to);
+                let message = format!(
+                    "`{giver}` gives resources to `{receiver}`, which this run has not brought up to date"
+                );
+                return Err(Diagnostic::new(message).hint("select that unit too"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The units of the base whose present code has just been applied, and is known to read no
+    /// removed unit.
+    fn settled(&self, present: &Graph, done: &BTreeSet<NodeId>) -> BTreeSet<NodeId> {
+        let is_settled = |&unit: &NodeId| {
+            let address = self.base.summary(unit).state.located.address();
+            let owners = address
+                .into_iter()
+                .flat_map(|it| present.owners(it))
+                .copied();
+            let project = present.project();
+            let id = self.base.id(unit);
+            let renames = project.moves.iter().filter(|it| it.resources.is_none());
+            let renamed = renames.filter(|it| it.source(&project.units).id.as_str() == id);
+            let mut heirs = owners
+                .chain(project.position(id))
+                .chain(renamed.map(|it| it.to));
+            heirs.any(|heir| done.contains(&heir) && !present.has_unknown_edges(heir))
+        };
+        self.base.units().filter(is_settled).collect()
+    }
+
+    /// A removed unit may read one whose state has just moved to a new name.
+    fn hand_on_renamed_outputs(
+        &self,
+        first: &Run,
+        second: &Run,
+        done: &BTreeSet<NodeId>,
+    ) -> Result<()> {
+        let project = first.graph.project();
+        let read = self.base.dag.with_dependencies(self.units);
+        for block in project
+            .moves
+            .iter()
+            .filter(|it| it.resources.is_none() && done.contains(&it.to))
+        {
+            let old = self
+                .base
+                .project()
+                .position(block.source(&project.units).id.as_str());
+            if let Some(old) = old.filter(|it| read.contains(it)) {
+                let outputs = first.stages.known().applied_unit(block.to)?.outputs;
+                // Its reference is to a node of the other graph.
+                second.stages.known().record(
+                    old,
+                    Some(UnitOutputs {
+                        state: None,
+                        ..outputs
+                    }),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// What a previewed move takes from a removed unit is not destroyed with it.
+    fn states_after_moves(&self, moves: &MovedUnits) -> MovedUnits {
+        let givers = moves.values().flatten().flat_map(|it| &it.removed_givers);
+        let mut states = MovedUnits::new();
+        let mut givers: Vec<_> = givers.collect();
+        givers.sort_by_key(|(_, state)| state.status.serial);
+        for (id, state) in givers {
+            let moved = Moved {
+                state_after: Some(state.clone()),
+                ..Moved::default()
+            };
+            states.extend(
+                self.base
+                    .project()
+                    .position(id)
+                    .map(|unit| (unit, Ok(moved))),
+            );
+        }
+        states
+    }
+
+    fn failed(&self, verb: Verb, error: Diagnostic) -> Report {
+        let reason = error.to_string();
+        let problems = vec![ShownError::new(error, &self.base.files, &Mask::default())];
+        let verdict = Verdict::Failed {
+            problems,
+            log: None,
+            reached: Reached::NoChange,
+        };
+        self.ended(verb, verdict, reason)
+    }
+
+    /// The same end for all, none of which has started.
+    fn ended(&self, verb: Verb, verdict: Verdict, reason: String) -> Report {
+        let outcome =
+            |&node: &NodeId| Outcome::new(self.base, node, verdict.clone(), vec![reason.clone()]);
+        Report {
+            verb,
+            outcomes: self.units.iter().map(outcome).collect(),
+            notices: Vec::new(),
+            engines: Vec::new(),
+            duration: Duration::ZERO,
+            interrupted: false,
+            secrets: Mask::default(),
+        }
+    }
+}

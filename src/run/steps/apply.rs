@@ -1,0 +1,145 @@
+//! A unit's fresh plan, through the gate and into its state.
+
+use super::stages::Assignment;
+use super::stages::Looked;
+use super::stages::Stages;
+use super::stages::at_first;
+use super::stages::has_nothing_to_destroy;
+use super::stages::note_unselected;
+use crate::base::Diagnostic;
+use crate::base::Result;
+use crate::change::Purpose;
+use crate::change::StateChange;
+use crate::change::apply_plan;
+use crate::change::catch_up_on_hooks;
+use crate::change::compare_before_hooks;
+use crate::change::create_workspace;
+use crate::change::pending_hooks;
+use crate::plan::Depth;
+use crate::plan::Locked;
+use crate::plan::Observed;
+use crate::plan::Plan;
+use crate::plan::PlanKey;
+use crate::plan::Prepared;
+use crate::plan::Reached;
+use crate::plan::Readiness;
+use crate::plan::StateNeed;
+use crate::plan::Stop;
+use crate::plan::Unit;
+use crate::project::HookPoint;
+use crate::run::finished::Finished;
+use crate::run::outcome::Verdict;
+use std::sync::Arc;
+
+impl Stages<'_> {
+    /// It takes the lock too: an engine that outlived its tfgraph may yet change the state.
+    pub fn look_to_apply(&self, unit: &Unit, assignment: &Assignment) -> Result<Looked, Stop> {
+        self.check_reviewed(unit)?;
+        let locked = self.lock_to_apply(unit)?;
+        if !self.gate.inspector.destroys_all {
+            note_unselected(&locked);
+        }
+        let has_pending_hooks = pending_hooks(self.gate.books.record(), unit.id()).is_some();
+        if !has_pending_hooks && let Some(finished) = self.without_plan(&locked, assignment)? {
+            return Ok(finished.into());
+        }
+        Ok(Looked::NeedsWork(None))
+    }
+
+    pub fn apply(&self, unit: &Unit, assignment: &Assignment) -> Result<Finished, Stop> {
+        let mut locked = self.lock_to_apply(unit)?;
+        if let Some(finished) = self.without_plan(&locked, assignment)? {
+            catch_up_on_hooks(&self.hooks, self.gate.books.record(), unit)?;
+            return Ok(finished);
+        }
+        if let Some(report) = self.gate.consent.report()
+            && !locked.detail().hooks.is_empty()
+        {
+            compare_before_hooks(report, &locked, self.gate.ambient_secrets())?;
+        }
+        create_workspace(&self.gate, &mut locked, Purpose::Change)?;
+        let prepared =
+            locked.prepare_for_plan(&self.known().binder, &self.hooks, Readiness::Apply)?;
+        let key = PlanKey::of(&prepared, &prepared.versions, &self.plans.launcher)?;
+        let command = if unit.goal.destroy {
+            "destroy"
+        } else {
+            "apply"
+        };
+        let after_work = |done: Finished, error: Diagnostic| match done.verdict {
+            Verdict::Applied(plan) | Verdict::Destroyed(plan) => {
+                Stop::FailedAt(Reached::EndOfApply(plan), error.into())
+            }
+            _ => error.into(),
+        };
+        prepared.around(command, || self.plan_and_apply(&prepared, &key), after_work)
+    }
+
+    fn lock_to_apply<'u>(&'u self, unit: &'u Unit<'u>) -> Result<Locked<'u>, Stop> {
+        let needed = at_first(unit, Readiness::Apply);
+        let locked = Locked::take(
+            self.known(),
+            self.hooks.narrator,
+            unit,
+            needed,
+            StateNeed::Write,
+        )?;
+        self.gate.admit(&locked, Purpose::Change)?;
+        Ok(locked)
+    }
+
+    /// The end of a unit that has nothing to destroy, or a cached plan without changes.
+    fn without_plan(
+        &self,
+        locked: &Locked,
+        assignment: &Assignment,
+    ) -> Result<Option<Finished>, Stop> {
+        if has_nothing_to_destroy(locked) {
+            return Ok(Some(self.finish(locked, Verdict::Unchanged(None))));
+        }
+        if locked.unit.goal.destroy {
+            return locked.require(Readiness::Apply).map(|()| None);
+        }
+        let Some(lookup) = self.plans.look_up_early(locked, assignment.demand)? else {
+            return Ok(None);
+        };
+        let Some(plan) = lookup.hit() else {
+            return Ok(None);
+        };
+        self.adopt(locked, &lookup.key, plan);
+        Ok(Some(self.unchanged(locked, plan.clone())))
+    }
+
+    fn plan_and_apply(&self, prepared: &Prepared, key: &PlanKey) -> Result<Finished, Stop> {
+        let unit = prepared.unit;
+        let books = &self.gate.books;
+        let planned = prepared.plan(&self.plans, key, Depth::Full)?;
+        self.hooks
+            .run_at(unit, HookPoint::AfterPlan, planned.json_text())?;
+        if !planned.plan.has_changes {
+            catch_up_on_hooks(&self.hooks, books.record(), unit)?;
+            books.note_planned(prepared, &planned.plan);
+            return Ok(self.unchanged(prepared, planned.plan));
+        }
+        let permit = self.gate.judge(prepared, StateChange::Plan(&planned))?;
+        let outputs = apply_plan(permit, prepared, &planned, &self.hooks, books)?;
+        let verdict = if unit.goal.destroy {
+            Verdict::Destroyed(planned.plan)
+        } else {
+            Verdict::Applied(planned.plan)
+        };
+        Ok(Finished {
+            outputs,
+            ..self.finish(prepared, verdict)
+        })
+    }
+
+    fn unchanged(&self, observed: &Observed, plan: Arc<Plan>) -> Finished {
+        let verdict = Verdict::Unchanged(Some(plan.clone()));
+        let finished = Finished {
+            is_new: observed.state.is_empty(),
+            ..self.finish(observed, verdict)
+        };
+        finished.handing_on(observed, plan)
+    }
+}

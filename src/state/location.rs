@@ -1,0 +1,18 @@
+//! Where a state lay, without any secret. It is a part of the record's format.
+
+use super::address::Address;
+use super::backend::Backend;
+use serde::Deserialize;
+use serde::Serialize;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct StateLocation {
+    pub address: Address,
+    /// Without its secrets.
+    pub backend: Backend,
+    pub workspace: Option<String>,
+    /// The Buildfile chose the workspace, and not the person at the terminal.
+    pub pinned: bool,
+    /// When it was last seen. Good for a warning, and never for a guard.
+    pub resources: usize,
+}
