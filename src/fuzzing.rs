@@ -96,7 +96,7 @@ fn evaluate(tree: &Flat, flag: &str) {
         Value::string("default"),
     );
     deployment.survey();
-    deployment.mistakes();
+    deployment.refusals();
     let root = deployment.root();
     let variables = root
         .module()

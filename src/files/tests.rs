@@ -96,7 +96,7 @@ fn links_resolve_as_the_kernel_does() {
     }
     assert_eq!(
         (files.probe(&at("loop")), files.probe(&at("gone"))),
-        (Probe::Unreadable, Probe::Absent)
+        (Probe::Special, Probe::Absent)
     );
 }
 

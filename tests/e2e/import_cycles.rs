@@ -11,7 +11,7 @@ use regex::Regex;
 
 use crate::support::repository;
 
-/// `lang` is recursive as its language is.
+/// `lang` is recursive as its language is, and `build` is not layered yet.
 const EXEMPT: [&str; 2] = ["lang", "build"];
 
 /// The steps of a path, such as `["crate", "files", "Tree"]`. A module's lack the `crate`.
@@ -23,6 +23,7 @@ fn pattern(text: &str) -> Regex {
 
 static COMMENT_OR_TEXT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r##"(?s)//[^\n]*|r#".*?"#|'\\?"'|"(?:[^"\\]|\\.)*""##));
+static TESTS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bmod tests \{"));
 static USE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(pub(?:\(\w+\))? )?\buse ([^;]+);"));
 static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b[a-z_]\w*(?:::\w+)+"));
 
@@ -57,7 +58,7 @@ fn flatten(tree: &str) -> Vec<String> {
 
 impl Module {
     fn parse(text: &str) -> Module {
-        let text = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        let text = TESTS.split(text).next().unwrap();
         let text = COMMENT_OR_TEXT.replace_all(text, "");
         let code = USE.replace_all(&text, "");
         let words: BTreeSet<&str> = code
