@@ -1,15 +1,11 @@
 //! Notes what a run has learned of a unit's state, in the record and in the history.
 
-use crate::past::Past;
-use crate::past::Record;
-use crate::plan::Analyzed;
-use crate::plan::History;
-use crate::plan::Locked;
-use crate::plan::Observed;
-use crate::plan::Plan;
-use crate::state::Status;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use crate::past::{Past, Record};
+use crate::plan::{Analyzed, History, Locked, Observed, Plan};
+use crate::state::Status;
 
 #[derive(Clone)]
 pub struct Bookkeeper {

@@ -1,11 +1,8 @@
 //! Nothing is applied that nobody agreed to.
 
 use super::review::Review;
-use super::review::Reviewed;
 use crate::base::Result;
-use crate::lang::Given;
-use crate::plan::Narrator;
-use crate::plan::Plan;
+use crate::plan::{Narrator, Plan};
 use crate::secrets::Mask;
 
 /// Who agrees to an apply.

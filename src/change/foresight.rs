@@ -1,15 +1,11 @@
 //! What a preview, which changes nothing, takes from the guards.
 
 use super::gate::Gate;
-use crate::base::Diagnostic;
-use crate::base::Result;
+use crate::base::{Diagnostic, Result};
 use crate::change::guards::on_plan::judge_plan;
 use crate::change::guards::on_state::judge_state;
 use crate::past::advice_on_rescued;
-use crate::plan::Effects;
-use crate::plan::Observed;
-use crate::plan::Plan;
-use crate::plan::rescue_leftovers_if_idle;
+use crate::plan::{Effects, Observed, Plan, rescue_leftovers_if_idle};
 
 impl Gate<'_> {
     /// A plan at a changed address would mislead, and a rescued state is worth a note.

@@ -1,37 +1,22 @@
 //! The gate: it shows the guards what is true under a unit's lock, gets consent, and makes the permit.
 
+use std::sync::Arc;
+
 use super::bookkeeper::Bookkeeper;
-use super::consent::Consent;
-use super::consent::Proposal;
-use super::consent::Supervisor;
-use super::review::Review;
-use super::review::compare_moves;
-use super::review::compare_plan;
-use crate::base::Diagnostic;
-use crate::base::Result;
+use super::consent::{Consent, Proposal, Supervisor};
+use super::review::{Review, compare_moves, compare_plan};
+use crate::base::{Diagnostic, Result};
 use crate::change::evidence::inspector::Inspector;
 use crate::change::evidence::of_state::Purpose;
 use crate::change::guards::on_plan::judge_plan;
 use crate::change::guards::on_state::judge_state;
 use crate::change::moves::group::Moved;
 use crate::change::moves::step::Side;
-use crate::change::writes::migrate::Migration;
-use crate::engine::EngineCommand;
-use crate::engine::Permit;
-use crate::engine::PlanDocument;
-use crate::engine::StateWrite;
+use crate::engine::{EngineCommand, Permit, PlanDocument, StateWrite};
 use crate::files::Digest;
 use crate::past::Rescuer;
-use crate::plan::Effects;
-use crate::plan::Locked;
-use crate::plan::Plan;
-use crate::plan::Planned;
-use crate::plan::Stop;
-use crate::plan::rescue_leftovers;
-use crate::plan::state_name;
-use crate::project::Move;
+use crate::plan::{Effects, Locked, Plan, Planned, Stop, rescue_leftovers, state_name};
 use crate::secrets::Mask;
-use std::sync::Arc;
 
 #[derive(Clone)]
 pub struct Gate<'a> {

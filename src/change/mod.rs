@@ -17,30 +17,18 @@ mod selection;
 mod writes;
 
 pub use bookkeeper::Bookkeeper;
-pub use consent::Consent;
-pub use consent::Proposal;
-pub use consent::Supervisor;
+pub use consent::{Consent, Proposal, Supervisor};
 pub use evidence::inspector::Inspector;
 pub use evidence::of_state::Purpose;
-pub use gate::Gate;
-pub use gate::StateChange;
+pub use gate::{Gate, StateChange};
 pub use guards::on_removal::check_removal;
-pub use moves::group::Moved;
-pub use moves::group::MovedUnits;
-pub use moves::group::preview_moves;
-pub use pending_hooks::catch_up_on_hooks;
-pub use review::Identity;
-pub use review::Review;
-pub use review::Reviewed;
-pub use review::check_review;
-pub use review::check_status;
-pub use review::compare_before_hooks;
-pub use review::compare_moves;
-pub use review::compare_plan;
-pub use writes::apply::apply_plan;
-pub use writes::apply::create_workspace;
+pub use moves::group::{Moved, MovedUnits, preview_moves};
+pub use pending_hooks::{catch_up_on_hooks, pending_hooks};
+pub use review::{
+    Identity, Review, Reviewed, check_review, check_status, compare_before_hooks, compare_moves,
+    compare_plan,
+};
+pub use writes::apply::{apply_plan, create_workspace};
 pub use writes::command::run_engine_command;
-pub use writes::migrate::Migration;
-pub use writes::migrate::migrate_state;
-pub use writes::moving::BACKUPS;
-pub use writes::moving::move_all;
+pub use writes::migrate::{Migration, migrate_state};
+pub use writes::moving::{BACKUPS, move_all};

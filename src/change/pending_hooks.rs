@@ -1,13 +1,8 @@
 //! An `after_apply` hook is pending from the start of an apply until it has succeeded.
 
 use crate::base::Result;
-use crate::past::PendingHooks;
-use crate::past::Record;
-use crate::plan::Hooks;
-use crate::plan::Occasion;
-use crate::plan::Plan;
-use crate::plan::Unit;
-use crate::plan::cached_body;
+use crate::past::{PendingHooks, Record};
+use crate::plan::{Hooks, Occasion, Plan, Unit, cached_body};
 use crate::project::HookPoint;
 
 fn set_pending(record: &Record, id: &str, pending: Option<PendingHooks>) {

@@ -1,22 +1,14 @@
 //! `apply --reviewed`: whether a fresh plan does only what a report showed.
 
-use crate::analysis::Summary;
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::engine::Action;
-use crate::engine::PlanDocument;
-use crate::engine::PlanEntry;
-use crate::plan::Analyzed;
-use crate::plan::Change;
-use crate::plan::Comparer;
-use crate::plan::Digester;
-use crate::plan::Locked;
-use crate::plan::ReviewContext;
-use crate::plan::state_name;
-use crate::secrets::Mask;
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::Value as Json;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+
+use crate::analysis::Summary;
+use crate::base::{Diagnostic, Result};
+use crate::engine::{Action, PlanDocument, PlanEntry};
+use crate::plan::{Analyzed, Change, Comparer, Digester, Locked, ReviewContext, state_name};
+use crate::secrets::Mask;
 
 /// By unit id.
 pub type Review = BTreeMap<String, Reviewed>;

@@ -1,21 +1,16 @@
 //! What is checked once for a whole selection, before anything in a run starts.
 
+use std::collections::BTreeSet;
+
 use super::gate::Gate;
-use crate::base::Diagnostic;
-use crate::base::Result;
+use crate::base::{Diagnostic, Result};
 use crate::change::evidence::inspector::Inspector;
 use crate::change::guards::on_dependents::judge_dependents;
 use crate::graph::NodeId;
-use crate::past::MissingUnit;
-use crate::past::Rescuer;
-use crate::past::slug;
-use crate::plan::WAITING_FOR_ENGINE;
-use crate::plan::rescue_from_mirrors;
-use crate::plan::unit_dirs;
-use crate::plan::unit_lock_name;
+use crate::past::{MissingUnit, Rescuer, slug};
+use crate::plan::{WAITING_FOR_ENGINE, rescue_from_mirrors, unit_dirs, unit_lock_name};
 use crate::process::wait_for_lock;
 use crate::select::RemovedUnit;
-use std::collections::BTreeSet;
 
 impl Gate<'_> {
     /// Refuses to start a `destroy` that would stop half way.

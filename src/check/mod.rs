@@ -12,10 +12,9 @@ mod secrets;
 mod source;
 mod wiring;
 
-use crate::plan::Item;
-use crate::run::ShownError;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use origin::AtOrigin;
 use rayon::prelude::*;
 
 use self::catalog::Severities;
@@ -29,9 +28,9 @@ use crate::base::{Place, ProjectPath, Result};
 use crate::files::Tree;
 use crate::graph::NodeId;
 use crate::lang::Finding;
+use crate::run::ShownError;
 use crate::secrets::Mask;
 use crate::sources::InStore;
-use origin::AtOrigin;
 
 pub use catalog::Severity;
 pub use format::Format;

@@ -1,8 +1,5 @@
 //! `apply` and `destroy`.
 
-use crate::change::Consent;
-use crate::run::Mode;
-use crate::run::Options;
 use std::io::{IsTerminal, stdin};
 use std::path::PathBuf;
 
@@ -13,7 +10,9 @@ use super::exit::Exit;
 use super::frame::{Outputs, status};
 use super::session::{Globals, Selectors, Session};
 use crate::base::{Diagnostic, Result};
+use crate::change::Consent;
 use crate::report::Document;
+use crate::run::{Mode, Options};
 use crate::select::Request;
 
 #[derive(Args)]

@@ -1,11 +1,5 @@
 //! `bootstrap`.
 
-use crate::base::Result;
-use crate::change::Consent;
-use crate::run::Builder;
-use crate::run::Mode;
-use crate::run::ReachedBackend;
-use crate::run::Run;
 use std::collections::BTreeSet;
 
 use clap::Args;
@@ -13,9 +7,11 @@ use clap::Args;
 use super::apply::consent;
 use super::exit::{Exit, FAILURE, Refusal, SUCCESS, warn};
 use super::session::{Globals, Selectors, Session};
-use crate::base::Diagnostic;
+use crate::base::{Diagnostic, Result};
 use crate::bootstrap::{Presence, Store, stores};
+use crate::change::Consent;
 use crate::report::{Progress, confirm, out};
+use crate::run::{Builder, Mode, ReachedBackend, Run};
 use crate::secrets::Mask;
 use crate::select::select;
 use crate::state::BackendKind;

@@ -1,9 +1,5 @@
 //! `build`, `drift` and `render`.
 
-use crate::run::Mode;
-use crate::run::Options;
-use crate::run::Outcome;
-use crate::run::Verdict;
 use std::time::Duration;
 
 use clap::Args;
@@ -11,6 +7,7 @@ use clap::Args;
 use super::exit::Exit;
 use super::frame::{Outputs, status};
 use super::session::{Globals, Selectors, Session};
+use crate::run::{Mode, Options, Outcome, Verdict};
 use crate::select::Request;
 
 /// What `build` and `apply` can be asked for beyond following the code.

@@ -1,7 +1,5 @@
 //! `ci`.
 
-use crate::analysis::Job;
-use crate::run::Mode;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
@@ -13,6 +11,7 @@ use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::ci::{FanOut, Ticket, decode_list, merge};
 use crate::files::repository_top;
 use crate::report::{err, out};
+use crate::run::Mode;
 use crate::select::Request;
 
 #[derive(Subcommand)]

@@ -3,8 +3,7 @@
 use super::exit::{Exit, SUCCESS};
 use super::session::{Globals, say_waiting};
 use crate::report::out;
-use crate::run::Builder;
-use crate::run::clean;
+use crate::run::{Builder, clean};
 
 pub fn run(globals: &Globals) -> Exit {
     let session = globals.open()?;

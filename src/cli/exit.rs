@@ -1,9 +1,7 @@
 //! How a command ends: its exit status, its refusal and its warnings.
 
-use crate::base::Diagnostic;
-use crate::base::Result;
+use crate::base::{Diagnostic, Result};
 use crate::files::Files;
-use crate::plan::Unit;
 use crate::report::{Level, draw, err};
 use crate::run::ShownError;
 use crate::secrets::Mask;

@@ -1,12 +1,11 @@
 //! `explain`.
 
-use crate::run::Mode;
-use crate::run::Verdict;
 use clap::Args;
 
 use super::exit::{Exit, SUCCESS};
 use super::session::Globals;
 use crate::report::{explanation, origins, out};
+use crate::run::{Mode, Verdict};
 
 #[derive(Args)]
 pub struct Explain {

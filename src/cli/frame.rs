@@ -1,16 +1,5 @@
 //! The frame that the commands which run a selection share: load, select, run and print.
 
-use crate::change::Consent;
-use crate::cloud::request;
-use crate::run::Aim;
-use crate::run::Builder;
-use crate::run::Intent;
-use crate::run::Options;
-use crate::run::Removal;
-use crate::run::Report;
-use crate::run::Run;
-use crate::run::Verb;
-use crate::select::select;
 use std::mem::ManuallyDrop;
 use std::time::Instant;
 
@@ -20,11 +9,13 @@ use super::exit::{CHANGES, FAILURE, INTERRUPTED, SUCCESS};
 use super::session::{Globals, Session};
 use crate::analysis::{Fetch, Graph};
 use crate::base::{ProjectPath, Result};
+use crate::change::Consent;
 use crate::project::find_root;
 use crate::report::{
     Destination, Document, Progress, agrees_to_preview, in_actions, print_for_actions, print_json,
     print_summary,
 };
+use crate::run::{Aim, Builder, Intent, Options, Removal, Report, Run, Verb};
 use crate::select::{Request, Selection, Since, head_commit, select_since};
 
 #[derive(Args, Default)]

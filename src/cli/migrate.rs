@@ -1,18 +1,15 @@
 //! `migrate`.
 
-use crate::change::Consent;
-use crate::change::Migration;
-use crate::run::Builder;
-use crate::run::CheckoutLock;
-use crate::run::Mode;
-use crate::select::Selection;
 use clap::Args;
 
 use super::apply::consent;
 use super::exit::{Exit, FAILURE, SUCCESS};
-use super::session::Globals;
+use super::session::{Globals, say_waiting};
 use crate::base::ProjectPath;
+use crate::change::{Consent, Migration};
 use crate::report::{confirm, out};
+use crate::run::{Builder, CheckoutLock, Mode};
+use crate::select::Selection;
 
 #[derive(Args)]
 pub struct Migrate {

@@ -25,33 +25,13 @@ mod show;
 mod vars;
 mod watch;
 
-use crate::analysis::Graph;
-use crate::cli::apply::Apply;
-use crate::cli::apply::Destroy;
-use crate::cli::bootstrap::Bootstrap;
-use crate::cli::build::Build;
-use crate::cli::build::Drift;
-use crate::cli::build::Render;
-use crate::cli::cache::Cache;
-use crate::cli::check::Check;
-use crate::cli::ci::Ci;
-use crate::cli::completions::Completions;
-use crate::cli::explain::Explain;
-use crate::cli::inspect::Inspect;
-use crate::cli::list::List;
-use crate::cli::migrate::Migrate;
-use crate::cli::new::New;
-use crate::cli::show::Show;
-use crate::cli::vars::Vars;
-use crate::cli::watch::Watch;
-use crate::run::Run;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use exit::{FAILURE, INTERRUPTED, Refusal};
 
 use self::session::{Globals, take_variables};
-use exit::{FAILURE, INTERRUPTED, Refusal};
 
 const GUIDE: &str = "\
 Start here:

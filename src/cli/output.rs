@@ -1,15 +1,14 @@
 //! `output`.
 
-use crate::base::Result;
-use crate::run::Mode;
 use clap::Args;
 use serde_json::json;
 
 use super::exit::{Exit, SUCCESS};
 use super::session::Globals;
-use crate::base::Diagnostic;
+use crate::base::{Diagnostic, Result};
 use crate::lang::Value;
 use crate::report::{out, print_json};
+use crate::run::Mode;
 use crate::secrets::Mask;
 
 #[derive(Args)]

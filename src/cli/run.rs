@@ -1,16 +1,13 @@
 //! `run`.
 
-use crate::engine::EngineCommand;
-use crate::run::Builder;
-use crate::run::Mode;
-use crate::run::Outcome;
-use crate::run::Verdict;
 use clap::Args;
 
 use super::exit::{CHANGES, Exit, FAILURE, Refusal, SUCCESS};
 use super::session::{Globals, Selectors};
 use crate::base::Diagnostic;
+use crate::engine::EngineCommand;
 use crate::report::{Progress, err, print_summary};
+use crate::run::{Builder, Mode, Outcome, Verdict};
 use crate::select::{Selection, select};
 use crate::state::Located;
 

@@ -1,13 +1,5 @@
 //! What all commands share: the global options, selectors, and the opening of a project.
 
-use crate::files::Lock;
-use crate::plan::Item;
-use crate::run::Builder;
-use crate::run::CheckoutLock;
-use crate::run::Mode;
-use crate::run::Options;
-use crate::run::Run;
-use crate::run::ShownError;
 use std::ffi::OsString;
 use std::mem::ManuallyDrop;
 use std::num::NonZeroUsize;
@@ -20,12 +12,13 @@ use super::exit::{Refusal, warn};
 use crate::analysis::{self, Analyzer, Graph, VarFlag};
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::cache::CacheMode;
-use crate::files::Workdir;
+use crate::files::{Lock, Workdir};
 use crate::graph::NodeId;
 use crate::load::load_graph_once;
 use crate::process::Cancel;
 use crate::project::find_root;
 use crate::report::{Progress, err};
+use crate::run::{Builder, CheckoutLock, Mode, Options, Run, ShownError};
 use crate::select::{Request, Selection, Since, one_unit, select, select_since};
 
 #[derive(Args)]

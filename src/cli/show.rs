@@ -1,16 +1,12 @@
 //! `show`.
 
-use crate::base::Result;
-use crate::run::CheckoutLock;
-use crate::run::Mode;
-use crate::run::Options;
-use crate::run::Verdict;
 use clap::Args;
 
 use super::exit::{Exit, Refusal, SUCCESS, warn};
 use super::session::{Globals, Session, Target};
-use crate::base::Diagnostic;
+use crate::base::{Diagnostic, Result};
 use crate::report::{age, colored_plan, err, out};
+use crate::run::{CheckoutLock, Mode, Options, Verdict};
 
 #[derive(Args)]
 pub struct Show {

@@ -1,6 +1,5 @@
 //! `vars`.
 
-use crate::run::Mode;
 use std::collections::BTreeMap;
 
 use clap::Args;
@@ -9,6 +8,7 @@ use serde::Serialize;
 use super::exit::{Exit, SUCCESS, warn};
 use super::session::Globals;
 use crate::report::{out, print_json, provenance};
+use crate::run::Mode;
 use crate::secrets::Mask;
 
 #[derive(Args)]

@@ -1,9 +1,5 @@
 //! `watch`.
 
-use crate::base::Result;
-use crate::run::Aim;
-use crate::run::Mode;
-use crate::run::Options;
 use std::io::{IsTerminal, stdin, stdout};
 use std::time::Duration;
 
@@ -11,6 +7,8 @@ use clap::Args;
 
 use super::exit::{Exit, SUCCESS};
 use super::session::{Globals, Selectors};
+use crate::base::Result;
+use crate::run::{Aim, Mode, Options};
 use crate::watch::{Lines, Screen, Settings, Ui, watch};
 
 /// A unit whose full plan takes this long is previewed quickly first.

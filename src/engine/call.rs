@@ -1,9 +1,6 @@
 //! One call of an engine: whether it succeeded, what it left in its log, and another try while the
 //! state is locked.
 
-use super::phrases::Symptom;
-use super::phrases::is_about_a_resource;
-use super::phrases::say_locked;
 use std::io::{self, Read};
 use std::process::Command;
 use std::time::Duration;
@@ -11,6 +8,7 @@ use std::time::Duration;
 use backon::{BlockingRetryable, ExponentialBuilder};
 
 use super::failure::{ErrorText, Severity};
+use super::phrases::{Symptom, is_about_a_resource, say_locked};
 use super::printed::dumped_state;
 use super::{EngineDir, Failure};
 use crate::base::{Context, Diagnostic, Result};

@@ -1,7 +1,6 @@
 //! An engine's command line, as a user gives it to `run`.
 
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The flags whose value may be the next word.
 const TAKE_A_VALUE: [&str; 24] = [

@@ -1,20 +1,17 @@
 //! An engine's commands, run in one prepared directory. It does not know what was prepared, or why.
 
-use super::command_line::EngineCommand;
-use super::permit::Permit;
-use super::permit::StateWrite;
-use super::plan_document::PlanJson;
-use crate::files::Digest;
-use crate::files::PrivateFile;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::call::Call;
+use super::command_line::EngineCommand;
 use super::dir::EngineDir;
+use super::permit::{Permit, StateWrite};
+use super::plan_document::PlanJson;
 use super::{Failure, PrintedPlan};
 use crate::base::{Context, Diagnostic, Result};
-use crate::files::remove_all;
+use crate::files::{Digest, PrivateFile, remove_all};
 use crate::process::{self, tail};
 
 const PLAN_TEXT_LIMIT: u64 = 32 << 20;

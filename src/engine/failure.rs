@@ -1,9 +1,9 @@
 //! An engine's errors and warnings, read from its plain text. Source snippets, the values shown
 //! beside them and a dumped state are left out, since they may hold secrets.
 
-use super::phrases::Symptom;
 use std::path::PathBuf;
 
+use super::phrases::Symptom;
 use crate::base::{Diagnostic, Place, ProjectPath};
 use crate::secrets::Secret;
 

@@ -1,13 +1,13 @@
 //! `init` as a build step: skipped while its inputs are the same and the data directory is as it
 //! left it.
 
-use super::phrases::Symptom;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::{fs, io};
 
 use super::call::Call;
 use super::lock_file::{self, Selections};
+use super::phrases::Symptom;
 use super::receipt::{Receipt, SELECTED, survey};
 use super::{EngineDir, Failure, InitSpec, Installer, ModuleCall, Resolved, modules};
 use crate::base::{Context, Diagnostic, Result};
@@ -159,7 +159,7 @@ impl EngineDir<'_> {
             let by_seed = seeded
                 && (failure.shows(Symptom::LockedVersion) || failure.shows(Symptom::WrongChecksum));
             // A test file may call a module that the code does not.
-            let by_skipping = skips_modules && failure.needs_init();
+            let by_skipping = skips_modules && failure.shows(Symptom::NeedsInit);
             if failure.interrupted || !(by_seed || by_skipping) {
                 return Err(failure);
             }

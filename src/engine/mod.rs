@@ -26,17 +26,10 @@ pub use find::{Engine, Engines};
 pub use headings::creations_and_updates;
 pub use installer::{InitSpec, Installer, Resolved};
 pub use modules::ModuleCall;
-pub use permit::Permit;
-pub use permit::StateWrite;
-pub use phrases::NeedOfValue;
-pub use phrases::Symptom;
-pub use plan_document::Action;
-pub use plan_document::Difference;
-pub use plan_document::PlanDocument;
-pub use plan_document::PlanEntry;
-pub use plan_document::PlanJson;
-pub use plan_document::ResourceChange;
-pub use plan_document::ResourceMode;
-pub use plan_document::any_true;
+pub use permit::{Permit, StateWrite};
+pub use phrases::{NeedOfValue, Symptom};
+pub use plan_document::{
+    Action, Difference, PlanDocument, PlanEntry, PlanJson, ResourceChange, ResourceMode, any_true,
+};
 pub use pool::EnginePool;
 pub use printed::PrintedPlan;

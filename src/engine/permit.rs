@@ -1,13 +1,11 @@
 //! Leave to write one thing into one state. Every engine call that can write a state takes a permit,
 //! and checks that it is for that state and that write. This file does not know who deserves one.
 
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::files::Digest;
-use crate::files::Lock;
-use crate::files::Workdir;
 use std::path::Path;
 use std::sync::Arc;
+
+use crate::base::{Diagnostic, Result};
+use crate::files::{Digest, Lock, Workdir};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum StateWrite {

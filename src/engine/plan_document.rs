@@ -1,13 +1,13 @@
 //! The JSON of a saved plan, as types. What is not known here is refused: a word of a later engine
 //! must never pass for "no change".
 
-use crate::base::Diagnostic;
-use crate::base::Result;
-use serde::Deserialize;
-use serde::Serialize;
-use serde::de::IgnoredAny;
-use serde_json::Value as Json;
 use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use crate::base::{Diagnostic, Result};
 
 const FORMAT: &str = "1";
 

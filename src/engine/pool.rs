@@ -1,10 +1,10 @@
 //! What the engine calls of one run share.
 
-use super::installer::Installer;
-use crossbeam::channel::Receiver;
-use crossbeam::channel::Sender;
-use crossbeam::channel::bounded;
 use std::time::Duration;
+
+use crossbeam::channel::{Receiver, Sender, bounded};
+
+use super::installer::Installer;
 
 pub struct EnginePool<'a> {
     pub installer: &'a Installer,

@@ -37,12 +37,14 @@ pub use matching::{compile, matcher};
 pub use memo::{Memo, Traced};
 pub use overlay::Overlay;
 pub use packed::Packed;
-pub use persist::{load_value, make_dir, pack, remove_all, save_value, unpack, write_atomic};
+pub use persist::{
+    load_value, make_dir, pack, remove_all, save_value, sync_to_disk, unpack, write_atomic,
+    write_synced,
+};
 pub use picture::Files;
 pub use private_file::PrivateFile;
 pub use probe::Probe;
-pub use shared_file::SharedFile;
-pub use shared_file::Stored;
+pub use shared_file::{SharedFile, Stored};
 pub use trace::{Trace, Tracker};
 pub use tree::{Entry, Kind, Listing, Tree, unreadable};
 pub use user_cache::user_cache;

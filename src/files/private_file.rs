@@ -1,10 +1,9 @@
 //! A file with secrets, which is on the disk only while a child may need it.
 
+use std::path::{Path, PathBuf};
+
 use super::persist::write_atomic;
-use crate::base::Context;
-use crate::base::Result;
-use std::path::Path;
-use std::path::PathBuf;
+use crate::base::{Context, Result};
 
 pub struct PrivateFile(PathBuf);
 

@@ -1,15 +1,14 @@
 //! A file that several processes change at once. Each keeps its own edits, and repeats them on what
 //! the file holds when it saves.
 
+use std::io;
+use std::path::{Path, PathBuf};
+
+use parking_lot::{Mutex, RwLock};
+
 use super::disk::Stamp;
 use super::workdir::Workdir;
-use crate::base::Context;
-use crate::base::Result;
-use parking_lot::Mutex;
-use parking_lot::RwLock;
-use std::io;
-use std::path::Path;
-use std::path::PathBuf;
+use crate::base::{Context, Result};
 
 pub trait Stored: Sized {
     fn load(file: &Path) -> Result<Self>;

@@ -1,14 +1,14 @@
 //! What the record holds of one unit. These structs are its format: fields may be added, and none
 //! may change.
 
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
 use crate::base::ProjectPath;
 use crate::files::Digest;
 use crate::lang::SecretPlaces;
-use crate::state::Address;
-use crate::state::StateLocation;
-use serde::Deserialize;
-use serde::Serialize;
-use std::collections::BTreeSet;
+use crate::state::{Address, StateLocation};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -1,15 +1,13 @@
 //! Version 1 of the record: the file `ledger`. These structs are its format, and never change.
 
-use super::entries::UnitRecord;
-use crate::files::Digest;
-use crate::files::Key;
-use crate::files::load_value;
-use crate::state::Address;
-use crate::state::Backend;
-use crate::state::StateLocation;
-use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::path::Path;
+
+use serde::Deserialize;
+
+use super::entries::UnitRecord;
+use crate::files::{Digest, Key, load_value};
+use crate::state::{Address, Backend, StateLocation};
 
 pub const LEDGER: &str = "ledger";
 

@@ -1,14 +1,14 @@
 //! The past as the guards, moves and masking read it. They cannot tell its source.
 
+use std::collections::BTreeSet;
+
 use super::entries::UnitRecord;
 use super::record::Record;
 use crate::analysis::Graph;
 use crate::lang::SecretPlaces;
 use crate::project::UnitSpec;
 use crate::select::RemovedUnit;
-use crate::state::StateLocation;
-use crate::state::StateRef;
-use std::collections::BTreeSet;
+use crate::state::{StateLocation, StateRef};
 
 /// A unit of the past that the project no longer has, and whose state has no heir.
 pub struct MissingUnit {

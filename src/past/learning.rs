@@ -1,18 +1,14 @@
 //! What a run writes into the record.
 
+use std::collections::BTreeSet;
+
 use super::record::Record;
 use crate::analysis::Graph;
-use crate::base::Diagnostic;
-use crate::base::Result;
+use crate::base::{Diagnostic, Result};
 use crate::graph::NodeId;
 use crate::lang::SecretPlaces;
-use crate::project::Project;
-use crate::project::UnitSpec;
-use crate::state::Address;
-use crate::state::StateLocation;
-use crate::state::StateRef;
-use crate::state::Status;
-use std::collections::BTreeSet;
+use crate::project::{Project, UnitSpec};
+use crate::state::{Address, StateLocation, StateRef, Status};
 
 impl Record {
     /// Notes where a unit's state lies, and whose it was before.

@@ -12,12 +12,7 @@ mod rescued;
 mod slug;
 
 pub use entries::PendingHooks;
-pub use former::MissingUnit;
-pub use former::Past;
-pub use record::RECORD_FILES;
-pub use record::Record;
-pub use rescued::ERRORED;
-pub use rescued::Rescuer;
-pub use rescued::advice_on_rescued;
-pub use rescued::find_rescued;
+pub use former::{MissingUnit, Past};
+pub use record::{RECORD_FILES, Record};
+pub use rescued::{ERRORED, Rescuer, advice_on_rescued, find_rescued};
 pub use slug::slug;

@@ -1,26 +1,18 @@
 //! What this checkout knows of states and no backend does: where each was, and which could not be
 //! saved. It is JSON, so that a later release can add to it and a person can read it.
 
-use super::entries::UnitRecord;
-use super::entries::UnsavedState;
-use super::first_format::{self, LEDGER};
-use crate::base::Context;
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::files::SharedFile;
-use crate::files::Stored;
-use crate::files::Workdir;
-use crate::files::remove_all;
-use crate::state::Address;
-use serde::Deserialize;
-use serde::Serialize;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::fs;
-use std::io;
-use std::path::Path;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+
+use super::entries::{UnitRecord, UnsavedState};
+use super::first_format::{self, LEDGER};
+use crate::base::{Context, Diagnostic, Result};
+use crate::files::{SharedFile, Stored, Workdir, remove_all, write_synced};
+use crate::state::Address;
 
 const VERSION: u32 = 2;
 const FILE: &str = "states.json";

@@ -1,26 +1,20 @@
 //! States that a backend refused. Each is moved to a private `errored-*.tfstate` in its unit's home,
 //! where neither the next failure nor `clean` can touch it, and is remembered.
 
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
 use super::entries::UnsavedState;
 use super::record::Record;
 use super::slug::slug;
 use crate::analysis::Graph;
-use crate::base::Context;
-use crate::base::Diagnostic;
-use crate::base::ProjectPath;
-use crate::base::Result;
-use crate::files::Files;
-use crate::files::Tree;
-use crate::files::remove_all;
+use crate::base::{Context, Diagnostic, ProjectPath, Result};
+use crate::files::{Files, Tree, remove_all, sync_to_disk};
 use crate::graph::NodeId;
 use crate::project::UnitSpec;
 use crate::secrets::Secret;
 use crate::state::Address;
-use std::fs;
-use std::io;
-use std::io::Write;
-use std::path::Path;
-use std::path::PathBuf;
 
 /// What the engine writes into its working directory.
 pub const ERRORED: &str = "errored.tfstate";

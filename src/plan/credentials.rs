@@ -1,11 +1,9 @@
 //! The secrets in a unit's environment, and what its `credentials_command` prints.
 
 use crate::analysis::Graph;
-use crate::base::Diagnostic;
-use crate::base::Result;
+use crate::base::{Diagnostic, Result};
 use crate::process::run_command;
-use crate::secrets::Mask;
-use crate::secrets::sounds_secret;
+use crate::secrets::{Mask, sounds_secret};
 use crate::state::Variables;
 
 /// Runs the command. `ambient` hides the secrets that it may print as it fails.

@@ -1,23 +1,15 @@
 //! How each node's last run ended. It is derived: losing it loses the reasons for a rebuild.
 
-use crate::analysis::Graph;
-use crate::analysis::Parts;
-use crate::base::Result;
-use crate::files::Digest;
-use crate::files::HashKey;
-use crate::files::Key;
-use crate::files::SharedFile;
-use crate::files::Stored;
-use crate::files::Workdir;
-use crate::files::load_value;
-use crate::files::save_value;
-use crate::state::Status;
-use serde::Deserialize;
-use serde::Serialize;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::{Graph, Parts};
+use crate::base::Result;
+use crate::files::{Digest, HashKey, Key, SharedFile, Stored, Workdir, load_value, save_value};
+use crate::state::Status;
 
 pub const HISTORY_FILE: &str = "history";
 

@@ -1,20 +1,16 @@
 //! Runs a unit's hooks. It does not know which front end gave one, or what a pass is good for.
 
+use std::sync::Arc;
+
 use super::launcher::Launcher;
 use super::narrator::Narrator;
 use super::stop::Stop;
 use super::unit::Unit;
 use crate::analysis::Graph;
-use crate::base::Diagnostic;
-use crate::base::Result;
+use crate::base::{Diagnostic, Result};
 use crate::engine::EngineDir;
 use crate::process::run_command;
-use crate::project::Hook;
-use crate::project::HookDir;
-use crate::project::HookFact;
-use crate::project::HookPoint;
-use crate::project::Moment;
-use std::sync::Arc;
+use crate::project::{Hook, HookDir, HookFact, HookPoint, Moment};
 
 #[derive(Clone)]
 pub struct Hooks<'a> {

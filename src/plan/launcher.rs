@@ -1,29 +1,23 @@
 //! With which engine and which variables a unit's programs start. Each distinct
 //! `credentials_command` runs once for a run.
 
-use super::credentials::ask_for_credentials;
-use super::credentials::secrets_in_environment;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::credentials::{ask_for_credentials, secrets_in_environment};
 use crate::analysis::Graph;
-use crate::base::Diagnostic;
-use crate::base::Once;
-use crate::base::Result;
+use crate::base::{Diagnostic, Once, Result};
 use crate::cloud::Environment;
-use crate::engine::Engine;
-use crate::engine::EnginePool;
-use crate::engine::Engines;
-use crate::files::Kind;
-use crate::files::Tree;
+use crate::engine::{Engine, EnginePool, Engines};
+use crate::files::{Kind, Tree};
 use crate::graph::NodeId;
 use crate::lang::meets_constraint;
 use crate::project::UnitSpec;
 use crate::secrets::Mask;
-use crate::state::StateOwners;
-use crate::state::Variables;
-use parking_lot::Mutex;
-use std::collections::BTreeSet;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::OnceLock;
+use crate::state::{StateOwners, Variables};
 
 pub struct Launcher<'a> {
     graph: &'a Graph<'a>,

@@ -1,11 +1,10 @@
 //! Why work on a node ends early.
 
-use crate::base::Diagnostic;
-use crate::base::Result;
+use std::sync::Arc;
+
+use crate::base::{Diagnostic, Result};
 use crate::engine::Failure;
 use crate::plan::shown::plan::Plan;
-use crate::plan::work::mirror::Item;
-use std::sync::Arc;
 
 pub enum Stop {
     /// It needs what only an apply of another unit gives. A preview defers it for the reason. In an

@@ -1,23 +1,21 @@
 //! One unit while a run works on it: what is wanted of its plan, and the secrets and notes that its
 //! steps collect. It leads to no service and no other unit.
 
-use super::narrator::Narrator;
-use crate::analysis::Graph;
-use crate::base::Context;
-use crate::base::Result;
-use crate::files::Lock;
-use crate::files::PrivateFile;
-use crate::files::Workdir;
-use crate::graph::NodeId;
-use crate::past::slug;
-use crate::process::Cancel;
-use crate::process::wait_for_lock;
-use crate::project::UnitSpec;
-use crate::secrets::Mask;
-use parking_lot::Mutex;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::narrator::Narrator;
+use crate::analysis::Graph;
+use crate::base::{Context, Result};
+use crate::files::{Lock, PrivateFile, Workdir};
+use crate::graph::NodeId;
+use crate::past::slug;
+use crate::process::{Cancel, wait_for_lock};
+use crate::project::UnitSpec;
+use crate::secrets::Mask;
 
 pub struct Unit<'a> {
     pub node: NodeId,

@@ -14,7 +14,7 @@ pub use cancel::Cancel;
 pub use child::{Ended, Rules, run, run_attached};
 pub use command::{is_installed, run_command, run_to_end};
 pub use git::Git;
-pub use nesting::{check_nesting, is_nested};
+pub use nesting::check_nesting;
 pub use output::{Capture, Lines, tail};
 pub use piped::run_piped;
 pub use waiting::wait_for_lock;

@@ -2,10 +2,8 @@
 
 use super::cancel::Cancel;
 use super::nesting::is_nested;
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::files::Lock;
-use crate::files::Workdir;
+use crate::base::{Diagnostic, Result};
+use crate::files::{Lock, Workdir};
 
 /// A tfgraph that another one started never waits, since that one may be the holder.
 pub fn wait_for_lock(

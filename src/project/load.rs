@@ -1,6 +1,5 @@
 //! Evaluates the Buildfile and joins it with discovery.
 
-use crate::project::terragrunt::hooks::read;
 use std::collections::{HashMap, HashSet};
 
 use super::buildfile::{

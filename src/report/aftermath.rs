@@ -1,10 +1,7 @@
 //! After an apply that did not get through: where things stand, and what to run next.
 
 use crate::plan::Reached;
-use crate::run::Outcome;
-use crate::run::Report;
-use crate::run::Verb;
-use crate::run::Verdict;
+use crate::run::{Outcome, Report, Verb, Verdict};
 
 const MOST_NAMED: usize = 10;
 

@@ -1,23 +1,16 @@
 //! The JSON document of `build`, `apply`, `destroy`, `drift` and `watch`. These structs are the
 //! contract: fields may be added, and none may change.
 
-use crate::change::Identity;
-use crate::change::Review;
-use crate::change::Reviewed;
-use crate::engine::Action;
-use crate::plan::Change;
-use crate::plan::Counts;
-use crate::plan::ReviewContext;
-use crate::run::Outcome;
-use crate::run::Report;
-use crate::run::Verb;
-use crate::run::Verdict;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Graph, Node};
 use crate::base::{Context, Diagnostic, Result};
+use crate::change::{Identity, Review, Reviewed};
+use crate::engine::Action;
+use crate::plan::{Change, Counts, ReviewContext};
+use crate::run::{Outcome, Report, Verb, Verdict};
 
 const VERSION: u32 = 1;
 

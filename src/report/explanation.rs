@@ -1,7 +1,5 @@
 //! `explain`: why a unit is dirty or clean, and all that goes into its plan.
 
-use crate::run::Outcome;
-use crate::run::Verdict;
 use std::collections::BTreeMap;
 
 use console::style;
@@ -9,6 +7,7 @@ use console::style;
 use super::diagram::describe_link;
 use super::summary::{age, counts};
 use crate::analysis::Graph;
+use crate::run::{Outcome, Verdict};
 
 /// `way` says how its state was read.
 pub fn explanation(graph: &Graph, outcome: &Outcome, way: Option<&str>) -> String {

@@ -4,7 +4,6 @@ use super::document::{Document, Entry};
 use super::markup::{code_block, code_cell, code_span, one_line, xml};
 use super::wording::Gravity;
 use crate::engine::Action;
-use crate::plan::Item;
 
 /// GitHub's limit for a comment. Bytes are counted, of which a character has at least one.
 const LIMIT: usize = 65_536;

@@ -1,9 +1,5 @@
 //! Plans as a person sees them before agreeing.
 
-use crate::change::Proposal;
-use crate::run::Outcome;
-use crate::run::Report;
-use crate::run::Verdict;
 use std::io::{IsTerminal, stdout};
 use std::path::Path;
 
@@ -15,7 +11,9 @@ use super::document::Document;
 use super::stream::raw_err;
 use super::summary::{counts, failures, plan_in_color, plural, table};
 use super::{Level, confirm, draw, err, out};
+use crate::change::Proposal;
 use crate::process::Cancel;
+use crate::run::{Outcome, Report, Verdict};
 
 /// A question must not be about a plan that went into a file.
 pub(super) fn goes_to_stderr(json: bool, ask: bool) -> bool {

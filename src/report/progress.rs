@@ -1,10 +1,6 @@
 //! Progress on stderr: live on a terminal, plain lines in a pipe. A node that needs no work shows
 //! nothing.
 
-use crate::change::Proposal;
-use crate::plan::Narrator;
-use crate::run::Observer;
-use crate::run::Outcome;
 use std::collections::{HashMap, HashSet};
 use std::io::{IsTerminal, stderr};
 use std::sync::OnceLock;
@@ -22,7 +18,10 @@ use super::question::confirm;
 use super::stream::raw_err;
 use super::summary::counts;
 use super::{err, out};
+use crate::change::Proposal;
+use crate::plan::Narrator;
 use crate::process::Cancel;
+use crate::run::{Observer, Outcome};
 use crate::secrets::Secret;
 
 /// How many of the nodes that wait are named.

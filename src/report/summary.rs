@@ -1,14 +1,6 @@
 //! What a person reads after a run: what changes, what waits, and last what failed. Clean units
 //! take one line.
 
-use crate::engine::Action;
-use crate::plan::Change;
-use crate::plan::Item;
-use crate::plan::Plan;
-use crate::run::Outcome;
-use crate::run::Report;
-use crate::run::Verb;
-use crate::run::Verdict;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
@@ -19,6 +11,9 @@ use super::aftermath::aftermath;
 use super::defuse::defuse;
 use super::document::Changes;
 use super::{Level, draw, err, out};
+use crate::engine::Action;
+use crate::plan::{Change, Plan};
+use crate::run::{Outcome, Report, Verb, Verdict};
 
 /// Of a unit's changes that destroy nothing; all others are always shown.
 const MOST_HARMLESS: usize = 12;

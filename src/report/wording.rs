@@ -4,7 +4,6 @@
 use super::document::{Changes, Document, Entry, Error, Resource};
 use super::summary::{name_counts, tally};
 use crate::engine::Action;
-use crate::plan::Item;
 use crate::select::BEHIND;
 
 /// Gravest first.

@@ -1,13 +1,12 @@
 //! What only the plans of a whole run, side by side, can show.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::outcome::Outcome;
 use crate::analysis::Graph;
 use crate::base::Diagnostic;
 use crate::engine::Action;
 use crate::lang::Value;
-use crate::plan::Item;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
 
 fn addresses(outcome: &Outcome, action: Action) -> impl Iterator<Item = &str> {
     let changes = outcome

@@ -1,17 +1,12 @@
 //! What a run wants of its units. This is the one place that reads a command's [`Mode`].
 
-use super::options::Options;
-use super::outcome::Preview;
+use std::collections::BTreeSet;
+
+use super::options::{Mode, Options};
 use crate::analysis::Graph;
 use crate::graph::NodeId;
-use crate::lang::Read;
-use crate::plan::Applied;
-use crate::plan::Demand;
-use crate::plan::PlanUse;
-use crate::plan::Planned;
-use crate::plan::Reach;
+use crate::plan::{Demand, PlanUse, Reach};
 use crate::select::Selection;
-use std::collections::BTreeSet;
 
 /// Where a unit leaves the steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

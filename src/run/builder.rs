@@ -1,19 +1,17 @@
 //! What the runs in one checkout share.
 
+use std::path::PathBuf;
+
 use super::aim::CheckoutLock;
-use crate::analysis::Analyzer;
-use crate::analysis::Graph;
+use crate::analysis::{Analyzer, Graph};
 use crate::base::Result;
-use crate::engine::Engines;
-use crate::engine::Installer;
-use crate::files::Lock;
-use crate::files::Stamp;
+use crate::engine::{Engines, Installer};
+use crate::files::{Lock, Stamp};
 use crate::graph::NodeId;
 use crate::past::Record;
 use crate::plan::HISTORY_FILE;
 use crate::process::wait_for_lock;
 use crate::state::Located;
-use std::path::PathBuf;
 
 pub struct Builder<'a> {
     pub analyzer: &'a Analyzer,

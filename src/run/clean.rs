@@ -1,25 +1,16 @@
 //! `clean`: removes all that can be made again. Products stay, and so does the record.
 
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
 use super::aim::CheckoutLock;
 use super::builder::Builder;
-use crate::base::Context;
-use crate::base::Result;
+use crate::base::{Context, Result};
 use crate::change::BACKUPS;
-use crate::files::Files;
-use crate::files::Tree;
-use crate::files::remove_all;
-use crate::past::RECORD_FILES;
-use crate::past::Record;
-use crate::past::Rescuer;
-use crate::plan::Mirror;
-use crate::plan::rescue_from_mirrors;
-use crate::plan::unit_dirs;
-use crate::plan::unit_lock_name;
+use crate::files::{Files, Tree, remove_all};
+use crate::past::{RECORD_FILES, Record, Rescuer};
+use crate::plan::{Mirror, rescue_from_mirrors, unit_dirs, unit_lock_name};
 use crate::process::wait_for_lock;
-use std::fs;
-use std::io;
-use std::path::Path;
-use std::path::PathBuf;
 
 fn children(dir: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();

@@ -1,14 +1,15 @@
 //! Whether a run goes on, and what it says as a whole.
 
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+
 use super::outcome::Observer;
 use crate::base::Diagnostic;
-use crate::change::Proposal;
-use crate::change::Supervisor;
+use crate::change::{Proposal, Supervisor};
 use crate::plan::Narrator;
 use crate::process::Cancel;
 use crate::secrets::Mask;
-use parking_lot::Mutex;
-use std::sync::OnceLock;
 
 pub struct Control<'a> {
     pub observer: &'a dyn Observer,

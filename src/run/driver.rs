@@ -1,36 +1,24 @@
 //! Takes a run's nodes in order, each to its outcome.
 
-use super::aim::Intent;
-use super::finished::Finished;
-use super::jobs::Jobs;
-use super::order::held_back_by;
-use super::order::order_of_destroying;
-use super::outcome::Outcome;
-use super::outcome::Verdict;
-use super::start::Run;
-use crate::analysis::Node;
-use crate::base::Result;
-use crate::change::Consent;
-use crate::change::Identity;
-use crate::change::Moved;
-use crate::change::MovedUnits;
-use crate::change::Supervisor;
-use crate::graph::Dag;
-use crate::graph::Lanes;
-use crate::graph::NodeId;
-use crate::graph::schedule;
-use crate::plan::Demand;
-use crate::plan::Stop;
-use crate::plan::Unit;
-use crate::project::Task;
-use crate::run::steps::dispatch::passing_error;
-use crate::run::steps::stages::Assignment;
-use crate::run::steps::stages::Looked;
-use crate::state::BackendKind;
-use crate::state::Located;
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 use std::time::Instant;
+
+use super::aim::Intent;
+use super::finished::Finished;
+use super::jobs::Jobs;
+use super::order::{held_back_by, order_of_destroying};
+use super::outcome::{Outcome, Verdict};
+use super::start::Run;
+use crate::analysis::Node;
+use crate::base::Result;
+use crate::change::{Consent, Identity, Moved, MovedUnits, Supervisor};
+use crate::graph::{Dag, Lanes, NodeId, schedule};
+use crate::plan::{Demand, Stop, Unit};
+use crate::project::Task;
+use crate::run::steps::dispatch::passing_error;
+use crate::run::steps::stages::{Assignment, Looked};
+use crate::state::{BackendKind, Located};
 
 /// How many checks wait for a network at once.
 const REMOTE_LOOKUPS: usize = 32;

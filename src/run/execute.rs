@@ -1,17 +1,14 @@
 //! One run over a selection, from its first check to its report.
 
-use super::advice::likely_moves;
-use super::advice::unmatched_replacements;
-use super::aim::Baseline;
-use super::aim::Intent;
+use std::time::Instant;
+
+use super::advice::{likely_moves, unmatched_replacements};
+use super::aim::{Baseline, Intent};
 use super::driver::Driver;
 use super::outcome::Report;
 use super::start::Run;
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::change::MovedUnits;
-use crate::change::Supervisor;
-use std::time::Instant;
+use crate::base::{Diagnostic, Result};
+use crate::change::{MovedUnits, Supervisor};
 
 impl Run<'_> {
     /// Fails only where nothing may start; a node's failure is in the report.

@@ -1,21 +1,17 @@
 //! How a node's steps end.
 
+use std::sync::Arc;
+
 use super::outcome::Verdict;
 use super::shown_error::ShownError;
 use crate::analysis::Parts;
 use crate::change::Identity;
 use crate::engine::Failure;
 use crate::files::Files;
-use crate::plan::Analyzed;
-use crate::plan::Observed;
-use crate::plan::OutputSource;
-use crate::plan::Plan;
-use crate::plan::Reached;
-use crate::plan::ReviewContext;
-use crate::plan::Stop;
-use crate::plan::UnitOutputs;
+use crate::plan::{
+    Analyzed, Observed, OutputSource, Plan, Reached, ReviewContext, Stop, UnitOutputs,
+};
 use crate::secrets::Mask;
-use std::sync::Arc;
 
 pub struct Finished {
     pub verdict: Verdict,

@@ -1,34 +1,18 @@
 //! Tasks and declared templates: the nodes that write files into the project.
 
-use super::finished::Finished;
-use super::outcome::Verdict;
-use crate::analysis::Graph;
-use crate::analysis::Job;
-use crate::analysis::Part;
-use crate::base::Context;
-use crate::base::Diagnostic;
-use crate::base::ProjectPath;
-use crate::base::Result;
-use crate::files::Digest;
-use crate::files::Files;
-use crate::files::Key;
-use crate::files::Probe;
-use crate::files::remove_all;
-use crate::files::write_atomic;
-use crate::graph::NodeId;
-use crate::plan::BODY_VERSION;
-use crate::plan::History;
-use crate::plan::KnownOutputs;
-use crate::plan::Narrator;
-use crate::plan::Stop;
-use crate::plan::body_key;
-use crate::process::run_command;
-use crate::process::wait_for_lock;
-use crate::project::Task;
-use crate::project::Template;
-use crate::secrets::Mask;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+
+use super::finished::Finished;
+use super::outcome::Verdict;
+use crate::analysis::{Graph, Job, Part};
+use crate::base::{Context, Diagnostic, ProjectPath, Result};
+use crate::files::{Digest, Files, Key, Probe, remove_all, write_atomic};
+use crate::graph::NodeId;
+use crate::plan::{BODY_VERSION, History, KnownOutputs, Narrator, Stop, body_key};
+use crate::process::{run_command, wait_for_lock};
+use crate::project::{Task, Template};
+use crate::secrets::Mask;
 
 const VERSION: u32 = 1;
 

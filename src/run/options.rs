@@ -1,9 +1,9 @@
 //! What a command asks of a run.
 
+use std::time::Duration;
+
 use crate::change::Consent;
 use crate::graph::NodeId;
-use crate::lang::Read;
-use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {

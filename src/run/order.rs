@@ -1,13 +1,12 @@
 //! The order in which units are destroyed, and what one node's end means for the next.
 
-use super::finished::Finished;
-use super::outcome::Outcome;
-use super::outcome::Verdict;
-use crate::analysis::Graph;
-use crate::graph::Dag;
-use crate::graph::NodeId;
-use crate::past::Past;
 use std::collections::BTreeSet;
+
+use super::finished::Finished;
+use super::outcome::{Outcome, Verdict};
+use crate::analysis::Graph;
+use crate::graph::{Dag, NodeId};
+use crate::past::Past;
 
 /// Each of `units` after its present and former readers, in two rounds. A unit whose edges are unknown
 /// may read any other, so it is in the first.

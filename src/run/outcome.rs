@@ -1,24 +1,17 @@
 //! What a build tells its consumers. All text here is already masked.
 
-use super::aim::Verb;
-use super::shown_error::ShownError;
-use crate::analysis::Graph;
-use crate::analysis::Parts;
-use crate::base::Diagnostic;
-use crate::change::Identity;
-use crate::change::Moved;
-use crate::change::Proposal;
-use crate::graph::NodeId;
-use crate::plan::Applied;
-use crate::plan::Item;
-use crate::plan::Narrator;
-use crate::plan::Plan;
-use crate::plan::Planned;
-use crate::plan::Reached;
-use crate::secrets::Mask;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
+
+use super::aim::Verb;
+use super::shown_error::ShownError;
+use crate::analysis::{Graph, Parts};
+use crate::base::Diagnostic;
+use crate::change::{Identity, Moved, Proposal};
+use crate::graph::NodeId;
+use crate::plan::{Narrator, Plan, Reached};
+use crate::secrets::Mask;
 
 #[derive(Clone)]
 pub struct Preview {

@@ -1,31 +1,22 @@
 //! What people ask of one unit, or do to it, outside a build.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use super::driver::Driver;
 use super::finished::Finished;
 use super::outcome::Verdict;
 use super::shown_error::ShownError;
 use super::start::Run;
-use crate::base::Diagnostic;
-use crate::base::ProjectPath;
-use crate::base::Result;
-use crate::change::Migration;
-use crate::change::Moved;
-use crate::change::migrate_state;
-use crate::change::run_engine_command;
+use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::change::{Migration, Moved, migrate_state, run_engine_command};
 use crate::cloud::Environment;
 use crate::engine::EngineCommand;
 use crate::graph::NodeId;
 use crate::lang::Binding;
-use crate::plan::Analyzed;
-use crate::plan::Evaluation;
-use crate::plan::Plan;
-use crate::plan::Stop;
-use crate::plan::Unit;
+use crate::plan::{Analyzed, Evaluation, Plan, Stop, Unit};
 use crate::secrets::Mask;
-use crate::state::Backend;
-use crate::state::State;
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use crate::state::{Backend, State};
 
 type Answer<T> = Result<T, Vec<ShownError>>;
 

@@ -1,27 +1,19 @@
 //! `--destroy-removed`: a second run, on the project as it was, that destroys the units that are gone.
 
-use super::aim::Verb;
-use super::outcome::Outcome;
-use super::outcome::Report;
-use super::outcome::Verdict;
-use super::shown_error::ShownError;
-use super::start::Epoch;
-use super::start::Run;
-use crate::analysis::Graph;
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::change::Moved;
-use crate::change::MovedUnits;
-use crate::change::Supervisor;
-use crate::change::check_removal;
-use crate::graph::NodeId;
-use crate::plan::Reached;
-use crate::plan::UnitOutputs;
-use crate::secrets::Mask;
-use crate::select::Selection;
-use crate::select::Since;
 use std::collections::BTreeSet;
 use std::time::Duration;
+
+use super::aim::Verb;
+use super::outcome::{Outcome, Report, Verdict};
+use super::shown_error::ShownError;
+use super::start::{Epoch, Run};
+use crate::analysis::Graph;
+use crate::base::{Diagnostic, Result};
+use crate::change::{Moved, MovedUnits, Supervisor, check_removal};
+use crate::graph::NodeId;
+use crate::plan::{Reached, UnitOutputs};
+use crate::secrets::Mask;
+use crate::select::{Selection, Since, as_removed};
 
 pub struct Removal<'a> {
     /// The project at the merge base.
@@ -45,7 +37,7 @@ impl<'a> Removal<'a> {
         let removed: Vec<_> = self
             .units
             .iter()
-            .map(|&unit| self.base.as_removed(unit))
+            .map(|&unit| as_removed(self.base, unit))
             .collect();
         check_removal(present, self.base, &removed)
     }

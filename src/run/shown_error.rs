@@ -1,7 +1,6 @@
 //! An error as it may be shown.
 
-use crate::base::Diagnostic;
-use crate::base::Place;
+use crate::base::{Diagnostic, Place};
 use crate::files::Tree;
 use crate::secrets::Mask;
 

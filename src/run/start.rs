@@ -1,42 +1,27 @@
 //! Puts a run together: each stage gets the services that it needs, and no others.
 
-use super::aim::Aim;
-use super::aim::Intent;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::aim::{Aim, Intent};
 use super::builder::Builder;
 use super::control::Control;
 use super::options::Options;
 use super::outcome::Observer;
 use crate::analysis::Graph;
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::change::Bookkeeper;
-use crate::change::Gate;
-use crate::change::Inspector;
-use crate::change::MovedUnits;
-use crate::change::check_review;
-use crate::change::move_all;
-use crate::change::preview_moves;
+use crate::base::{Diagnostic, Result};
+use crate::change::{
+    Bookkeeper, Gate, Inspector, MovedUnits, check_review, move_all, preview_moves,
+};
 use crate::engine::EnginePool;
 use crate::graph::NodeId;
-use crate::past::Past;
-use crate::past::Record;
-use crate::plan::Binder;
-use crate::plan::Goal;
-use crate::plan::History;
-use crate::plan::Hooks;
-use crate::plan::KnownOutputs;
-use crate::plan::Launcher;
-use crate::plan::Lookout;
-use crate::plan::Plans;
-use crate::plan::Unit;
-use crate::plan::states_to_ask_early;
+use crate::past::{Past, Record};
+use crate::plan::{
+    Binder, Goal, History, Hooks, KnownOutputs, Launcher, Lookout, Plans, Unit, states_to_ask_early,
+};
 use crate::run::steps::stages::Stages;
 use crate::select::Selection;
-use crate::state::Access;
-use crate::state::EarlyStates;
-use crate::state::States;
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use crate::state::{Access, EarlyStates, States};
 
 pub struct Run<'a> {
     pub builder: &'a Builder<'a>,

@@ -1,18 +1,16 @@
 //! What it takes to reach a state, beside its address: an engine and a login.
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use super::reference::StateRef;
 use crate::base::Result;
 use crate::cloud::Environment;
-use crate::engine::Engine;
-use crate::engine::EnginePool;
-use crate::files::Files;
-use crate::files::HashKey;
-use crate::files::Workdir;
+use crate::engine::{Engine, EnginePool};
+use crate::files::{Files, HashKey, Workdir};
 use crate::graph::NodeId;
 use crate::process::Cancel;
 use crate::secrets::Mask;
-use std::path::PathBuf;
-use std::sync::Arc;
 
 /// Later entries win.
 pub type Variables = Vec<(String, String)>;

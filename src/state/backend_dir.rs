@@ -1,28 +1,19 @@
 //! A directory that holds nothing but one state's backend and encryption, so that the engine can
 //! reach that state with no provider, no module and no variable.
 
-use super::access::Access;
-use super::access::Variables;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::access::{Access, Variables};
 use super::download::hint_at_bootstrap;
 use super::kind::BackendKind;
 use super::reference::StateRef;
-use crate::base::Context;
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::engine::Engine;
-use crate::engine::EngineDir;
-use crate::engine::Failure;
-use crate::engine::InitSpec;
-use crate::engine::Permit;
-use crate::files::Digest;
-use crate::files::Lock;
-use crate::files::PrivateFile;
-use crate::files::Tree;
-use crate::files::make_dir;
+use crate::base::{Context, Diagnostic, Result};
+use crate::engine::{Engine, EngineDir, Failure, InitSpec, Permit};
+use crate::files::{Digest, Lock, PrivateFile, Tree, make_dir};
 use crate::secrets::Mask;
-use serde_json::json;
-use std::path::PathBuf;
-use std::sync::Arc;
 
 const DEFAULT: &str = "default";
 

@@ -1,19 +1,19 @@
 //! Asks for all remote states at the start of a build. Units are checked in the graph's order, and
 //! each level would otherwise wait for a round trip of its own.
 
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustix::process::{Resource, getrlimit};
+
 use super::document::Status;
 use super::reference::StateRef;
 use super::states::States;
 use crate::base::Result;
 use crate::graph::NodeId;
-use parking_lot::Mutex;
-use rustix::process::{Resource, getrlimit};
-use std::collections::HashMap;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
-use std::time::Instant;
 
 const MOST_AT_ONCE: usize = 128;
 

@@ -1,9 +1,9 @@
 //! Where a state lay, without any secret. It is a part of the record's format.
 
+use serde::{Deserialize, Serialize};
+
 use super::address::Address;
 use super::backend::Backend;
-use serde::Deserialize;
-use serde::Serialize;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct StateLocation {

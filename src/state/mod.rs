@@ -23,23 +23,19 @@ mod secrets;
 mod states;
 mod understood;
 
+pub use access::{Access, StateOwners, Variables};
 pub use address::{Address, Located};
 pub use backend::Backend;
 pub use document::{Output, State, Status};
-pub use download::hint_at_bootstrap;
+pub use early::EarlyStates;
 pub use editing::EditedState;
 pub use instances::Pattern;
 pub use kind::BackendKind;
+pub use location::StateLocation;
 pub use reader::Reader;
+pub use reference::StateRef;
+pub use states::{SeenState, States};
 pub use understood::understood_settings;
 
 /// Looks a variable up in a unit's environment.
 type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
-pub use access::Access;
-pub use access::StateOwners;
-pub use access::Variables;
-pub use early::EarlyStates;
-pub use location::StateLocation;
-pub use reference::StateRef;
-pub use states::SeenState;
-pub use states::States;

@@ -1,30 +1,24 @@
 //! Reads states: directly where the reader can, else through the engine in a directory that holds
 //! only the backend. An unreadable state is never taken for empty.
 
-use super::access::Access;
-use super::address::Address;
-use super::backend::Backend;
-use super::backend_dir::BackendDir;
-use super::document::State;
-use super::document::Status;
-use super::kind::BackendKind;
-use super::location::StateLocation;
-use super::reference::StateRef;
-use crate::base::Context;
-use crate::base::Once;
-use crate::base::ProjectPath;
-use crate::base::Result;
-use crate::cloud::Environment;
-use crate::engine::Permit;
-use crate::files::Files;
-use crate::files::Tree;
-use crate::files::write_atomic;
-use crate::secrets::Mask;
-use crate::secrets::Secret;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+
+use super::access::Access;
+use super::address::Address;
+use super::backend::Backend;
+use super::backend_dir::BackendDir;
+use super::document::{State, Status};
+use super::kind::BackendKind;
+use super::location::StateLocation;
+use super::reference::StateRef;
+use crate::base::{Context, Once, ProjectPath, Result};
+use crate::cloud::Environment;
+use crate::engine::Permit;
+use crate::files::{Files, Tree, write_atomic};
+use crate::secrets::{Mask, Secret};
 
 /// A state at one moment.
 #[derive(Clone)]

@@ -1,15 +1,5 @@
 //! One build in progress, on a thread of its own. It holds the checkout's lock only that long.
 
-use crate::plan::Item;
-use crate::plan::Narrator;
-use crate::run::Builder;
-use crate::run::CheckoutLock;
-use crate::run::Observer;
-use crate::run::Options;
-use crate::run::Outcome;
-use crate::run::Report;
-use crate::run::Run;
-use crate::run::Verdict;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::thread::Scope;
@@ -22,7 +12,9 @@ use super::snapshot::Snapshot;
 use crate::base::Result;
 use crate::files::Stamp;
 use crate::graph::NodeId;
+use crate::plan::Narrator;
 use crate::process::Cancel;
+use crate::run::{Builder, CheckoutLock, Observer, Options, Outcome, Report, Run, Verdict};
 use crate::select::Selection;
 
 pub struct BuildRequest<'a> {

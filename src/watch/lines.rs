@@ -1,8 +1,5 @@
 //! `watch` in a pipe: plain lines, or one JSON document a line.
 
-use crate::run::Outcome;
-use crate::run::Report;
-use crate::run::ShownError;
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -12,6 +9,7 @@ use crate::base::Diagnostic;
 use crate::files::{Files, Tree};
 use crate::process::Cancel;
 use crate::report::{Document, Level, draw, err, print_outcomes, totals, try_out};
+use crate::run::{Outcome, Report, ShownError};
 use crate::secrets::Mask;
 
 pub struct Lines {

@@ -17,9 +17,6 @@ mod screen;
 mod snapshot;
 mod ui;
 
-use crate::run::Aim;
-use crate::run::Builder;
-use crate::run::Options;
 use std::collections::BTreeSet;
 use std::mem::take;
 use std::sync::Arc;
@@ -36,6 +33,7 @@ use self::snapshot::Snapshot;
 use crate::analysis::Analyzer;
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{Files, Stamp, Tree};
+use crate::run::{Aim, Builder, Options};
 use crate::select::Request;
 
 pub use self::lines::Lines;

@@ -1,8 +1,5 @@
 //! What the full-screen view shows, and what the keys do to it. It draws nothing.
 
-use crate::run::Outcome;
-use crate::run::Verb;
-use crate::run::Verdict;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
@@ -11,6 +8,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent};
 use super::UserCommand;
 use crate::analysis::Graph;
 use crate::report::{Level, draw, headline};
+use crate::run::{Outcome, Verb, Verdict};
 
 #[derive(Default)]
 pub struct Row {

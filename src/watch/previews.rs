@@ -1,8 +1,9 @@
 //! The units that have only a quick preview, and wait for the edits to pause.
 
-use crate::run::Report;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
+
+use crate::run::Report;
 
 /// A full plan that an edit interrupts was made for nothing.
 const PAUSE: Duration = Duration::from_secs(2);

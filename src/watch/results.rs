@@ -1,9 +1,5 @@
 //! Each node's latest outcome, from which a report of the whole selection is put together.
 
-use crate::run::Outcome;
-use crate::run::Report;
-use crate::run::Verb;
-use crate::run::Verdict;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::mem::take;
 use std::time::Duration;
@@ -11,6 +7,7 @@ use std::time::Duration;
 use super::Ui;
 use super::snapshot::Snapshot;
 use crate::base::Diagnostic;
+use crate::run::{Outcome, Report, Verb, Verdict};
 use crate::secrets::Mask;
 
 #[derive(Default)]

@@ -1,11 +1,6 @@
 //! `watch` on a terminal: takes the screen and the keyboard, and gives them back when dropped or on
 //! a panic.
 
-use crate::run::Outcome;
-use crate::run::Report;
-use crate::run::ShownError;
-use crate::run::Verb;
-use crate::run::Verdict;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -23,6 +18,7 @@ use crate::base::{Context, Diagnostic, Result};
 use crate::files::Files;
 use crate::process::Cancel;
 use crate::report::{Level, draw, totals};
+use crate::run::{Outcome, Report, ShownError, Verb, Verdict};
 use crate::secrets::Mask;
 
 const BETWEEN_FRAMES: Duration = Duration::from_millis(10);

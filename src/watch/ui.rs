@@ -1,7 +1,5 @@
 //! What `watch` tells a person, and what a person can ask of it.
 
-use crate::run::Outcome;
-use crate::run::Report;
 use std::collections::{BTreeSet, HashSet};
 
 use crossbeam::channel::{Receiver, never};
@@ -9,6 +7,7 @@ use crossbeam::channel::{Receiver, never};
 use crate::analysis::Graph;
 use crate::base::Diagnostic;
 use crate::files::Files;
+use crate::run::{Outcome, Report};
 
 /// What a person asks for.
 pub enum UserCommand {

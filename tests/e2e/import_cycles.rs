@@ -11,8 +11,8 @@ use regex::Regex;
 
 use crate::support::repository;
 
-/// `lang` is recursive as its language is, and `build` is not layered yet.
-const EXEMPT: [&str; 2] = ["lang", "build"];
+/// `lang` is recursive as its language is.
+const EXEMPT: [&str; 1] = ["lang"];
 
 /// The steps of a path, such as `["crate", "files", "Tree"]`. A module's lack the `crate`.
 type Steps = Vec<String>;

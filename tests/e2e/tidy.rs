@@ -151,11 +151,20 @@ fn the_release_workflow_is_valid() {
 #[test]
 fn every_invariant_names_a_test() {
     let page = fs::read_to_string(repository("docs/architecture.md")).unwrap();
-    let invariants = page.split("\n## ").find(|it| it.starts_with("Invariants")).unwrap();
+    let invariants = page
+        .split("\n## ")
+        .find(|it| it.starts_with("Invariants"))
+        .unwrap();
     let sources = [files("src", "rs"), files("tests", "rs")].concat();
-    let code: String = sources.iter().map(|file| fs::read_to_string(file).unwrap()).collect();
+    let code: String = sources
+        .iter()
+        .map(|file| fs::read_to_string(file).unwrap())
+        .collect();
     let name = Regex::new("`([a-z_]+)`").unwrap();
-    let paragraphs: Vec<&str> = invariants.split("\n\n").filter(|it| it.starts_with("**")).collect();
+    let paragraphs: Vec<&str> = invariants
+        .split("\n\n")
+        .filter(|it| it.starts_with("**"))
+        .collect();
     assert!(paragraphs.len() > 5);
     for paragraph in paragraphs {
         let (_, tests) = paragraph.split_once("Held by").expect(paragraph);

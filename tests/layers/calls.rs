@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::Build;
 use crate::base::ProjectPath;
-use crate::engine::{EngineDir, Engines};
+use crate::engine::{EngineDir, Engines, Symptom};
 use crate::files::{Files, Tree, Workdir};
-use crate::support::{data, output, provisioner, variable, wait_until};
+use crate::support::{Project, data, output, provisioner, variable, wait_until};
 
 on_both_engines!(
     a_plan_is_shown_applied_and_then_empty,
@@ -33,9 +33,10 @@ fn a_plan_is_shown_applied_and_then_empty(p: &mut Project) {
                 .ends_with("Plan: 1 to add, 0 to change, 0 to destroy.\n"),
         "{planned:?}"
     );
-    let json: serde_json::Value = serde_json::from_slice(&engine_dir.show_json().unwrap()).unwrap();
+    let json: serde_json::Value =
+        serde_json::from_str(&engine_dir.show_json().unwrap().text).unwrap();
     assert_eq!(json["resource_changes"][0]["address"], "terraform_data.x");
-    engine_dir.apply(&[]).unwrap();
+    build.apply(&engine_dir).unwrap();
     assert!(lines.lock().unwrap().contains("Apply complete!"));
     let planned = engine_dir.plan(&[]).unwrap();
     assert!(
@@ -61,7 +62,7 @@ fn errors_have_their_place_and_no_snippet(p: &mut Project) {
             .unwrap_err();
         let text = format!("{:?}", failure.errors);
         assert!(
-            text.contains(words) && !text.contains("hunter2") && !failure.needs_init(),
+            text.contains(words) && !text.contains("hunter2") && !failure.shows(Symptom::NeedsInit),
             "{text}"
         );
         assert_eq!(
@@ -107,7 +108,7 @@ fn an_interrupted_apply_saves_its_state_even_behind_a_wrapper_that_dies(p: &mut 
     };
     engine_dir.plan(&[]).unwrap();
     std::thread::scope(|scope| {
-        let apply = scope.spawn(|| engine_dir.apply(&[]));
+        let apply = scope.spawn(|| build.apply(&engine_dir));
         wait_until("the provisioner ran", || p.exists("a/started"));
         build.cancel.request();
         assert!(apply.join().unwrap().unwrap_err().interrupted);

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::{Build, spec};
-use crate::engine::{InitSpec, ModuleCall};
+use crate::engine::{InitSpec, ModuleCall, Symptom};
 use crate::lang::Flavor;
 use crate::sources::Package;
 use crate::support::{Project, module, output, repository};
@@ -62,7 +62,7 @@ fn init_runs_again_only_for_a_change_or_for_damage(p: &mut Project) {
     p.write("m/main.tf", output("1"));
     let (build, mut spec) = (Build::new(p), spec(&["hashicorp/null"]));
     let engine_dir = build.engine_dir("a");
-    assert!(engine_dir.plan(&[]).unwrap_err().needs_init());
+    assert!(engine_dir.plan(&[]).unwrap_err().shows(Symptom::NeedsInit));
     let inits = |spec: &InitSpec| {
         engine_dir
             .init(spec, &build.installer)

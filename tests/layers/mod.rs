@@ -7,7 +7,7 @@ mod state;
 
 use std::sync::Arc;
 
-use crate::engine::{Engine, EngineDir, Engines, InitSpec, Installer};
+use crate::engine::{Engine, EngineDir, Engines, Failure, InitSpec, Installer, Permit, StateWrite};
 use crate::files::{Digest, Workdir};
 use crate::process::Cancel;
 use crate::support::Project;
@@ -47,12 +47,28 @@ impl<'a> Build<'a> {
             scratch: own,
             env: Vec::from_iter(self.project.env.clone()),
             unset: std::env::vars().map(|(name, _)| name).collect(),
+            state: stack.into(),
             workspace: "default".into(),
             lock: None,
             cancel: &self.cancel,
             timeout: None,
             on_line: None,
         }
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "these tests lie below the gate")]
+    fn permit(&self, engine_dir: &EngineDir, write: StateWrite) -> Permit {
+        let lock = self
+            .workdir
+            .lock("unit", || {}, &|| false)
+            .unwrap()
+            .unwrap();
+        Permit::grant("unit", engine_dir.state.clone(), write, Arc::new(lock))
+    }
+
+    fn apply(&self, engine_dir: &EngineDir) -> Result<(), Failure> {
+        let write = StateWrite::Plan(engine_dir.plan_digest().unwrap());
+        engine_dir.apply(self.permit(engine_dir, write), &[])
     }
 
     fn initialized(&self, stack: &str) -> EngineDir<'_> {

@@ -3,6 +3,7 @@
 use super::Build;
 use crate::base::{ProjectPath, Result};
 use crate::cloud::Environment;
+use crate::engine::StateWrite;
 use crate::files::{Files, Workdir};
 use crate::state::{Backend, Located, Reader, State, Status};
 use crate::support::{HttpServer, Postgres, Project, S3, data, free_port, output};
@@ -59,7 +60,8 @@ fn follow_an_apply(
     let empty = direct().unwrap().unwrap();
     assert!(!empty.exists);
     if workspace != "default" {
-        engine_dir.call(&["workspace", "new", workspace]).unwrap();
+        let permit = build.permit(&engine_dir, StateWrite::NewWorkspace);
+        engine_dir.new_workspace(&permit, workspace).unwrap();
         engine_dir.workspace = workspace.into();
     }
     let pull = || {
@@ -72,7 +74,7 @@ fn follow_an_apply(
     assert_eq!(pull().status.fingerprint, empty.fingerprint);
     engine_dir
         .plan(&[])
-        .and_then(|_| engine_dir.apply(&[]))
+        .and_then(|_| build.apply(&engine_dir))
         .unwrap();
     let applied = pull();
     assert_eq!(
@@ -84,12 +86,13 @@ fn follow_an_apply(
         (1, &1.into())
     );
 
+    engine_dir.plan(&[]).unwrap();
     let shown: serde_json::Value =
-        serde_json::from_str(&engine_dir.call(&["show", "-json"]).unwrap()).unwrap();
+        serde_json::from_str(&engine_dir.show_json().unwrap().text).unwrap();
     let instance = &applied.instances("terraform_data.x")[0];
     assert_eq!(
         instance.values,
-        shown["values"]["root_module"]["resources"][0]["values"]
+        shown["prior_state"]["values"]["root_module"]["resources"][0]["values"]
     );
     assert_eq!(instance.sensitive["input"]["b"], true);
 }

@@ -1,10 +1,6 @@
 //! The whole project as a graph of units, tasks and templates. A fault in one corner leaves the
 //! rest usable.
 
-use crate::cache::Cache;
-use crate::files::HashKey;
-use crate::files::Workdir;
-use crate::process::Cancel;
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
@@ -17,8 +13,10 @@ use crate::analysis::loaded::LoadedProject;
 use crate::analysis::nodes::Job;
 use crate::analysis::summary::{Remote, Summary, Unknowns};
 use crate::base::{Diagnostic, ProjectPath};
-use crate::files::{Files, Trace, Traced, Tree};
+use crate::cache::Cache;
+use crate::files::{Files, HashKey, Trace, Traced, Tree, Workdir};
 use crate::graph::{Dag, NodeId};
+use crate::process::Cancel;
 use crate::project::{Env, Project, Task, Template, UnitSpec};
 use crate::state::Address;
 

@@ -1,5 +1,8 @@
 //! Where the facts come from.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use crate::analysis::Graph;
 use crate::base::Result;
 use crate::change::moves::group::pending_move;
@@ -8,8 +11,6 @@ use crate::past::Past;
 use crate::plan::KnownOutputs;
 use crate::project::Move;
 use crate::state::States;
-use std::collections::BTreeSet;
-use std::sync::Arc;
 
 #[derive(Clone)]
 pub struct Inspector<'a> {

@@ -1,23 +1,16 @@
 //! Finds what lives and depends on units that are to be destroyed.
 
+use std::collections::BTreeSet;
+
 use super::inspector::Inspector;
 use crate::base::Result;
 use crate::change::guards::holding::Holding;
-use crate::change::guards::on_dependents::Dependents;
-use crate::change::guards::on_dependents::MissingReader;
+use crate::change::guards::on_dependents::{Dependents, MissingReader};
 use crate::files::Tree;
 use crate::graph::NodeId;
-use crate::past::ERRORED;
-use crate::past::Rescuer;
-use crate::past::find_rescued;
-use crate::plan::Narrator;
-use crate::plan::Unit;
-use crate::plan::rescue_leftovers;
-use crate::plan::state_not_found;
-use crate::plan::state_not_read;
-use crate::state::Located;
-use crate::state::StateRef;
-use std::collections::BTreeSet;
+use crate::past::{ERRORED, Rescuer, find_rescued};
+use crate::plan::{Narrator, Unit, rescue_leftovers, state_not_found, state_not_read};
+use crate::state::{Located, StateRef};
 
 impl Inspector<'_> {
     /// Before a `destroy` starts. It waits for engines that are still at work on the other units.

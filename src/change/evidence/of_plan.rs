@@ -5,10 +5,8 @@ use crate::base::Result;
 use crate::change::guards::on_dependents::Dependents;
 use crate::change::guards::on_plan::PlanFacts;
 use crate::past::MissingUnit;
-use crate::plan::Effects;
-use crate::plan::Observed;
-use crate::state::EditedState;
-use crate::state::StateRef;
+use crate::plan::{Effects, Observed};
+use crate::state::{EditedState, StateRef};
 
 impl Inspector<'_> {
     /// Without the dependents, which are found in another way for a preview than for an apply.

@@ -1,25 +1,16 @@
 //! The facts about a unit's state.
 
-use super::inspector::Inspector;
-use crate::base::ProjectPath;
-use crate::base::Result;
-use crate::change::guards::holding::Holding;
-use crate::change::guards::on_state::LeftBehind;
-use crate::change::guards::on_state::StateFacts;
-use crate::change::writes::migrate::Migration;
-use crate::files::Files;
-use crate::files::Tree;
-use crate::files::glob;
-use crate::past::find_rescued;
-use crate::plan::Change;
-use crate::plan::Locked;
-use crate::plan::Observed;
-use crate::project::Move;
-use crate::state::Address;
-use crate::state::State;
-use crate::state::Status;
 use std::fs;
 use std::path::PathBuf;
+
+use super::inspector::Inspector;
+use crate::base::{ProjectPath, Result};
+use crate::change::guards::holding::Holding;
+use crate::change::guards::on_state::{LeftBehind, StateFacts};
+use crate::files::{Files, Tree, glob};
+use crate::past::find_rescued;
+use crate::plan::{Locked, Observed};
+use crate::state::{Address, State, Status};
 
 /// What a state is to be written for. Each is the way out of some faults, so those do not count.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,9 +1,7 @@
 //! Nothing is destroyed while something that lives depends on it, or may.
 
 use super::holding::Holding;
-use crate::base::Diagnostic;
-use crate::base::ProjectPath;
-use crate::base::Result;
+use crate::base::{Diagnostic, ProjectPath, Result};
 
 /// What lives, and depends on the units that are to be destroyed.
 #[derive(Default)]

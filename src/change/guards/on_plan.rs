@@ -1,14 +1,13 @@
 //! The guards on what a plan would do.
 
-use super::on_dependents::Dependents;
-use super::on_dependents::judge_dependents;
-use crate::base::Diagnostic;
-use crate::base::Place;
-use crate::base::Result;
+use std::collections::BTreeSet;
+
+use regex::Regex;
+
+use super::on_dependents::{Dependents, judge_dependents};
+use crate::base::{Diagnostic, Place, Result};
 use crate::lang::Value;
 use crate::plan::Effects;
-use regex::Regex;
-use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub struct PlanFacts<'a> {

@@ -2,8 +2,7 @@
 
 use super::on_dependents::refuse_unreadable;
 use crate::analysis::Graph;
-use crate::base::Diagnostic;
-use crate::base::Result;
+use crate::base::{Diagnostic, Result};
 use crate::select::RemovedUnit;
 use crate::state::Located;
 

@@ -1,11 +1,10 @@
 //! The guards on a state as it is, whatever is to be written into it.
 
-use super::holding::Holding;
-use crate::base::Diagnostic;
-use crate::base::ProjectPath;
-use crate::base::Result;
-use crate::past::advice_on_rescued;
 use std::path::PathBuf;
+
+use super::holding::Holding;
+use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::past::advice_on_rescued;
 
 #[derive(Default)]
 pub struct StateFacts<'a> {

@@ -1,18 +1,17 @@
 //! The `moved` blocks that share a unit, and what they mean for each of their units.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
 use super::simulation::Simulation;
 use super::step::Step;
 use crate::base::Result;
 use crate::graph::NodeId;
-use crate::plan::Change;
-use crate::plan::KnownOutputs;
-use crate::plan::Plan;
+use crate::plan::{Change, KnownOutputs, Plan};
 use crate::project::Move;
 use crate::state::State;
-use rayon::prelude::*;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::sync::Arc;
 
 /// What a run's moves mean for one unit.
 #[derive(Default)]

@@ -1,26 +1,15 @@
 //! Carries out `moved` blocks on copies of the states.
 
-use super::step::Side;
-use super::step::Step;
-use crate::analysis::Examined;
-use crate::analysis::Graph;
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::graph::NodeId;
-use crate::plan::KnownOutputs;
-use crate::plan::StateRefs;
-use crate::plan::Unit;
-use crate::plan::state_not_read;
-use crate::project::Move;
-use crate::project::MoveSource;
-use crate::project::UnitSpec;
-use crate::state::Address;
-use crate::state::EditedState;
-use crate::state::State;
-use crate::state::StateRef;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+
+use super::step::{Side, Step};
+use crate::analysis::{Examined, Graph};
+use crate::base::{Diagnostic, Result};
+use crate::graph::NodeId;
+use crate::plan::{KnownOutputs, StateRefs, Unit, state_not_read};
+use crate::project::{Move, MoveSource, UnitSpec};
+use crate::state::{Address, EditedState, State, StateRef};
 
 pub struct Simulation<'a> {
     graph: &'a Graph<'a>,

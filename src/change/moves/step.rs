@@ -1,12 +1,13 @@
 //! One `moved` block in one env: the two states before and after it.
 
+use std::sync::Arc;
+
+use serde_json::json;
+
 use crate::engine::Action;
 use crate::graph::NodeId;
 use crate::plan::Change;
-use crate::state::State;
-use crate::state::StateRef;
-use serde_json::json;
-use std::sync::Arc;
+use crate::state::{State, StateRef};
 
 pub struct Step {
     pub giver: Side,

@@ -1,35 +1,22 @@
 //! Applies a plan that was made a moment ago, with the state locked.
 
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::change::bookkeeper::Bookkeeper;
-use crate::change::evidence::of_state::Purpose;
-use crate::change::gate::Gate;
-use crate::change::gate::StateChange;
-use crate::change::pending_hooks::expect_hooks;
-use crate::change::pending_hooks::run_pending_hooks;
-use crate::engine::Failure;
-use crate::engine::Permit;
-use crate::past::ERRORED;
-use crate::past::Record;
-use crate::past::Rescuer;
-use crate::past::advice_on_rescued;
-use crate::plan::Applied;
-use crate::plan::Hooks;
-use crate::plan::Locked;
-use crate::plan::Narrator;
-use crate::plan::OutputValue;
-use crate::plan::OwnState;
-use crate::plan::Planned;
-use crate::plan::Prepared;
-use crate::plan::Reached;
-use crate::plan::Stop;
-use crate::plan::UnitOutputs;
-use crate::project::HookPoint;
-use crate::secrets::Secret;
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+
+use crate::base::{Diagnostic, Result};
+use crate::change::bookkeeper::Bookkeeper;
+use crate::change::evidence::of_state::Purpose;
+use crate::change::gate::{Gate, StateChange};
+use crate::change::pending_hooks::{expect_hooks, run_pending_hooks};
+use crate::engine::{Failure, Permit};
+use crate::past::{ERRORED, Record, Rescuer, advice_on_rescued};
+use crate::plan::{
+    Applied, Hooks, Locked, Narrator, OutputValue, OwnState, Planned, Prepared, Reached, Stop,
+    UnitOutputs,
+};
+use crate::project::HookPoint;
+use crate::secrets::Secret;
 
 /// Gives the real outputs, for the unit's readers.
 pub fn apply_plan(

@@ -1,29 +1,16 @@
 //! `run`: any engine command in a prepared unit, on the user's terminal.
 
-use super::apply::create_workspace;
-use super::apply::record_part;
-use super::apply::record_whole;
-use crate::base::Diagnostic;
-use crate::base::Result;
+use super::apply::{create_workspace, record_part, record_whole};
+use crate::base::{Diagnostic, Result};
 use crate::change::bookkeeper::Bookkeeper;
 use crate::change::evidence::of_state::Purpose;
-use crate::change::gate::Gate;
-use crate::change::gate::StateChange;
+use crate::change::gate::{Gate, StateChange};
 use crate::engine::EngineCommand;
-use crate::past::Rescuer;
-use crate::past::advice_on_rescued;
-use crate::past::find_rescued;
-use crate::plan::Effects;
-use crate::plan::Hooks;
-use crate::plan::Locked;
-use crate::plan::OwnState;
-use crate::plan::Prepared;
-use crate::plan::Readiness;
-use crate::plan::Setup;
-use crate::plan::StateNeed;
-use crate::plan::Stop;
-use crate::plan::Unit;
-use crate::plan::format_in_place;
+use crate::past::{Rescuer, advice_on_rescued, find_rescued};
+use crate::plan::{
+    Effects, Hooks, Locked, OwnState, Prepared, Readiness, Setup, StateNeed, Stop, Unit,
+    format_in_place,
+};
 
 /// Returns the engine's exit status.
 pub fn run_engine_command<'a>(
@@ -80,9 +67,9 @@ fn prepare<'a>(
     if locked.writes {
         gate.admit(&locked, Purpose::of_command(command))?;
     }
-    let mut setup = Setup::ForCommand;
+    let mut setup = Setup::Command;
     if matches!(locked.state, OwnState::WithoutWorkspace(_)) && command.verb() == "workspace" {
-        setup = Setup::ForWorkspaces;
+        setup = Setup::Workspaces;
     } else if locked.writes {
         create_workspace(gate, &mut locked, Purpose::of_command(command))?;
     }

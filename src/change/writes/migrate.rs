@@ -3,29 +3,16 @@
 //! It pulls the one and pushes to the other. The engines' own `init -force-copy` would move *every*
 //! workspace of the backend, other units' among them, and overwrite what it finds.
 
-use crate::base::Context;
-use crate::base::Diagnostic;
-use crate::base::ProjectPath;
-use crate::base::Result;
-use crate::change::evidence::inspector::Inspector;
-use crate::change::evidence::of_state::Purpose;
-use crate::change::gate::Gate;
-use crate::change::gate::StateChange;
-use crate::files::Tree;
-use crate::plan::Locked;
-use crate::plan::Readiness;
-use crate::plan::StateNeed;
-use crate::plan::Stop;
-use crate::plan::Unit;
-use crate::state::Backend;
-use crate::state::BackendKind;
-use crate::state::Located;
-use crate::state::State;
-use crate::state::StateLocation;
-use crate::state::StateRef;
-use crate::state::States;
 use std::fs;
 use std::path::Path;
+
+use crate::base::{Context, Diagnostic, ProjectPath, Result};
+use crate::change::evidence::inspector::Inspector;
+use crate::change::evidence::of_state::Purpose;
+use crate::change::gate::{Gate, StateChange};
+use crate::files::{Tree, sync_to_disk};
+use crate::plan::{Locked, Readiness, StateNeed, Stop, Unit};
+use crate::state::{Backend, BackendKind, Located, State, StateLocation, StateRef, States};
 
 pub struct Migration {
     pub from: String,

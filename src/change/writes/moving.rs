@@ -3,36 +3,22 @@
 //! The receiver is written first. So a crash leaves a resource in both states and never in neither,
 //! and the next run finds it in both and only takes it from the giver.
 
-use crate::analysis::Graph;
-use crate::base::Context;
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::change::consent::Supervisor;
-use crate::change::gate::Gate;
-use crate::change::gate::StateChange;
-use crate::change::moves::group::Group;
-use crate::change::moves::group::Moved;
-use crate::change::moves::group::MovedUnits;
-use crate::change::moves::group::Outlook;
-use crate::change::moves::step::Side;
-use crate::change::moves::step::Step;
-use crate::engine::Permit;
-use crate::graph::NodeId;
-use crate::past::advice_on_rescued;
-use crate::past::find_rescued;
-use crate::past::slug;
-use crate::plan::Locked;
-use crate::plan::Readiness;
-use crate::plan::StateNeed;
-use crate::plan::Stop;
-use crate::plan::Unit;
-use crate::plan::UnitLock;
-use crate::state::State;
-use crate::state::States;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
+
+use crate::analysis::Graph;
+use crate::base::{Context, Diagnostic, Result};
+use crate::change::consent::Supervisor;
+use crate::change::gate::{Gate, StateChange};
+use crate::change::moves::group::{Group, Moved, MovedUnits, Outlook};
+use crate::change::moves::step::{Side, Step};
+use crate::engine::Permit;
+use crate::files::sync_to_disk;
+use crate::graph::NodeId;
+use crate::past::{advice_on_rescued, find_rescued, slug};
+use crate::plan::{Locked, Readiness, StateNeed, Stop, Unit, UnitLock};
+use crate::state::{State, States};
 
 /// The directory in `.tfgraph/` with each state as it was before a move.
 pub const BACKUPS: &str = "backups";

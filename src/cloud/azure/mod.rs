@@ -12,13 +12,13 @@ use std::sync::{Arc, LazyLock};
 use http::Method;
 use object_store::azure::{AzureAccessKey, AzureAuthorizer, AzureCredential, split_sas};
 use object_store::client::HttpRequest;
+use parse::json_of;
 use serde_json::Value;
 
 use self::endpoints::Endpoints;
 use self::entra::{Principal, STORAGE_RESOURCE};
 use super::logins::{Granted, Logins};
 use super::{Answer, Doubt, Environment, Settings, object_url, request, send};
-use parse::json_of;
 
 pub use self::storage_login::StorageLogin;
 

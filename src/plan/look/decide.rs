@@ -1,7 +1,5 @@
 //! Whether a cached plan serves. It is a pure function: it reads no file, state or clock.
 
-use crate::plan::shown::plan::Plan;
-
 /// What a plan is wanted for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum PlanUse {

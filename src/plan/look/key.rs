@@ -1,27 +1,18 @@
 //! A plan's key: the parts that the analysis found, and those that need the engine or a state.
 
+use std::sync::Arc;
+
 use super::observed::Observed;
-use crate::analysis::Link;
-use crate::analysis::Part;
-use crate::analysis::Parts;
-use crate::analysis::Remote;
-use crate::analysis::Summary;
-use crate::analysis::Via;
-use crate::base::Diagnostic;
-use crate::base::Result;
+use crate::analysis::{Link, Part, Parts, Remote, Summary, Via};
+use crate::base::{Diagnostic, Result};
 use crate::engine::Resolved;
-use crate::files::Digest;
-use crate::files::HashKey;
-use crate::files::Key;
-use crate::files::Traced;
+use crate::files::{Digest, HashKey, Key, Traced};
 use crate::graph::NodeId;
 use crate::plan::launcher::Launcher;
 use crate::plan::shown::plan::PLAN_VERSION;
 use crate::plan::stop::Stop;
 use crate::plan::values::analyzed::Analyzed;
-use crate::state::StateRef;
-use crate::state::Status;
-use std::sync::Arc;
+use crate::state::{StateRef, Status};
 
 pub struct PlanKey {
     pub key: Key,

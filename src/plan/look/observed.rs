@@ -1,10 +1,12 @@
 //! A unit with its engine and its state: the step from [`Analyzed`] to [`Observed`].
 
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
 use crate::analysis::Graph;
 use crate::base::Result;
 use crate::engine::Engine;
 use crate::graph::NodeId;
-use crate::lang::Target;
 use crate::plan::history::History;
 use crate::plan::stop::Stop;
 use crate::plan::unit::Unit;
@@ -12,14 +14,7 @@ use crate::plan::values::analyzed::Analyzed;
 use crate::plan::values::known_outputs::KnownOutputs;
 use crate::plan::values::obstacle::Readiness;
 use crate::plan::values::state_refs::StateRefs;
-use crate::state::EarlyStates;
-use crate::state::SeenState;
-use crate::state::State;
-use crate::state::StateRef;
-use crate::state::Status;
-use std::collections::BTreeSet;
-use std::collections::HashMap;
-use std::sync::Arc;
+use crate::state::{EarlyStates, SeenState, State, StateRef, Status};
 
 /// The state from which a unit's plan starts.
 #[derive(Clone)]

@@ -1,33 +1,23 @@
 //! The cached plans: the step from [`Observed`] to a hit or a miss, and the reasons for a miss.
 
-use super::decide::CachedPlan;
-use super::decide::Cause;
-use super::decide::Decision;
-use super::decide::Demand;
-use super::decide::PlanUse;
-use super::decide::decide;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::decide::{CachedPlan, Cause, Decision, Demand, PlanUse, decide};
 use super::key::PlanKey;
 use super::observed::Observed;
 use super::policies::open_policies;
-use crate::analysis::Graph;
-use crate::analysis::Part;
-use crate::analysis::Summary;
+use crate::analysis::{Graph, Part, Summary};
 use crate::base::Result;
-use crate::engine::InitSpec;
-use crate::engine::Resolved;
-use crate::files::Digest;
-use crate::files::Key;
-use crate::files::Tree;
+use crate::engine::{InitSpec, Resolved};
+use crate::files::{Digest, Key, Tree};
 use crate::lang::LOCK_FILE;
 use crate::plan::history::History;
 use crate::plan::launcher::Launcher;
-use crate::plan::shown::plan::PLAN_VERSION;
-use crate::plan::shown::plan::Plan;
+use crate::plan::shown::plan::{PLAN_VERSION, Plan};
 use crate::plan::stop::Stop;
 use crate::plan::unit::Unit;
 use crate::plan::values::analyzed::Analyzed;
-use std::sync::Arc;
-use std::time::Duration;
 
 #[derive(Clone)]
 pub struct Plans<'a> {

@@ -2,17 +2,12 @@
 //! failure never.
 
 use crate::analysis::command_files;
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::files::Key;
-use crate::files::Tracker;
-use crate::plan::hooks::Hooks;
-use crate::plan::hooks::Occasion;
-use crate::plan::shown::plan::BODY_VERSION;
-use crate::plan::shown::plan::Plan;
+use crate::base::{Diagnostic, Result};
+use crate::files::{Key, Tracker};
+use crate::plan::hooks::{Hooks, Occasion};
+use crate::plan::shown::plan::{BODY_VERSION, Plan};
 use crate::plan::values::analyzed::Analyzed;
-use crate::project::Hook;
-use crate::project::HookPoint;
+use crate::project::{Hook, HookPoint};
 
 /// The policies that a plan has yet to pass, each with the key of its pass.
 pub fn open_policies(analyzed: &Analyzed, plan: &Plan) -> Result<Vec<(Hook, Key)>> {

@@ -1,12 +1,7 @@
 //! What a plan would take away, judged by its content and never by the flags that made it.
 
 use super::plan::Plan;
-use crate::engine::Action;
-use crate::engine::Difference;
-use crate::engine::PlanDocument;
-use crate::engine::PlanEntry;
-use crate::engine::ResourceChange;
-use crate::engine::ResourceMode;
+use crate::engine::{Action, Difference, PlanDocument, PlanEntry, ResourceChange, ResourceMode};
 
 #[derive(Default)]
 pub struct Effects {

@@ -4,10 +4,11 @@
 //! new value, however the code has transformed the secret. Then by search, in the free text that is
 //! left.
 
+use serde_json::Value as Json;
+
 use super::output_value::OutputValues;
 use crate::lang::SecretPlaces;
 use crate::secrets::Mask;
-use serde_json::Value as Json;
 
 /// Where a resource's attributes, and where outputs, have their names in a plan's text.
 const ATTRIBUTE_COLUMN: usize = 8;
@@ -235,7 +236,7 @@ mod tests {
         let secrets = Secrets {
             mask: &mask,
             present: &present,
-            former: SecretPlaces::default(),
+            former: &SecretPlaces::default(),
         };
         let plan = r#"
   # module.m["a ] b"].t.x[0] must be replaced

@@ -1,15 +1,13 @@
 //! One output's value, as applied or as planned.
 
-use crate::engine::Difference;
-use crate::engine::any_true;
-use crate::lang::Type;
-use crate::lang::Value;
-use crate::state::State;
-use serde::Deserialize;
-use serde::Serialize;
-use serde_json::Value as Json;
-use serde_json::json;
 use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use crate::engine::{Difference, any_true};
+use crate::lang::{Type, Value};
+use crate::state::State;
 
 pub type OutputValues = BTreeMap<String, OutputValue>;
 

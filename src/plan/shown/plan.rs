@@ -1,20 +1,18 @@
 //! What a plan showed, as the cache keeps it. It is never a plan file, and nothing can apply it.
 
+use std::sync::LazyLock;
+use std::time::{Duration, SystemTime};
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
 use super::hiding::Secrets;
 use super::output_value::OutputValues;
 use super::shape::Digester;
 use crate::analysis::LoadedProject;
-use crate::engine::Action;
-use crate::engine::PlanEntry;
-use crate::files::Digest;
-use crate::files::Key;
-use regex::Regex;
-use serde::Deserialize;
-use serde::Serialize;
-use serde_json::Value as Json;
-use std::sync::LazyLock;
-use std::time::Duration;
-use std::time::SystemTime;
+use crate::engine::{Action, PlanEntry};
+use crate::files::{Digest, Key};
 
 /// It is in the key too, so releases that share a store never meet each other's plans.
 pub const PLAN_VERSION: u32 = 3;

@@ -8,17 +8,14 @@
 //! | `secret:KEYED:REST` | text with a secret inside, and the digest of what is around it | the same; under another key, the rest is the same |
 //! | an object or array | a value with parts of several kinds | each part passes |
 
-use super::hiding::Secrets;
-use crate::engine::Action;
-use crate::engine::PlanEntry;
-use crate::engine::any_true;
-use crate::files::Digest;
-use crate::files::HashKey;
-use crate::secrets::Mask;
-use serde_json::Map;
-use serde_json::Value as Json;
-use serde_json::json;
 use std::collections::BTreeSet;
+
+use serde_json::{Map, Value as Json, json};
+
+use super::hiding::Secrets;
+use crate::engine::{Action, PlanEntry, any_true};
+use crate::files::{Digest, HashKey};
+use crate::secrets::Mask;
 
 const UNKNOWN: &str = "unknown";
 

@@ -1,21 +1,16 @@
 //! A unit's analysis with its upstreams' values filled in.
 
-use super::obstacle::Condition;
-use super::obstacle::Obstacle;
-use super::obstacle::Readiness;
-use super::obstacle::obstacle;
+use std::sync::Arc;
+
+use super::obstacle::{Condition, Obstacle, Readiness, obstacle};
 use super::state_refs::StateRefs;
 use super::upstreams::Upstreams;
-use crate::analysis::Graph;
-use crate::analysis::Summary;
+use crate::analysis::{Graph, Summary};
 use crate::base::Result;
-use crate::files::Files;
-use crate::files::Traced;
+use crate::files::{Files, Traced};
 use crate::plan::stop::Stop;
 use crate::plan::unit::Unit;
-use crate::state::Located;
-use crate::state::StateRef;
-use std::sync::Arc;
+use crate::state::{Located, StateRef};
 
 /// Enough to decide about a unit. It is remembered from build to build, so it costs little.
 #[derive(Clone)]

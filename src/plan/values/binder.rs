@@ -1,25 +1,21 @@
 //! Analyses a unit with the values of its upstreams: the step from a spec to [`Analyzed`].
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
 use super::analyzed::Analyzed;
-use super::evaluation::Evaluation;
-use super::evaluation::preview_code;
+use super::evaluation::{Evaluation, preview_code};
 use super::provider_use::provider_use;
 use super::reach::Reach;
 use super::state_refs::StateRefs;
 use super::upstreams::Upstreams;
-use crate::analysis::Examined;
-use crate::analysis::Graph;
-use crate::analysis::Summary;
-use crate::lang::Flavor;
-use crate::lang::Value;
+use crate::analysis::{Examined, Graph, Summary};
+use crate::lang::{Flavor, Value};
 use crate::past::Past;
 use crate::plan::launcher::Launcher;
 use crate::plan::shown::output_value::OutputValue;
 use crate::plan::unit::Unit;
 use crate::state::States;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::sync::Arc;
 
 #[derive(Clone)]
 pub struct Binder<'a> {

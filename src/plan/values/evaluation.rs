@@ -1,21 +1,15 @@
 //! The values behind a unit's analysis. They hold secrets, so they are never stored.
 
+use std::collections::BTreeMap;
+
 use super::analyzed::Analyzed;
 use super::upstreams::Upstreams;
-use crate::analysis::Detail;
-use crate::analysis::Examined;
-use crate::base::Place;
-use crate::base::ProjectPath;
-use crate::files::Digest;
-use crate::files::matcher;
-use crate::lang::LOCK_FILE;
-use crate::lang::SecretPlaces;
-use crate::lang::Speculated;
-use crate::lang::Speculation;
-use crate::lang::Value;
+use crate::analysis::{Detail, Examined};
+use crate::base::{Place, ProjectPath};
+use crate::files::{Digest, matcher};
+use crate::lang::{LOCK_FILE, SecretPlaces, Speculated, Speculation, Value};
 use crate::plan::shown::hiding::Secrets;
 use crate::plan::unit::Unit;
-use std::collections::BTreeMap;
 
 /// Enough to run the engine.
 pub struct Evaluation {

@@ -1,30 +1,22 @@
 //! The outputs that a run knows: what it has planned or applied, and else what the states hold.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
+
 use super::analyzed::Analyzed;
 use super::binder::Binder;
 use super::evaluation::Evaluation;
-use super::outputs::Applied;
-use super::outputs::UnitOutputs;
+use super::outputs::{Applied, UnitOutputs};
 use super::state_refs::StateRefs;
 use super::upstreams::Upstreams;
-use crate::analysis::Link;
-use crate::analysis::Unknowns;
-use crate::analysis::Via;
-use crate::base::Diagnostic;
-use crate::base::Once;
-use crate::base::Result;
+use crate::analysis::{Link, Unknowns, Via};
+use crate::base::{Diagnostic, Once, Result};
 use crate::graph::NodeId;
 use crate::plan::history::History;
 use crate::plan::shown::output_value::OutputValue;
 use crate::plan::unit::Unit;
 use crate::secrets::Mask;
-use crate::state::BackendKind;
-use crate::state::State;
-use crate::state::StateRef;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::sync::OnceLock;
+use crate::state::{BackendKind, State, StateRef};
 
 pub struct KnownOutputs<'a> {
     pub binder: Binder<'a>,

@@ -1,7 +1,5 @@
 //! What keeps a unit from a step. It is a pure function of the unit's analysis.
 
-use crate::state::State;
-
 /// How far a unit must be able to go. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Readiness {

@@ -1,16 +1,13 @@
 //! What a unit gives to those that read it: its outputs as they will be once its plan is applied.
 
-use crate::plan::shown::output_value::OutputValue;
-use crate::plan::shown::output_value::OutputValues;
-use crate::plan::shown::plan::Plan;
-use crate::secrets::Mask;
-use crate::state::Pattern;
-use crate::state::State;
-use crate::state::StateRef;
-use crate::state::Status;
-use crate::template::Wanted;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use crate::plan::shown::output_value::{OutputValue, OutputValues};
+use crate::plan::shown::plan::Plan;
+use crate::secrets::Mask;
+use crate::state::{Pattern, State, StateRef, Status};
+use crate::template::Wanted;
 
 #[derive(Clone)]
 pub struct UnitOutputs {

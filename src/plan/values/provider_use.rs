@@ -1,8 +1,7 @@
 //! How a unit uses its providers.
 
 use crate::analysis::Examined;
-use crate::files::Digest;
-use crate::files::HashKey;
+use crate::files::{Digest, HashKey};
 
 /// Stands for how the providers are configured, and which of them each block is given: another
 /// provider would find other objects. `None` if an expression chooses one.

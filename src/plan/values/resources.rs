@@ -1,19 +1,17 @@
 //! `resources("web", "aws_instance.server")`: another unit's instances, from its state or as its
 //! plan will leave them.
 
+use std::collections::BTreeMap;
+
+use serde_json::Value as Json;
+
 use super::outputs::UnitOutputs;
 use crate::analysis::Graph;
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::engine::Difference;
-use crate::engine::PlanDocument;
-use crate::engine::any_true;
+use crate::base::{Diagnostic, Result};
+use crate::engine::{Difference, PlanDocument, any_true};
 use crate::graph::NodeId;
 use crate::lang::Value;
-use crate::state::Pattern;
-use crate::state::States;
-use serde_json::Value as Json;
-use std::collections::BTreeMap;
+use crate::state::{Pattern, States};
 
 const VERSION: u32 = 1;
 

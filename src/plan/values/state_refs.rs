@@ -1,16 +1,12 @@
 //! The states that one unit has to do with, from its analysis.
 
-use crate::analysis::Examined;
-use crate::analysis::Graph;
-use crate::analysis::Link;
-use crate::analysis::Summary;
-use crate::graph::NodeId;
-use crate::lang::Value;
-use crate::lang::{Body, Context};
-use crate::secrets::Secret;
-use crate::state::Located;
-use crate::state::StateRef;
 use std::fmt::Write;
+
+use crate::analysis::{Examined, Graph, Link, Summary};
+use crate::graph::NodeId;
+use crate::lang::{Body, Context, Value};
+use crate::secrets::Secret;
+use crate::state::{Located, StateRef};
 
 #[derive(Clone)]
 pub struct StateRefs {

@@ -1,23 +1,15 @@
 //! The other units, as one node sees them.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::outputs::UnitOutputs;
 use super::resources::resource_instances;
-use crate::analysis::Graph;
-use crate::analysis::Link;
-use crate::analysis::Remote;
-use crate::analysis::Summary;
-use crate::analysis::Upstream;
-use crate::analysis::Use;
-use crate::base::Diagnostic;
-use crate::base::Result;
+use crate::analysis::{Graph, Link, Remote, Summary, Upstream, Use};
+use crate::base::{Diagnostic, Result};
 use crate::graph::NodeId;
 use crate::lang::Value;
-use crate::plan::work::mirror::Item;
-use crate::state::BackendKind;
-use crate::state::States;
+use crate::state::{BackendKind, States};
 use crate::template::Wanted;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
 
 pub struct Upstreams<'a> {
     pub graph: &'a Graph<'a>,

@@ -1,28 +1,20 @@
 //! The engine's calls in a working directory. Those that can write a state take a [`Permit`].
 
-use super::engine_variables::WITH_EARLY_VARIABLES;
-use super::engine_variables::WITH_VARIABLES;
-use super::engine_variables::add_argument;
-use super::engine_variables::evaluates_early;
-use super::engine_variables::variables_json;
+use std::path::Path;
+
+use super::engine_variables::{
+    WITH_EARLY_VARIABLES, WITH_VARIABLES, add_argument, evaluates_early, variables_json,
+};
 use super::working_dir::WorkingDir;
-use crate::base::ProjectPath;
-use crate::base::Result;
-use crate::engine::EngineCommand;
-use crate::engine::EngineDir;
-use crate::engine::Failure;
-use crate::engine::InitSpec;
-use crate::engine::Permit;
-use crate::engine::PlanJson;
-use crate::engine::PrintedPlan;
-use crate::engine::Resolved;
-use crate::engine::Symptom;
+use crate::base::{ProjectPath, Result};
+use crate::engine::{
+    EngineCommand, EngineDir, Failure, InitSpec, Permit, PlanJson, PrintedPlan, Resolved, Symptom,
+};
 use crate::files::remove_all;
 use crate::plan::credentials::variable_in;
 use crate::plan::launcher::Launcher;
 use crate::plan::unit::Unit;
 use crate::sources::InStore;
-use std::path::Path;
 
 /// `fmt` is about the user's own files, and needs no `init`.
 pub fn format_in_place(

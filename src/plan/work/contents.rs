@@ -1,34 +1,21 @@
 //! What a mirror must hold. The code must not be able to tell it from the real directory, so no file
 //! of tfgraph's goes where a `fileset`, a hash or an archive would see it.
 
-use super::mirror::Item;
-use super::mirror::Mirror;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::mirror::{Item, Mirror};
 use super::places::mirror_of;
-use crate::analysis::Content;
-use crate::analysis::Detail;
-use crate::analysis::Part;
-use crate::base::Context;
-use crate::base::Diagnostic;
-use crate::base::ProjectPath;
-use crate::base::Result;
-use crate::engine::Engine;
-use crate::engine::Failure;
-use crate::files::Tree;
-use crate::files::glob;
-use crate::lang::Flavor;
-use crate::lang::Speculated;
-use crate::lang::Value;
-use crate::lang::is_config_file;
-use crate::past::Record;
-use crate::past::Rescuer;
-use crate::past::advice_on_rescued;
+use crate::analysis::{Content, Detail, Part};
+use crate::base::{Context, Diagnostic, ProjectPath, Result};
+use crate::engine::{Engine, Failure};
+use crate::files::{Tree, glob};
+use crate::lang::{Flavor, Speculated, Value, is_config_file};
+use crate::past::{Record, Rescuer, advice_on_rescued};
 use crate::plan::stop::Stop;
 use crate::plan::unit::UnitLock;
 use crate::plan::values::analyzed::Analyzed;
 use crate::plan::values::evaluation::Evaluation;
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::path::PathBuf;
 
 /// Sorts after any override file that people write, so it has the last word.
 const OVERRIDE: &str = "zzzz_tfgraph_override.tf";

@@ -1,16 +1,14 @@
 //! How values reach the engine: in files and variables, and never on a command line.
 
+use std::path::Path;
+
 use super::locked::Locked;
-use super::mirror::Item;
-use crate::base::Diagnostic;
-use crate::base::Result;
+use crate::base::{Diagnostic, Result};
 use crate::engine::Engine;
-use crate::lang::Flavor;
-use crate::lang::Value;
+use crate::lang::{Flavor, Value};
 use crate::plan::credentials::variable_in;
 use crate::plan::launcher::Launcher;
 use crate::state::Variables;
-use std::path::Path;
 
 /// The engine's commands that read variables, besides `init`.
 pub const WITH_VARIABLES: [&str; 7] = [

@@ -1,15 +1,13 @@
 //! The states that an engine has left in a unit's mirrors, since their backend refused them.
 
+use std::path::{Path, PathBuf};
+
 use super::mirror::Mirror;
 use super::places::mirror_of;
 use crate::analysis::Graph;
 use crate::base::Result;
-use crate::past::ERRORED;
-use crate::past::Record;
-use crate::past::Rescuer;
+use crate::past::{ERRORED, Record, Rescuer};
 use crate::plan::unit::Unit;
-use std::path::Path;
-use std::path::PathBuf;
 
 /// Rescues what an engine left after its tfgraph was gone, or when it was run by hand.
 pub fn rescue_leftovers(rescuer: &Rescuer, unit: &Unit) -> Result<()> {

@@ -1,23 +1,19 @@
 //! The one way into any work on a unit: its lock, then its analysis, then its state.
 
+use std::sync::Arc;
+
 use crate::analysis::Detail;
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::lang::Target;
-use crate::plan::look::observed::Observed;
-use crate::plan::look::observed::OwnState;
+use crate::base::{Diagnostic, Result};
+use crate::plan::look::observed::{Observed, OwnState};
 use crate::plan::narrator::Narrator;
 use crate::plan::shown::hiding::Secrets;
 use crate::plan::stop::Stop;
-use crate::plan::unit::Unit;
-use crate::plan::unit::UnitLock;
+use crate::plan::unit::{Unit, UnitLock};
 use crate::plan::values::binder::Binder;
 use crate::plan::values::evaluation::Evaluation;
 use crate::plan::values::known_outputs::KnownOutputs;
 use crate::plan::values::obstacle::Readiness;
-use crate::state::StateRef;
-use crate::state::Status;
-use std::sync::Arc;
+use crate::state::{StateRef, Status};
 
 pub struct Locked<'a> {
     observed: Observed<'a>,

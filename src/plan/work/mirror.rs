@@ -4,32 +4,21 @@
 //! project even where it leaves it. Only files that changed are written. What an engine wrote is
 //! never removed or overwritten: where it is in the way, it moves to `kept/`.
 
-use crate::analysis::Link;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Permissions;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
 use crate::base::ProjectPath;
-use crate::files::Digest;
-use crate::files::Files;
-use crate::files::Probe;
-use crate::files::Stamp;
-use crate::files::Tree;
-use crate::files::load_value;
-use crate::files::make_dir;
-use crate::files::remove_all;
-use crate::files::save_value;
-use crate::files::write_atomic;
+use crate::files::{
+    Digest, Files, Probe, Stamp, Tree, load_value, make_dir, remove_all, save_value, write_atomic,
+};
 use crate::lang::LOCK_FILE;
 use crate::plan::values::evaluation::product_matcher;
-use serde::Deserialize;
-use serde::Serialize;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::fs;
-use std::fs::Permissions;
-use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::fs::symlink;
-use std::path::Path;
-use std::path::PathBuf;
-use walkdir::WalkDir;
 
 const VERSION: u32 = 1;
 

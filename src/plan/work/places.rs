@@ -1,11 +1,12 @@
 //! Under `.tfgraph/units/UNIT/` lie a unit's logs and, for each state address, `data` (a plain unit's
 //! data directory), `mirror`, and `preview` (a mirror whose state is a stand-in).
 
+use std::path::PathBuf;
+
 use super::mirror::Mirror;
 use crate::analysis::Summary;
 use crate::files::Digest;
 use crate::plan::unit::Unit;
-use std::path::PathBuf;
 
 /// Holds a unit's directories for its present state address.
 pub fn address_dir(unit: &Unit, summary: &Summary) -> PathBuf {

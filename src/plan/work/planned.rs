@@ -1,33 +1,22 @@
 //! Asks the engine for a plan: the step from [`Prepared`] to [`Planned`], and its way into the cache.
 
+use std::sync::Arc;
+use std::time::Instant;
+
 use super::locked::Locked;
 use super::prepared::Prepared;
 use super::quick::Basis;
-use super::reading::Answer;
-use super::reading::read_plan;
-use crate::base::Diagnostic;
-use crate::base::Place;
-use crate::base::Result;
-use crate::engine::Failure;
-use crate::engine::NeedOfValue;
-use crate::engine::PlanJson;
-use crate::engine::creations_and_updates;
-use crate::files::Digest;
-use crate::files::Key;
-use crate::files::Stamp;
+use super::reading::{Answer, read_plan};
+use crate::base::{Diagnostic, Place, Result};
+use crate::engine::{Failure, NeedOfValue, PlanJson, creations_and_updates};
+use crate::files::{Digest, Key, Stamp};
 use crate::plan::look::key::PlanKey;
 use crate::plan::look::observed::OwnState;
 use crate::plan::look::plans::Plans;
-use crate::plan::shown::plan::BODY_VERSION;
-use crate::plan::shown::plan::PLAN_VERSION;
-use crate::plan::shown::plan::Plan;
-use crate::plan::shown::plan::body_key;
+use crate::plan::shown::plan::{BODY_VERSION, PLAN_VERSION, Plan, body_key};
 use crate::plan::stop::Stop;
 use crate::project::HookPoint;
-use crate::state::StateRef;
-use crate::state::Status;
-use std::sync::Arc;
-use std::time::Instant;
+use crate::state::{StateRef, Status};
 
 /// A plan that the engine has just made. Its file lasts as long as its working directory.
 pub struct Planned {

@@ -1,24 +1,19 @@
 //! Makes a directory ready for the engine: the step from [`Locked`] to [`Prepared`]. `init` and hooks
 //! may write files that the unit reads, so this goes round until the analysis and the directory agree.
 
+use std::sync::Arc;
+
 use super::locked::Locked;
-use super::working_dir::Setup;
-use super::working_dir::WorkingDir;
-use crate::base::Diagnostic;
-use crate::base::Result;
+use super::working_dir::{Setup, WorkingDir};
+use crate::base::{Diagnostic, Result};
 use crate::engine::Resolved;
-use crate::lang::Target;
-use crate::plan::hooks::Hooks;
-use crate::plan::hooks::Occasion;
+use crate::plan::hooks::{Hooks, Occasion};
 use crate::plan::look::observed::OwnState;
 use crate::plan::stop::Stop;
 use crate::plan::values::binder::Binder;
 use crate::plan::values::obstacle::Readiness;
-use crate::project::Hook;
-use crate::project::HookPoint;
-use crate::project::Moment;
+use crate::project::{Hook, HookPoint, Moment};
 use crate::state::State;
-use std::sync::Arc;
 
 const MOST_ROUNDS: usize = 4;
 
@@ -47,14 +42,14 @@ impl<'a> Locked<'a> {
         hooks: &'a Hooks<'a>,
         needed: Readiness,
     ) -> Result<Prepared<'a>, Stop> {
-        let mut prepared = self.prepare(binder, hooks, Setup::ForPlan)?;
+        let mut prepared = self.prepare(binder, hooks, Setup::Plan)?;
         if hooks.run_at(prepared.unit, HookPoint::BeforePlan, None)? && !prepared.is_current() {
             let Prepared {
                 dir, mut locked, ..
             } = prepared;
             drop(dir);
             locked.analyze_again(binder)?;
-            prepared = locked.prepare(binder, hooks, Setup::ForPlan)?;
+            prepared = locked.prepare(binder, hooks, Setup::Plan)?;
         }
         prepared.require(needed)?;
         if matches!(prepared.state, OwnState::Unknown) && !prepared.runs_remotely() {

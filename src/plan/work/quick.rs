@@ -5,20 +5,19 @@
 //! tools, in which the providers acted in the same places. A quick preview lies under a key of its
 //! own, in the local cache only.
 
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
 use super::locked::Locked;
 use crate::analysis::Part;
 use crate::files::Key;
 use crate::lang::Value;
 use crate::plan::look::key::PlanKey;
-use crate::plan::shown::plan::PLAN_VERSION;
-use crate::plan::shown::plan::Plan;
+use crate::plan::shown::plan::{PLAN_VERSION, Plan};
 use crate::plan::values::analyzed::Analyzed;
 use crate::project::HookPoint;
-use serde::Deserialize;
-use serde::Serialize;
-use std::sync::Arc;
-use std::time::Duration;
-use std::time::SystemTime;
 
 const VERSION: u32 = 1;
 

@@ -1,26 +1,22 @@
 //! Makes what is kept and shown of a plan from what the engine gave.
 
+use std::time::SystemTime;
+
+use serde_json::Value as Json;
+
 use super::locked::Locked;
 use super::review_context::ReviewContext;
 use crate::analysis::Detail;
 use crate::base::Diagnostic;
-use crate::engine::Action;
-use crate::engine::PlanDocument;
-use crate::engine::PlanEntry;
-use crate::engine::PlanJson;
-use crate::engine::PrintedPlan;
-use crate::engine::creations_and_updates;
+use crate::engine::{
+    Action, PlanDocument, PlanEntry, PlanJson, PrintedPlan, creations_and_updates,
+};
 use crate::files::Digest;
 use crate::plan::shown::effects::Effects;
-use crate::plan::shown::output_value::OutputValue;
-use crate::plan::shown::output_value::OutputValues;
-use crate::plan::shown::plan::Change;
-use crate::plan::shown::plan::Counts;
-use crate::plan::shown::plan::Plan;
+use crate::plan::shown::output_value::{OutputValue, OutputValues};
+use crate::plan::shown::plan::{Change, Counts, Plan};
 use crate::plan::shown::shape::Digester;
 use crate::state::State;
-use serde_json::Value as Json;
-use std::time::SystemTime;
 
 const MOST_WARNINGS: usize = 5;
 

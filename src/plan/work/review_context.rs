@@ -1,29 +1,20 @@
 //! What an apply rests on and no plan shows: where its providers act, what its provisioners and
 //! actions can read, and its hooks.
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
 use super::locked::Locked;
-use crate::analysis::Content;
-use crate::analysis::Part;
-use crate::analysis::command_files;
-use crate::base::ProjectPath;
-use crate::base::Result;
-use crate::files::Files;
-use crate::files::Ignores;
-use crate::files::Probe;
-use crate::files::Tracker;
+use crate::analysis::{Content, Part, command_files};
+use crate::base::{ProjectPath, Result};
+use crate::files::{Files, Ignores, Probe, Tracker};
 use crate::lang::Value;
-use crate::plan::shown::shape::Comparer;
-use crate::plan::shown::shape::Digester;
-use crate::plan::shown::shape::SENSITIVE;
-use crate::plan::shown::shape::plain_digest;
+use crate::plan::shown::shape::{Comparer, Digester, SENSITIVE, plain_digest};
 use crate::plan::values::analyzed::Analyzed;
 use crate::project::HookPoint;
-use crate::secrets::Mask;
-use crate::secrets::sounds_secret;
-use serde::Deserialize;
-use serde::Serialize;
-use serde_json::Value as Json;
-use std::collections::BTreeMap;
+use crate::secrets::{Mask, sounds_secret};
 
 type Shapes = BTreeMap<String, Json>;
 
@@ -171,7 +162,9 @@ fn file_value(files: &Files, path: &ProjectPath) -> Value {
 fn is_ignored(files: &Files, path: &ProjectPath) -> bool {
     let mut step = path.clone();
     while !step.is_root() {
-        if Ignores::above(files, &step).covers(files, &step, step != *path) {
+        // What cannot be told counts as ignored: its content is then not shown.
+        let ignores = Ignores::above(files, &step);
+        if !ignores.is_ok_and(|rules| !rules.covers(files, &step, step != *path)) {
             return true;
         }
         step = step.parent();

@@ -1,56 +1,40 @@
 //! The directory in which a unit's engine runs: the stack's own, or a mirror.
 
-use super::contents::Contents;
-use super::contents::check_mirror_fits;
-use super::contents::local_paths;
-use super::contents::rewritten_files;
-use super::engine_variables::engine_environment;
-use super::engine_variables::variables_json;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::contents::{Contents, check_mirror_fits, local_paths, rewritten_files};
+use super::engine_variables::{engine_environment, variables_json};
 use super::locked::Locked;
 use super::mirror::Mirror;
 use super::places::address_dir;
-use crate::analysis::Content;
-use crate::analysis::Graph;
-use crate::base::Context;
-use crate::base::ProjectPath;
-use crate::base::Result;
-use crate::engine::Engine;
-use crate::engine::EngineDir;
-use crate::engine::EnginePool;
-use crate::engine::InitSpec;
-use crate::files::PrivateFile;
-use crate::files::make_dir;
-use crate::files::remove_all;
-use crate::files::write_atomic;
-use crate::lang::LOCK_FILE;
-use crate::lang::Value;
+use crate::analysis::{Content, Graph};
+use crate::base::{Context, ProjectPath, Result};
+use crate::engine::{Engine, EngineDir, EnginePool, InitSpec};
+use crate::files::{PrivateFile, make_dir, remove_all, write_atomic};
+use crate::lang::{LOCK_FILE, Value};
 use crate::plan::look::observed::OwnState;
 use crate::plan::look::plans::init_spec;
 use crate::plan::narrator::Narrator;
 use crate::plan::stop::Stop;
-use crate::plan::unit::Unit;
-use crate::plan::unit::UnitLock;
+use crate::plan::unit::{Unit, UnitLock};
 use crate::plan::values::analyzed::state_name;
 use crate::plan::values::binder::Binder;
 use crate::plan::values::evaluation::Evaluation;
 use crate::project::Hook;
-use crate::state::States;
-use crate::state::Variables;
-use std::collections::BTreeMap;
-use std::fs;
-use std::path::Path;
-use std::path::PathBuf;
-use std::sync::Arc;
+use crate::state::{States, Variables};
 
 /// What the engine is to find in it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Setup {
     /// Upstream values that are only planned stand in for the applied ones.
-    ForPlan,
+    Plan,
     /// The real configuration, for a user's own command: that may apply it.
-    ForCommand,
+    Command,
     /// The same in the backend's default workspace, for a command about workspaces.
-    ForWorkspaces,
+    Workspaces,
 }
 
 pub struct WorkingDir<'a> {
@@ -103,9 +87,9 @@ impl Site {
             OwnState::AfterMoves(_) | OwnState::WithoutWorkspace(_)
         );
         let stand_in =
-            (needs_stand_in && setup != Setup::ForWorkspaces).then(|| base.join("preview/state"));
+            (needs_stand_in && setup != Setup::Workspaces).then(|| base.join("preview/state"));
         let workspace = match &summary.state.workspace {
-            Some(name) if setup != Setup::ForWorkspaces => name.clone(),
+            Some(name) if setup != Setup::Workspaces => name.clone(),
             _ => "default".into(),
         };
         let mut place = Site {
@@ -168,7 +152,7 @@ impl<'a> WorkingDir<'a> {
         let unit = locked.unit;
         let summary = locked.summary();
         let detail = locked.detail();
-        let rewritten = if setup == Setup::ForPlan {
+        let rewritten = if setup == Setup::Plan {
             rewritten_files(locked, &locked.evaluation)?
         } else {
             &[]

@@ -1,10 +1,6 @@
 //! The Buildfile's blocks beside the stacks: tasks, templates, renderers, hooks, rules and the
 //! cache.
 
-use crate::project::spec::actions::HookBlock;
-use crate::project::spec::hook::HookDir;
-use crate::project::spec::hook::HookFact;
-use crate::project::spec::hook::Moment;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -14,8 +10,8 @@ use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
 use crate::files::Tree;
 use crate::lang::{Attribute, Block, Value};
 use crate::project::spec::{
-    CacheSettings, Env, Hook, HookPoint, Project, Renderer, Rule, Selector, Task, Template,
-    UnitSpec,
+    CacheSettings, Env, Hook, HookBlock, HookDir, HookFact, HookPoint, Moment, Project, Renderer,
+    Rule, Selector, Task, Template, UnitSpec,
 };
 
 const HOOK_POINTS: [(&str, HookPoint); 5] = [

@@ -1,9 +1,9 @@
 //! What a project has beside its units: tasks, templates, renderers, hooks, rules and the cache.
 
-use super::hook::HookPoint;
 use std::sync::Arc;
 
 use super::env::Env;
+use super::hook::HookPoint;
 use super::selector::Selector;
 use crate::base::{Place, ProjectPath};
 use crate::lang::Attribute;

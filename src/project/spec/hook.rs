@@ -1,8 +1,8 @@
 //! A program that runs at some moment of the work on a unit, whichever front end asked for it.
 
-use crate::base::Place;
-use crate::base::ProjectPath;
 use regex::Regex;
+
+use crate::base::{Place, ProjectPath};
 
 #[derive(Clone)]
 pub struct Hook {

@@ -1,12 +1,10 @@
 //! The part of a unit's spec that may use other units' values and decrypted files. It is worked out in
 //! each analysis.
 
-use super::hook::Hook;
 use std::any::Any;
 use std::collections::BTreeSet;
 
-use regex::Regex;
-
+use super::hook::Hook;
 use super::host::Host;
 use super::settings::BackendConfig;
 use crate::base::{Diagnostic, Place, ProjectPath, Result};

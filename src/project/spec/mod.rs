@@ -22,6 +22,7 @@ pub use candidate::{Candidate, Evidence, Outline, Verdict};
 pub use env::Env;
 pub use env_filter::EnvFilter;
 pub use given::{Given, JOINED};
+pub use hook::{Hook, HookDir, HookFact, HookPoint, Moment};
 pub use host::{Host, Question, Silent};
 pub use late::{
     Decrypter, GivenFile, Input, Late, LateContext, LatePart, OutputRead, OverExisting,
@@ -34,5 +35,3 @@ pub use selector::Selector;
 pub use settings::{BackendConfig, Retry, Settings};
 pub use source::{Mount, RemoteSource};
 pub use unit::{UnitSpec, Unseen};
-
-pub use hook::{Hook, HookDir, HookFact, HookPoint, Moment};

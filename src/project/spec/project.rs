@@ -1,10 +1,9 @@
 //! All of a project's specs, and how one unit names another.
 
-use super::actions::HookBlock;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::actions::{CacheSettings, Hook, Renderer, Rule, Task, Template, rendering};
+use super::actions::{CacheSettings, HookBlock, Renderer, Rule, Task, Template, rendering};
 use super::candidate::Candidate;
 use super::env::Env;
 use super::locals::Locals;

@@ -1,17 +1,13 @@
 //! `before_hook`, `after_hook` and `error_hook`.
 
-use crate::base::Result;
-use crate::project::spec::hook::Hook;
-use crate::project::spec::hook::HookDir;
-use crate::project::spec::hook::HookFact;
-use crate::project::spec::hook::Moment;
 use regex::Regex;
 
 use super::config::Config;
 use super::evaluation::Shared;
 use super::section::{Halt, Section};
 use super::source::Source;
-use crate::base::{Context, Diagnostic};
+use crate::base::{Context, Diagnostic, Result};
+use crate::project::spec::{Hook, HookDir, HookFact, Moment};
 
 const TOLD: &[(&str, HookFact)] = &[
     ("TG_CTX_COMMAND", HookFact::Command),

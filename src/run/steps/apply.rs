@@ -1,35 +1,21 @@
 //! A unit's fresh plan, through the gate and into its state.
 
-use super::stages::Assignment;
-use super::stages::Looked;
-use super::stages::Stages;
-use super::stages::at_first;
-use super::stages::has_nothing_to_destroy;
-use super::stages::note_unselected;
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::change::Purpose;
-use crate::change::StateChange;
-use crate::change::apply_plan;
-use crate::change::catch_up_on_hooks;
-use crate::change::compare_before_hooks;
-use crate::change::create_workspace;
-use crate::change::pending_hooks;
-use crate::plan::Depth;
-use crate::plan::Locked;
-use crate::plan::Observed;
-use crate::plan::Plan;
-use crate::plan::PlanKey;
-use crate::plan::Prepared;
-use crate::plan::Reached;
-use crate::plan::Readiness;
-use crate::plan::StateNeed;
-use crate::plan::Stop;
-use crate::plan::Unit;
+use std::sync::Arc;
+
+use super::stages::{
+    Assignment, Looked, Stages, at_first, has_nothing_to_destroy, note_unselected,
+};
+use crate::base::{Diagnostic, Result};
+use crate::change::{
+    Purpose, StateChange, apply_plan, catch_up_on_hooks, compare_before_hooks, create_workspace,
+    pending_hooks,
+};
+use crate::plan::{
+    Depth, Locked, Observed, Plan, PlanKey, Prepared, Reached, Readiness, StateNeed, Stop, Unit,
+};
 use crate::project::HookPoint;
 use crate::run::finished::Finished;
 use crate::run::outcome::Verdict;
-use std::sync::Arc;
 
 impl Stages<'_> {
     /// It takes the lock too: an engine that outlived its tfgraph may yet change the state.

@@ -1,17 +1,12 @@
 //! Sends a unit down the steps of its intent, and again after an error that its `retry` names.
 
-use super::stages::Assignment;
-use super::stages::Looked;
-use super::stages::Stages;
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::plan::Reached;
-use crate::plan::Stop;
-use crate::plan::Unit;
+use std::time::{Duration, Instant};
+
+use super::stages::{Assignment, Looked, Stages};
+use crate::base::{Diagnostic, Result};
+use crate::plan::{Reached, Stop, Unit};
 use crate::run::aim::Intent;
 use crate::run::finished::Finished;
-use std::time::Duration;
-use std::time::Instant;
 
 impl Stages<'_> {
     /// Takes no engine's plan and runs no hook.

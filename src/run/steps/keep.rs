@@ -1,20 +1,13 @@
 //! The units that get no plan: they are checked, rendered or explained.
 
-use super::stages::Assignment;
-use super::stages::Stages;
-use super::stages::has_nothing_to_destroy;
+use std::sync::Arc;
+
+use super::stages::{Assignment, Stages, has_nothing_to_destroy};
 use crate::base::Result;
-use crate::plan::Analyzed;
-use crate::plan::Decision;
-use crate::plan::Lookup;
-use crate::plan::Readiness;
-use crate::plan::Stop;
-use crate::plan::Unit;
-use crate::plan::write_mirror;
+use crate::plan::{Analyzed, Decision, Lookup, Readiness, Stop, Unit, write_mirror};
 use crate::run::aim::Baseline;
 use crate::run::finished::Finished;
 use crate::run::outcome::Verdict;
-use std::sync::Arc;
 
 impl Stages<'_> {
     pub fn check(&self, unit: &Unit) -> Result<Finished, Stop> {

@@ -1,40 +1,20 @@
 //! A unit's plan, from the cache or from the engine, which is only shown.
 
-use super::stages::Assignment;
-use super::stages::Looked;
-use super::stages::Stages;
-use super::stages::at_first;
-use super::stages::has_nothing_to_destroy;
-use super::stages::note_unselected;
-use crate::base::Diagnostic;
-use crate::base::Result;
-use crate::change::compare_moves;
-use crate::change::compare_plan;
-use crate::change::pending_hooks;
-use crate::plan::Basis;
-use crate::plan::Cause;
-use crate::plan::Decision;
-use crate::plan::Depth;
-use crate::plan::Locked;
-use crate::plan::Lookup;
-use crate::plan::Observed;
-use crate::plan::OwnState;
-use crate::plan::Plan;
-use crate::plan::PlanKey;
-use crate::plan::Planned;
-use crate::plan::Prepared;
-use crate::plan::Readiness;
-use crate::plan::StateNeed;
-use crate::plan::Stop;
-use crate::plan::Unit;
-use crate::plan::pass_policies;
-use crate::plan::verify_cached;
+use std::sync::Arc;
+
+use super::stages::{
+    Assignment, Looked, Stages, at_first, has_nothing_to_destroy, note_unselected,
+};
+use crate::base::{Diagnostic, Result};
+use crate::change::{compare_moves, compare_plan, pending_hooks};
+use crate::plan::{
+    Basis, Cause, Decision, Depth, Locked, Lookup, Observed, OwnState, Plan, PlanKey, Planned,
+    Prepared, Readiness, StateNeed, Stop, Unit, pass_policies, verify_cached,
+};
 use crate::run::aim::Baseline;
 use crate::run::finished::Finished;
-use crate::run::outcome::Preview;
-use crate::run::outcome::Verdict;
+use crate::run::outcome::{Preview, Verdict};
 use crate::select::Selection;
-use std::sync::Arc;
 
 const QUICK_NOTE: &str = "QUICK preview: the cloud was not asked, so drift does not show";
 

@@ -1,24 +1,16 @@
 //! The stages that a unit can pass, and what a run tells them about it.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use crate::analysis::Graph;
 use crate::base::Result;
-use crate::change::Gate;
-use crate::change::Moved;
-use crate::change::check_status;
+use crate::change::{Gate, Moved, check_status};
 use crate::graph::NodeId;
-use crate::plan::Analyzed;
-use crate::plan::Cause;
-use crate::plan::Demand;
-use crate::plan::Hooks;
-use crate::plan::KnownOutputs;
-use crate::plan::Lookout;
-use crate::plan::Observed;
-use crate::plan::OwnState;
-use crate::plan::Plan;
-use crate::plan::PlanKey;
-use crate::plan::Plans;
-use crate::plan::Readiness;
-use crate::plan::Unit;
+use crate::plan::{
+    Analyzed, Cause, Demand, Hooks, KnownOutputs, Lookout, Observed, OwnState, Plan, PlanKey,
+    Plans, Readiness, Unit,
+};
 use crate::run::aim::Intent;
 use crate::run::control::Control;
 use crate::run::finished::Finished;
@@ -26,8 +18,6 @@ use crate::run::outcome::Verdict;
 use crate::secrets::Mask;
 use crate::select::Selection;
 use crate::state::Located;
-use std::sync::Arc;
-use std::time::Duration;
 
 pub struct Stages<'a> {
     pub lookout: Lookout<'a>,
