@@ -75,6 +75,12 @@ impl<'a> Run<'a> {
             Epoch::Base { cleared } => (Past::of_base(record?), &[][..], cleared),
         };
         let past = Arc::new(past);
+        // Before removed units are destroyed, the present project has answered for these.
+        let unreadable = if graph.loaded.past {
+            &[][..]
+        } else {
+            &graph.project().unreadable[..]
+        };
 
         let pool = Arc::new(EnginePool::new(
             &builder.installer,
@@ -138,6 +144,7 @@ impl<'a> Run<'a> {
                     known,
                     moves,
                     cleared,
+                    unreadable,
                     destroys_all: aim.destroys_all,
                     allow_destroy: options.allow_destroy,
                 },

@@ -115,6 +115,9 @@ pub fn select_since<'a>(
             .filter(in_env)
             .collect();
     }
+    if request.destroy_removed {
+        check_all_is_seen(graph)?;
+    }
     let mut notices = project.notices.clone();
     let mut since = request
         .since
@@ -306,6 +309,16 @@ fn check_not_empty(graph: &Graph) -> Result<()> {
             .detail(lines.join("\n"))
             .hint(hint),
     )
+}
+
+/// What cannot be read may hold a stack that seems to be removed, or a reader of one.
+fn check_all_is_seen(graph: &Graph) -> Result<()> {
+    let Some(dir) = graph.project().unreadable.first() else {
+        return Ok(());
+    };
+    let message =
+        format!("tfgraph cannot tell which units were removed, since it cannot read {dir}");
+    Err(Diagnostic::new(message).hint("make it readable, or name it in the project's `exclude`"))
 }
 
 fn nothing_selected(request: &Request) -> Diagnostic {

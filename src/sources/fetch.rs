@@ -82,17 +82,13 @@ impl<'a> Fetcher<'a> {
         self.workdir.path().join("modules")
     }
 
-    fn scratch(&self) -> PathBuf {
-        self.workdir.path().join("scratch")
-    }
-
     fn download(
         &self,
         source: &ModuleSource,
         engine: &str,
         env: &[(String, String)],
     ) -> Result<()> {
-        let scratch = self.scratch();
+        let scratch = self.workdir.scratch();
         let dir = make_dir(&scratch).and_then(|()| tempfile::tempdir_in(&scratch));
         let dir = dir.context(|| "cannot make a directory for it")?;
         let version = source
@@ -133,7 +129,7 @@ impl<'a> Fetcher<'a> {
             timeout: None,
             precious: false,
         };
-        let ran = run_to_end(command, &self.scratch(), &rules)
+        let ran = run_to_end(command, &self.workdir.scratch(), &rules)
             .context(|| format!("cannot run `{engine}`"))?;
         // `get` also fails once the module is whole: Terraform wants its required arguments, and a
         // module that it calls may need values to be fetched.

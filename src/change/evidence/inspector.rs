@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::analysis::Graph;
-use crate::base::Result;
+use crate::base::{ProjectPath, Result};
 use crate::change::moves::group::pending_move;
 use crate::graph::NodeId;
 use crate::past::Past;
@@ -19,6 +19,8 @@ pub struct Inspector<'a> {
     pub moves: &'a [Move],
     /// Units that the graph shows as readers, and that are known to read nothing which is to go.
     pub cleared: BTreeSet<NodeId>,
+    /// The directories that cannot be read, and so may hold any stack.
+    pub unreadable: &'a [ProjectPath],
     /// All selected units are to be destroyed, readers first.
     pub destroys_all: bool,
     pub allow_destroy: bool,

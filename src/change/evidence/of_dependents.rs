@@ -63,7 +63,7 @@ impl Inspector<'_> {
         readers.retain(|&node| node != own && graph.is_unit(node) && !self.known.is_leaving(node));
         Dependents {
             readers: readers.iter().map(|&it| graph.id(it).to_owned()).collect(),
-            unreadable: graph.project().unreadable.clone(),
+            unreadable: self.unreadable.to_vec(),
             ..Dependents::default()
         }
     }
@@ -78,7 +78,7 @@ impl Inspector<'_> {
         let graph = self.graph();
         let mut found = Dependents {
             missing_readers: self.missing_readers(units),
-            unreadable: graph.project().unreadable.clone(),
+            unreadable: self.unreadable.to_vec(),
             ..Dependents::default()
         };
         for node in graph.units().filter(|node| !self.cleared.contains(node)) {

@@ -9,7 +9,6 @@ use std::time::SystemTime;
 
 use crate::analysis::Graph;
 use crate::base::{Context, Diagnostic, Result};
-use crate::change::consent::Supervisor;
 use crate::change::gate::{Gate, StateChange};
 use crate::change::moves::group::{Group, Moved, MovedUnits, Outlook};
 use crate::change::moves::step::{Side, Step};
