@@ -49,6 +49,7 @@ mod since;
 mod speculation;
 mod steering;
 mod tasks;
+mod team;
 mod templates;
 mod terragrunt;
 mod terragrunt_cases;
