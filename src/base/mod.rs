@@ -3,7 +3,9 @@
 mod diagnostic;
 mod once;
 mod path;
+mod shell;
 
 pub use diagnostic::{Context, Diagnostic, Place, Result};
 pub use once::Once;
 pub use path::ProjectPath;
+pub use shell::shell_word;

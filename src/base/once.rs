@@ -29,6 +29,10 @@ impl<K: Eq + Hash, V: Clone> Once<K, V> {
             .is_some_and(|cell| cell.get().is_some())
     }
 
+    pub fn forget(&self, key: &K) {
+        self.0.lock().remove(key);
+    }
+
     pub fn clear(&self) {
         self.0.lock().clear();
     }

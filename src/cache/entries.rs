@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::kept::Kept;
 use super::local::{Local, Note};
 use super::remote::Remote;
 use super::sealed::{self, Sealed, Unlock};
@@ -97,6 +98,14 @@ impl Cache {
 
     pub fn is_shared(&self) -> bool {
         self.shared.is_some()
+    }
+
+    /// `None` without a shared store.
+    pub fn kept(&self) -> Option<Kept> {
+        Some(Kept {
+            shared: self.shared.clone()?,
+            is_writable: self.uploads,
+        })
     }
 
     /// Looks here, then in the shared store.

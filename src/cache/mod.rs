@@ -4,6 +4,7 @@
 //! is ignored.
 
 mod entries;
+mod kept;
 mod local;
 mod logins;
 mod remote;
@@ -15,5 +16,6 @@ mod usage;
 mod tests;
 
 pub use entries::{Cache, CacheMode, SharedConfig};
+pub use kept::Kept;
 pub use sealed::Unlock;
 pub use usage::Usage;

@@ -30,26 +30,26 @@ const FORMAT: &str = "tfgraph-1";
 const PATIENCE: Duration = Duration::from_secs(5);
 const SLOWEST_BYTES_A_SECOND: u64 = 100_000;
 /// Ten more seconds for an upload, which holds up no unit and may queue behind others.
-const UPLOAD_ALLOWANCE: u64 = 10 * SLOWEST_BYTES_A_SECOND;
+pub const UPLOAD_ALLOWANCE: u64 = 10 * SLOWEST_BYTES_A_SECOND;
 const LARGEST_ENTRY: u64 = 1 << 30;
 const UPLOADS_AT_ONCE: usize = 16;
 
 pub(super) struct Shared {
-    remote: Remote,
+    pub remote: Remote,
     store: OnceLock<Result<Arc<dyn ObjectStore>, String>>,
     cipher: XChaCha20Poly1305,
-    names: HashKey,
+    pub names: HashKey,
     /// Holds one directory for each key that was ever used.
     home: Path,
-    key_id: String,
+    pub key_id: String,
     /// The breakers: after one failure nothing more is tried, so a dead server costs its time-out
     /// once.
-    unreachable: AtomicBool,
+    pub unreachable: AtomicBool,
     unwritable: AtomicBool,
     key_checked: AtomicBool,
     uploads: Mutex<Vec<JoinHandle<()>>>,
     slots: Semaphore,
-    warnings: Mutex<BTreeSet<String>>,
+    pub warnings: Mutex<BTreeSet<String>>,
 }
 
 impl Shared {
@@ -76,7 +76,7 @@ impl Shared {
     }
 
     /// The first call may log in, so it must come from outside the runtime.
-    fn store(&self) -> Result<&dyn ObjectStore, &str> {
+    pub fn store(&self) -> Result<&dyn ObjectStore, &str> {
         self.store
             .get_or_init(|| self.remote.connect().map_err(|error| error.to_string()))
             .as_deref()
@@ -96,7 +96,7 @@ impl Shared {
             .insert(format!("the shared cache {} {what}", self.remote.name()));
     }
 
-    fn trip(&self, breaker: &AtomicBool, what: &str, why: &str) {
+    pub fn trip(&self, breaker: &AtomicBool, what: &str, why: &str) {
         if !breaker.swap(true, Relaxed) {
             self.warn(&format!("{what}: {why}"));
         }
@@ -110,7 +110,7 @@ impl Shared {
         let found = self
             .store()
             .map_err(str::to_owned)
-            .and_then(|store| block_on(self.download(store, &name)));
+            .and_then(|store| block_on(self.download(store, &self.path(&name))));
         let sealed = found
             .inspect_err(|why| self.trip(&self.unreachable, "cannot be read", why))
             .ok()??;
@@ -120,12 +120,11 @@ impl Shared {
         })
     }
 
-    async fn download(
+    pub async fn download(
         &self,
         store: &dyn ObjectStore,
-        name: &Digest,
+        path: &Path,
     ) -> Result<Option<Vec<u8>>, String> {
-        let path = self.path(name);
         // Other refusals, such as of a wrong or expired key, have other codes.
         let hidden_is_missing = |error: object_store::Error| {
             if error.to_string().contains("<Code>AccessDenied</Code>") {
@@ -133,7 +132,7 @@ impl Shared {
             }
             error
         };
-        let Some(entry) = within(0, store.get(&path).map_err(hidden_is_missing)).await? else {
+        let Some(entry) = within(0, store.get(path).map_err(hidden_is_missing)).await? else {
             self.check_key(store).await;
             return Ok(None);
         };
@@ -210,7 +209,7 @@ impl Shared {
         Ok(())
     }
 
-    fn seal(&self, name: &Digest, content: &[u8]) -> Option<Vec<u8>> {
+    pub fn seal(&self, name: &Digest, content: &[u8]) -> Option<Vec<u8>> {
         let (nonce, compressed) = (random::<24>(), zstd::encode_all(content, 0).ok()?);
         let encrypted = self
             .cipher
@@ -226,7 +225,7 @@ impl Shared {
             .filter(|sealed| sealed.len() as u64 <= LARGEST_ENTRY)
     }
 
-    fn open(&self, name: &Digest, sealed: &[u8]) -> Option<Vec<u8>> {
+    pub fn open(&self, name: &Digest, sealed: &[u8]) -> Option<Vec<u8>> {
         let (nonce, encrypted) = sealed.split_first_chunk::<24>()?;
         let compressed = self
             .cipher
@@ -297,7 +296,7 @@ impl Shared {
 }
 
 /// Gives a request the time that `bytes` may take. `None` if the object is not there.
-async fn within<T>(
+pub async fn within<T>(
     bytes: u64,
     request: impl Future<Output = object_store::Result<T>>,
 ) -> Result<Option<T>, String> {

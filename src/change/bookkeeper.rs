@@ -26,6 +26,25 @@ impl Bookkeeper {
         }
     }
 
+    /// The same for a state that the guards have let be written, or that is as the code says: it is
+    /// the unit's own, whatever was there before.
+    pub fn note_own_state(&self, analyzed: &Analyzed, status: &Status) {
+        if let Some(own) = analyzed.own_state() {
+            self.record()
+                .accept_state(analyzed.unit.id(), &own.address, status);
+        }
+        self.note_state(analyzed, status);
+    }
+
+    /// Tells other clones whether the state has resources. Only a run that may write it does.
+    pub fn share(&self, analyzed: &Analyzed, status: &Status) {
+        if let Some(own) = analyzed.own_state() {
+            self.record()
+                .shared
+                .note_applied(analyzed.unit.id(), &own.address, status);
+        }
+    }
+
     /// Notes that the state is as the code says. `has_output` tells which outputs it holds: the others
     /// are truly null.
     pub fn note_converged(
@@ -34,7 +53,7 @@ impl Bookkeeper {
         status: &Status,
         has_output: impl Fn(&str) -> bool,
     ) {
-        self.note_state(analyzed, status);
+        self.note_own_state(analyzed, status);
         self.record()
             .note_applied(analyzed.graph(), analyzed.unit.node);
         let declared = analyzed.summary().declared.outputs.iter();

@@ -2,6 +2,7 @@
 
 use super::gate::Gate;
 use crate::base::{Diagnostic, Result};
+use crate::change::guards::on_moves::judge_unfound;
 use crate::change::guards::on_plan::judge_plan;
 use crate::change::guards::on_state::judge_state;
 use crate::past::advice_on_rescued;
@@ -11,7 +12,7 @@ impl Gate<'_> {
     /// A plan at a changed address would mislead, and a rescued state is worth a note.
     pub fn advise(&self, observed: &Observed) -> Result<()> {
         let unit = observed.unit;
-        judge_state(&self.inspector.preview_facts(observed))?;
+        judge_state(&self.inspector.preview_facts(observed)?)?;
         if let Some(status) = observed.state.status()
             && observed.state.after_moves().is_none()
         {
@@ -29,16 +30,17 @@ impl Gate<'_> {
         Ok(())
     }
 
-    /// What the guards would have against the apply of a previewed plan.
-    pub fn foresee(&self, observed: &Observed, plan: &Plan) -> Vec<Diagnostic> {
+    /// What the guards would have against the apply of a previewed plan. Where a `moved` block has failed, the preview is wrong and fails.
+    pub fn foresee(&self, observed: &Observed, plan: &Plan) -> Result<Vec<Diagnostic>> {
         if !plan.has_changes {
-            return Vec::new();
+            return Ok(Vec::new());
         }
         let effects = Effects::of_preview(plan);
-        let mut facts = self.inspector.plan_facts(observed, &effects);
+        judge_unfound(&self.inspector.unfound_moves(observed)?, &effects)?;
+        let mut facts = self.inspector.plan_facts(observed, &effects)?;
         if effects.is_teardown {
             facts.dependents = self.inspector.lasting_readers(observed.unit.node);
         }
-        judge_plan(&facts, &effects)
+        Ok(judge_plan(&facts, &effects))
     }
 }

@@ -8,6 +8,7 @@ use super::review::{Review, compare_moves, compare_plan};
 use crate::base::{Diagnostic, Result};
 use crate::change::evidence::inspector::Inspector;
 use crate::change::evidence::of_state::Purpose;
+use crate::change::guards::on_moves::judge_unfound;
 use crate::change::guards::on_plan::judge_plan;
 use crate::change::guards::on_state::judge_state;
 use crate::change::moves::group::Moved;
@@ -85,7 +86,7 @@ impl Gate<'_> {
             }
         };
         // The state's address is on the disk before anything is in it, whatever happens next.
-        self.books.record().save()?;
+        self.books.record().save_unit(locked.unit.id())?;
         #[expect(clippy::disallowed_methods, reason = "this is the gate")]
         Ok(Permit::grant(
             locked.unit.id(),
@@ -113,8 +114,9 @@ impl Gate<'_> {
         Ok(())
     }
 
-    fn judge_effects(&self, locked: &Locked, effects: &Effects) -> Result<()> {
-        let mut facts = self.inspector.plan_facts(locked, effects);
+    pub fn judge_effects(&self, locked: &Locked, effects: &Effects) -> Result<()> {
+        judge_unfound(&self.inspector.unfound_moves(locked)?, effects)?;
+        let mut facts = self.inspector.plan_facts(locked, effects)?;
         if effects.is_teardown && facts.protection.is_none() {
             facts.dependents = self.inspector.dependents_of_unit(locked.unit.node)?;
         }
@@ -122,16 +124,6 @@ impl Gate<'_> {
             .into_iter()
             .next()
             .map_or(Ok(()), Err)
-    }
-
-    /// Whether any plan at all could be refused for this unit, so that it is worth making one to judge.
-    pub fn may_refuse_a_plan(&self, locked: &Locked) -> bool {
-        let worst = Effects {
-            destroyed: vec![String::new()],
-            ..Effects::teardown()
-        };
-        self.judge_effects(locked, &worst).is_err()
-            || !self.inspector.may_duplicate(locked).is_empty()
     }
 
     fn agree_to_plan(

@@ -5,9 +5,11 @@
 //! silence and someone's consent into a permit. The engine writes nothing without one.
 
 mod bookkeeper;
+mod causes;
 mod consent;
 mod evidence;
 mod foresight;
+mod forgetting;
 mod gate;
 mod guards;
 mod moves;
@@ -17,15 +19,18 @@ mod selection;
 mod writes;
 
 pub use bookkeeper::Bookkeeper;
+pub use causes::Causes;
 pub use consent::{Consent, Proposal, Supervisor};
 pub use evidence::inspector::Inspector;
 pub use evidence::of_state::Purpose;
+pub use forgetting::forget;
 pub use gate::{Gate, StateChange};
+pub use guards::hints::moved_block;
 pub use guards::on_removal::check_removal;
 pub use moves::group::{Moved, MovedUnits, preview_moves};
 pub use pending_hooks::{catch_up_on_hooks, pending_hooks};
 pub use review::{
-    Identity, Review, Reviewed, check_review, check_status, compare_before_hooks, compare_moves,
+    Identity, Review, Reviewed, await_review, check_review, compare_before_hooks, compare_moves,
     compare_plan,
 };
 pub use writes::apply::{apply_plan, create_workspace};

@@ -78,9 +78,9 @@ pub fn run_pending_hooks(
             })?;
             pending.names.retain(|name| *name != hook.name);
             set_pending(record, unit.id(), Some(pending.clone()));
-            record.save()?;
+            record.save_unit(unit.id())?;
         }
     }
     set_pending(record, unit.id(), None);
-    record.save()
+    record.save_unit(unit.id())
 }

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 
+use super::causes::Causes;
 use crate::analysis::Summary;
 use crate::base::{Diagnostic, Result};
 use crate::engine::{Action, PlanDocument, PlanEntry};
-use crate::plan::{Analyzed, Change, Comparer, Digester, Locked, ReviewContext, state_name};
+use crate::plan::{Analyzed, Change, Comparer, Digester, Locked, ReviewContext, Stop, state_name};
 use crate::secrets::Mask;
 
 /// By unit id.
@@ -19,6 +20,8 @@ pub struct Reviewed {
     pub status: String,
     pub identity: Option<Identity>,
     pub changes: Vec<Change>,
+    /// Only for a plan with changes.
+    pub causes: Option<Causes>,
 }
 
 /// What a unit's plan is about, so that a review of it fits no other.
@@ -43,6 +46,11 @@ impl Identity {
 }
 
 impl Reviewed {
+    /// The report shows changes for it, or has no plan where there should be one.
+    pub fn is_pending(&self) -> bool {
+        !self.changes.is_empty()
+            || matches!(self.status.as_str(), "deferred" | "failed" | "blocked")
+    }
     fn context(&self) -> Option<&ReviewContext> {
         self.identity.as_ref()?.context.as_ref()
     }
@@ -52,27 +60,37 @@ fn refusal(message: impl Into<String>) -> Diagnostic {
     Diagnostic::new(message).hint("review a new report: `tfgraph build --report json=FILE`")
 }
 
-/// The first release's reports have neither old values nor a context.
+/// Earlier releases' reports lack the causes of a plan.
 pub fn check_review(review: &Review) -> Result<()> {
     let proves_less = |unit: &Reviewed| {
-        unit.context().is_none() && unit.changes.iter().any(|it| it.action != Action::Keep)
+        unit.causes.is_none() && unit.changes.iter().any(|it| it.action != Action::Keep)
     };
     if !review.values().any(proves_less) {
         return Ok(());
     }
     Err(refusal(
-        "the report is from an earlier tfgraph, and does not show old values, provisioners, hooks or where providers act",
+        "the report is from an earlier tfgraph, and does not bind the variables and files behind its plans",
     ))
 }
 
 /// Whether the report has a plan for the unit, if it has the unit at all.
-pub fn check_status(review: &Review, id: &str) -> Result<()> {
+fn check_status(review: &Review, id: &str) -> Result<()> {
     match review.get(id).map(|reviewed| reviewed.status.as_str()) {
         None | Some("planned" | "cached") => Ok(()),
         Some(status) => Err(refusal(format!(
             "it is `{status}` in the report, so nobody saw its plan"
         ))),
     }
+}
+
+/// The same before a unit starts. One that was deferred waits, which fails no other.
+pub fn await_review(review: &Review, id: &str) -> Result<(), Stop> {
+    if review.get(id).is_some_and(|it| it.status == "deferred") {
+        return Err(Stop::Deferred(
+            "it was deferred in the report, and waits for a second review".into(),
+        ));
+    }
+    Ok(check_status(review, id)?)
 }
 
 /// Whether the report is about this state and this code.
@@ -180,6 +198,21 @@ pub fn compare_plan(
             objections.push("the report does not say what this plan rests on".into())
         }
         None => {}
+    }
+    if let Some(causes) = &reviewed.causes {
+        let found = causes.compare(&Causes::of(locked.graph(), locked.unit.node));
+        objections.extend(
+            found
+                .differing
+                .iter()
+                .map(|name| format!("{name} is not as it was for the report")),
+        );
+        if !found.not_compared.is_empty() {
+            locked.unit.note(format!(
+                "not compared with the report: {}",
+                found.not_compared.join(", ")
+            ));
+        }
     }
     refuse_for(objections)
 }

@@ -4,13 +4,11 @@ use std::collections::BTreeSet;
 
 use super::gate::Gate;
 use crate::base::{Diagnostic, Result};
-use crate::change::evidence::inspector::Inspector;
 use crate::change::guards::on_dependents::judge_dependents;
 use crate::graph::NodeId;
-use crate::past::{MissingUnit, Rescuer, slug};
+use crate::past::{Rescuer, slug};
 use crate::plan::{WAITING_FOR_ENGINE, rescue_from_mirrors, unit_dirs, unit_lock_name};
 use crate::process::wait_for_lock;
-use crate::select::RemovedUnit;
 
 impl Gate<'_> {
     /// Refuses to start a `destroy` that would stop half way.
@@ -65,26 +63,5 @@ impl Gate<'_> {
             )?;
         }
         Ok(())
-    }
-}
-
-impl Inspector<'_> {
-    /// Warns of the missing units whose states have resources, but for those that are `reported`.
-    pub fn missing_units(&self, reported: &[RemovedUnit]) -> Vec<Diagnostic> {
-        let mut notices = Vec::new();
-        for MissingUnit { id, location, .. } in self.past().missing() {
-            let seen = self.states().local_status(location);
-            let resources = seen.map_or(location.resources, |status| status.resources);
-            if resources > 0 && !reported.iter().any(|it| it.id == *id) {
-                let message = format!(
-                    "`{id}` is gone, and its state {} has {resources} resources",
-                    location.address
-                );
-                notices.push(Diagnostic::new(message).hint(format!(
-                    "if it was renamed, add a `moved` block; else bring it back with `destroy = true`; or `tfgraph migrate NEW_UNIT --from {id}`; or `tfgraph migrate {id} --forget`"
-                )));
-            }
-        }
-        notices
     }
 }

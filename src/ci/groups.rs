@@ -7,7 +7,7 @@ use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
 use crate::graph::NodeId;
 use crate::project::Env;
-use crate::select::Since;
+use crate::select::{Selection, Since};
 
 /// The nodes that may share a job.
 #[derive(Default)]
@@ -15,16 +15,17 @@ pub struct Group {
     /// `None` if the selection is not divided, and empty for what is in no env.
     pub name: Option<String>,
     pub nodes: BTreeSet<NodeId>,
-    /// Those that are to be destroyed.
+    /// Set where its jobs need the past.
     pub removed: Option<Removed>,
 }
 
 pub fn divide(
     graph: &Graph,
-    selected: &BTreeSet<NodeId>,
+    selection: &Selection,
     since: Option<&Since>,
     attribute: Option<&str>,
 ) -> Result<Vec<Group>> {
+    let selected = &selection.nodes;
     let group_of = |env: Option<&Env>| match (attribute, env) {
         (Some(attribute), Some(env)) => name_of(env, attribute).map(Some),
         (Some(_), None) => Ok(Some(String::new())),
@@ -53,6 +54,17 @@ pub fn divide(
                 ids: Vec::new(),
             });
             removed.ids.push(base.id(unit).to_owned());
+        }
+    }
+    // The guards and the moves of a job's preview rest on it as an apply's do.
+    let past = &selection.past;
+    let matters = !past.units.is_empty() || !past.is_empty() && !graph.project().moves.is_empty();
+    if let Some(since) = since.filter(|_| matters) {
+        for group in groups.values_mut() {
+            group.removed.get_or_insert_with(|| Removed {
+                reference: since.merge_base.clone(),
+                ids: Vec::new(),
+            });
         }
     }
     let named = |(name, group)| Group { name, ..group };
@@ -89,7 +101,12 @@ pub fn shares(groups: &[Group], max_jobs: usize) -> Result<Vec<usize>> {
     let mut shares = vec![1; count];
     for _ in count..max_jobs {
         let load = |&at: &usize| groups[at].nodes.len() * 1000 / shares[at];
-        let divisible = (0..count).filter(|&at| groups[at].removed.is_none());
+        let divisible = (0..count).filter(|&at| {
+            groups[at]
+                .removed
+                .as_ref()
+                .is_none_or(|it| it.ids.is_empty())
+        });
         if let Some(busiest) = divisible.max_by_key(load) {
             shares[busiest] += 1;
         }

@@ -35,8 +35,10 @@ pub fn merge(paths: &[PathBuf], expected: Option<usize>, warnings: Vec<String>) 
                 files,
                 warnings,
                 errors,
+                past,
                 ..
             }) => {
+                merged.past.absorb(past);
                 if !command.is_empty() {
                     merged.command = command;
                 }

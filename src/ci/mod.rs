@@ -58,7 +58,7 @@ impl FanOut {
         max_jobs: usize,
         group_by: Option<&str>,
     ) -> Result<FanOut> {
-        let groups = groups::divide(graph, &selection.nodes, since, group_by)?;
+        let groups = groups::divide(graph, selection, since, group_by)?;
         let mut fan_out = FanOut {
             jobs: Vec::new(),
             notices: Vec::from_iter(groups::crossing_notice(graph, &groups)),

@@ -1,6 +1,6 @@
 //! A job's share as one word that is safe in YAML, a shell and a CI variable:
 //! `v1:OWN,OWN:LEFT_OUT`. It names nodes exactly, where a selector could match more. A job that
-//! also plans to destroy removed units has `v2:OWN:LEFT_OUT:REF:REMOVED`.
+//! needs the past, or plans to destroy removed units, has `v2:OWN:LEFT_OUT:REF:REMOVED`.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
@@ -42,7 +42,7 @@ pub struct Ticket {
     removed: Option<Removed>,
 }
 
-/// Units that are gone since a commit. A job has that in its history, where it may lack a branch.
+/// The base of `--since`, with the units that are gone since. A job has that in its history, where it may lack a branch.
 #[derive(Clone)]
 pub struct Removed {
     pub reference: String,
@@ -85,7 +85,7 @@ impl Ticket {
                 envs: Vec::new(),
                 from: ProjectPath::root(),
                 since: Some(removed.reference.clone()),
-                destroy_removed: true,
+                destroy_removed: !removed.ids.is_empty(),
                 ..request
             },
         )?;
@@ -103,6 +103,7 @@ impl Ticket {
         let selection = Selection {
             edits: whole.edits,
             removed: whole.removed,
+            past: whole.past,
             ..Selection::of(nodes)
         };
         Ok((selection, since))

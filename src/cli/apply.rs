@@ -1,5 +1,6 @@
 //! `apply` and `destroy`.
 
+use std::cell::LazyCell;
 use std::io::{IsTerminal, stdin};
 use std::path::PathBuf;
 
@@ -10,10 +11,10 @@ use super::exit::Exit;
 use super::frame::{Outputs, status};
 use super::session::{Globals, Selectors, Session};
 use crate::base::{Diagnostic, Result};
-use crate::change::Consent;
+use crate::change::{Consent, Review};
 use crate::report::Document;
 use crate::run::{Mode, Options};
-use crate::select::Request;
+use crate::select::{Request, select_since};
 
 #[derive(Args)]
 pub struct Apply {
@@ -27,7 +28,10 @@ pub struct Apply {
     /// Ask nothing, and apply only what this JSON report of a build showed
     #[arg(long, value_name = "REPORT", conflicts_with_all = ["auto_approve", "step"])]
     reviewed: Option<PathBuf>,
-    /// Also plan the units whose cached plan has no changes
+    /// Make no plan for a unit whose cached plan has no changes, unless its upstream was just applied
+    #[arg(long)]
+    skip_clean: bool,
+    /// Plan every unit, also where --skip-clean is given
     #[arg(long)]
     refresh: bool,
     #[command(flatten)]
@@ -95,24 +99,51 @@ pub fn consent(auto_approve: bool, otherwise: &str) -> Result<Consent> {
 
 impl Apply {
     pub fn run(&self, globals: &Globals) -> Exit {
-        let request = |session: &Session| {
-            self.goals
-                .request(session.request(&self.selectors, !self.no_deps))
-        };
+        // Read once the run has begun, so that its own reports tell of a failure.
+        let reviewed = LazyCell::new(|| {
+            self.reviewed
+                .as_deref()
+                .map(Document::read_review)
+                .transpose()
+        });
         let options = |session: &Session| {
-            let consent = match &self.reviewed {
-                Some(file) => Consent::Reviewed(Document::read_review(file)?),
+            let consent = match reviewed.as_ref().map_err(Clone::clone)? {
+                Some((review, _)) => Consent::Reviewed(review.clone()),
                 None => self
                     .conduct
                     .consent("`--auto-approve`, or `--reviewed REPORT`")?,
             };
             let options = Options {
-                refresh: self.refresh,
+                skip_clean: self.skip_clean && !self.refresh,
                 ..session.options(Mode::Apply)
             };
             Ok(self.conduct.options(consent, self.goals.options(options)))
         };
-        Ok(status(&self.outputs.run(globals, request, options)?, false))
+        let report = self.outputs.run_on(
+            globals,
+            |session, graph| {
+                let (review, past) = reviewed.clone()?.unzip();
+                let pending = |review: Review| {
+                    review
+                        .into_iter()
+                        .filter(|(_, it)| it.is_pending())
+                        .map(|(id, _)| id)
+                        .collect()
+                };
+                let request = Request {
+                    writes: true,
+                    pending: review.map(pending),
+                    ..self
+                        .goals
+                        .request(session.request(&self.selectors, !self.no_deps))
+                };
+                let (mut selection, since) = select_since(graph, &request)?;
+                selection.past.absorb(past.unwrap_or_default());
+                Ok((selection, since))
+            },
+            options,
+        )?;
+        Ok(status(&report, false))
     }
 }
 
@@ -120,6 +151,7 @@ impl Destroy {
     pub fn run(&self, globals: &Globals) -> Exit {
         let request = |session: &Session| Request {
             destroys: true,
+            writes: true,
             ..session.request(&self.selectors, false)
         };
         let options = |session: &Session| {

@@ -28,6 +28,8 @@ impl Goals {
     pub fn request(&self, request: Request) -> Request {
         Request {
             destroy_removed: self.destroy_removed,
+            // These narrow a run, so what it needs is read as it is applied.
+            dependencies: request.dependencies && self.replace.is_empty() && self.target.is_empty(),
             ..request
         }
     }

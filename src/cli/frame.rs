@@ -107,6 +107,7 @@ impl Outputs {
         session.analyzer.options.fetch = match Aim::of(options).intent {
             Intent::Check | Intent::Render => Fetch::Sources,
             _ if options.upgrade => Fetch::Upgrade,
+            Intent::Apply => Fetch::Branches,
             _ => Fetch::Missing,
         };
         let here = session.from.absolute(&session.root);
@@ -194,7 +195,12 @@ impl Job<'_> {
             }
             _ => {}
         }
-        self.run(&options)
+        let mut ended = self.run(&options)?;
+        if let Some(review) = options.consent.report() {
+            let removed = ended.removed.as_ref().map_or(&[][..], |it| &it.outcomes);
+            ended.report.account_for(review, self.selection, removed);
+        }
+        Ok(ended)
     }
 
     fn run(&self, options: &Options) -> Result<Ended> {
@@ -223,7 +229,10 @@ impl Job<'_> {
     }
 
     fn document(&self, ended: &Ended) -> Document {
-        let mut document = Document::new(self.graph, &ended.report);
+        let mut document = Document {
+            past: self.selection.past.clone(),
+            ..Document::new(self.graph, &ended.report)
+        };
         if let Some((removal, report)) = self.removal.as_ref().zip(ended.removed.as_ref()) {
             document.append(Document::new(removal.base, report));
         }

@@ -4,12 +4,13 @@ use clap::Args;
 
 use super::apply::consent;
 use super::exit::{Exit, FAILURE, SUCCESS};
-use super::session::{Globals, say_waiting};
-use crate::base::ProjectPath;
+use super::session::{Globals, Session};
+use crate::analysis::Graph;
+use crate::base::{ProjectPath, Result};
 use crate::change::{Consent, Migration};
-use crate::report::{confirm, out};
-use crate::run::{Builder, CheckoutLock, Mode};
-use crate::select::Selection;
+use crate::report::{Progress, confirm, out};
+use crate::run::{Builder, CheckoutLock, Mode, Run};
+use crate::select::{Selection, compare_with};
 
 #[derive(Args)]
 pub struct Migrate {
@@ -18,7 +19,10 @@ pub struct Migrate {
     /// A state file, or the id of a unit that is gone [default: the unit's former address]
     #[arg(long, value_name = "SOURCE")]
     from: Option<String>,
-    /// Move nothing, and stop warning of the former state
+    /// Also know where states lay at the merge base with REF, as a fresh clone must
+    #[arg(long, value_name = "REF")]
+    since: Option<String>,
+    /// Move nothing, and give up what stops the unit: a former, a lost or an unsaved state
     #[arg(long, conflicts_with = "from")]
     forget: bool,
     /// Ask nothing
@@ -34,12 +38,35 @@ fn describe(migration: &Migration) -> String {
 }
 
 impl Migrate {
+    /// A selection of nothing, with what `--since` tells.
+    fn past(&self, graph: &Graph) -> Result<Selection> {
+        let since = self
+            .since
+            .as_ref()
+            .map(|reference| compare_with(graph, reference))
+            .transpose()?;
+        Ok(Selection {
+            past: since.map(|it| it.past).unwrap_or_default(),
+            ..Selection::default()
+        })
+    }
+
+    fn forget(&self, session: &Session) -> Exit {
+        let builder = Builder::new(&session.analyzer);
+        let _lock = session.lock(&builder, Some(CheckoutLock::ToApply))?;
+        let graph = session.graph()?;
+        let options = session.options(Mode::Manual);
+        let selection = self.past(&graph)?;
+        let progress = Progress::plain(&session.analyzer.cancel);
+        let forgotten =
+            Run::new(&builder, &graph, &options, &selection, &progress)?.forget(&self.unit)?;
+        out(&format!("forgot {forgotten}\n"));
+        Ok(SUCCESS)
+    }
     pub fn run(&self, globals: &Globals) -> Exit {
         let session = globals.open()?.fetching();
         if self.forget {
-            let forgotten = Builder::new(&session.analyzer).forget(&self.unit, say_waiting)?;
-            out(&format!("forgot {forgotten}\n"));
-            return Ok(SUCCESS);
+            return self.forget(&session);
         }
         let is_agreed = matches!(
             consent(self.auto_approve, "`--auto-approve`")?,
@@ -53,11 +80,15 @@ impl Migrate {
                 )
         };
         let here = session.from.absolute(&session.root);
-        let as_path = |from: &str| ProjectPath::from_absolute(&session.root, &here.join(from));
+        // A hint names a file from the project's root.
+        let as_path = |from: &str| match here.join(from) {
+            file if file.exists() => ProjectPath::from_absolute(&session.root, &file),
+            _ => ProjectPath::from_absolute(&session.root, &session.root.join(from)),
+        };
         let from = self.from.as_deref().map(|from| (from, as_path(from)));
         session.with_unit(&self.unit, Some(CheckoutLock::ToApply), |target| {
             let options = session.options(Mode::Manual);
-            let moved = target.run(&options, &Selection::default(), |run| {
+            let moved = target.run(&options, &self.past(target.graph)?, |run| {
                 run.migrate(target.unit, from, &agree)
             })?;
             let Some(migration) = moved.map_err(|problems| target.refusal(problems))? else {

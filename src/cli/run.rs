@@ -1,20 +1,26 @@
 //! `run`.
 
+use std::io::{IsTerminal, stdin};
+
 use clap::Args;
 
 use super::exit::{CHANGES, Exit, FAILURE, Refusal, SUCCESS};
 use super::session::{Globals, Selectors};
+use crate::analysis::Fetch;
 use crate::base::Diagnostic;
 use crate::engine::EngineCommand;
-use crate::report::{Progress, err, print_summary};
+use crate::report::{Progress, confirm, err, print_summary};
 use crate::run::{Builder, Mode, Outcome, Verdict};
-use crate::select::{Selection, select};
+use crate::select::{Request, Selection, select};
 use crate::state::Located;
 
 #[derive(Args)]
 pub struct Run {
     #[command(flatten)]
     selectors: Selectors,
+    /// Do not ask before a command that may write states runs in several units
+    #[arg(long)]
+    auto_approve: bool,
     /// The engine's command and its arguments
     #[arg(last = true, required = true)]
     args: Vec<String>,
@@ -22,11 +28,18 @@ pub struct Run {
 
 impl Run {
     pub fn run(&self, globals: &Globals) -> Exit {
-        let session = globals.open()?.fetching();
+        let command = EngineCommand::new(&self.args);
+        let mut session = globals.open()?.fetching();
+        if command.applies() {
+            session.analyzer.options.fetch = Fetch::Branches;
+        }
         let builder = Builder::new(&session.analyzer);
         let graph = session.graph()?;
-        let selection = select(&graph, &session.request(&self.selectors, false))?;
-        let command = EngineCommand::new(&self.args);
+        let request = Request {
+            writes: command.may_write_state(),
+            ..session.request(&self.selectors, false)
+        };
+        let selection = select(&graph, &request)?;
         let mut units = graph.dag.order();
         units.retain(|node| graph.is_unit(*node) && selection.nodes.contains(node));
         if command.destroys() {
@@ -38,6 +51,19 @@ impl Run {
             Mode::Read
         });
         let cancel = &session.analyzer.cancel;
+        if command.may_write_state() && units.len() > 1 && !self.auto_approve {
+            let ids = Vec::from_iter(units.iter().map(|&unit| graph.id(unit))).join(", ");
+            let what = format!("may change the states of {} units: {ids}", units.len());
+            if !stdin().is_terminal() {
+                let error = Diagnostic::new(format!("this {what}; there is no terminal to ask on"));
+                return Err(error
+                    .hint("name one unit, or pass `--auto-approve` before the `--`")
+                    .into());
+            }
+            if !confirm(&format!("This {what}. Run it?"), cancel) {
+                return Ok(FAILURE);
+            }
+        }
         for &unit in units.iter().take_while(|_| !cancel.is_requested()) {
             let id = graph.id(unit);
             if units.len() > 1 && graph.summary(unit).state.located == Located::NeedsWorkspace {
@@ -52,7 +78,10 @@ impl Run {
 
             let mut makers = &graph.dag.with_dependencies(&[unit].into()) & &selection.nodes;
             makers.retain(|&node| !graph.is_unit(node));
-            let makers = Selection::of(makers);
+            let makers = Selection {
+                past: selection.past.clone(),
+                ..Selection::of(makers)
+            };
             let new_run = || crate::run::Run::new(&builder, &graph, &options, &makers, &progress);
             let made = new_run()?.execute()?;
             let is_made = |it: &Outcome| matches!(it.verdict, Verdict::Built | Verdict::UpToDate);

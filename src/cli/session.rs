@@ -30,7 +30,7 @@ pub struct Globals {
     /// How many engines run at once [default: one more than the cores, at most 8]
     #[arg(short, long, value_name = "N", global = true)]
     jobs: Option<NonZeroUsize>,
-    /// Only units in this env, and those in none; takes a glob or ATTRIBUTE=VALUE too; repeatable
+    /// Only units in this env, and for a preview those in none; takes a glob or ATTRIBUTE=VALUE too; repeatable
     #[arg(long = "env", value_name = "NAME", global = true)]
     envs: Vec<String>,
     /// Fetch no remote source and no module
@@ -225,12 +225,10 @@ impl Session<'_> {
             selectors,
             exclude,
             envs: self.globals.envs.clone(),
-            from: self.from.clone(),
             since,
             dependents,
             dependencies,
-            destroy_removed: false,
-            destroys: false,
+            ..Request::under(self.from.clone())
         }
     }
 

@@ -59,10 +59,33 @@ const NOT_FOR_A_PLAN: [&str; 7] = [
     "suppress-forget-errors",
 ];
 
+/// The flags of `apply` that shape no plan.
+const FOR_A_SAVED_PLAN: [&str; 17] = [
+    "backup",
+    "compact-warnings",
+    "concise",
+    "consolidate-errors",
+    "consolidate-warnings",
+    "deprecation",
+    "input",
+    "json",
+    "json-into",
+    "lock",
+    "lock-timeout",
+    "no-color",
+    "parallelism",
+    "show-sensitive",
+    "state",
+    "state-out",
+    "suppress-forget-errors",
+];
+
 #[derive(Clone)]
 pub struct EngineCommand {
     words: Vec<String>,
     items: Vec<Item>,
+    /// The words that the environment would add are among its own.
+    holds_implied: bool,
 }
 
 #[derive(Clone)]
@@ -107,6 +130,7 @@ impl EngineCommand {
         EngineCommand {
             words: words.to_vec(),
             items,
+            holds_implied: false,
         }
     }
 
@@ -208,6 +232,30 @@ impl EngineCommand {
         EngineCommand::new(&[&self.words[..verb_end], implied, &self.words[verb_end..]].concat())
     }
 
+    pub fn holds_implied(&self) -> bool {
+        self.holds_implied
+    }
+
+    pub fn is_auto_approved(&self) -> bool {
+        self.has_flag("auto-approve")
+    }
+
+    /// The command that applies a plan which was made with its [`plan_arguments`](Self::plan_arguments).
+    /// It must have its [implied](Self::with_implied) words.
+    pub fn applying(&self, plan: &Path, with_variables: bool) -> EngineCommand {
+        let is_kept = |item: &&Item| {
+            matches!(item, Item::Flag { name, .. }
+if FOR_A_SAVED_PLAN.contains(&name.as_str()) || with_variables && matches!(name.as_str(), "var" | "var-file"))
+        };
+        let mut words = vec!["apply".to_owned()];
+        words.extend(self.items.iter().filter(is_kept).map(Item::spelled));
+        words.push(plan.to_string_lossy().into_owned());
+        EngineCommand {
+            holds_implied: true,
+            ..EngineCommand::new(&words)
+        }
+    }
+
     /// The arguments with which `plan` makes the plan that this `apply` or `destroy` would.
     pub fn plan_arguments(&self) -> Vec<String> {
         let shapes_plan = |item: &&Item| matches!(item, Item::Flag { name, .. } if !NOT_FOR_A_PLAN.contains(&name.as_str()));
@@ -272,6 +320,7 @@ impl EngineCommand {
         EngineCommand {
             words: items.iter().map(Item::spelled).collect(),
             items,
+            holds_implied: self.holds_implied,
         }
     }
 }

@@ -138,7 +138,7 @@ impl EngineDir<'_> {
         Ok(status.code().unwrap_or_else(by_signal))
     }
 
-    fn plan_file(&self) -> PathBuf {
+    pub fn plan_file(&self) -> PathBuf {
         self.scratch.join("plan")
     }
 

@@ -235,10 +235,18 @@ mod tests {
     }
 
     #[test]
-    fn a_held_lock_is_told_from_a_provisioner_that_met_one() {
-        let held = "Error: Error acquiring the state lock\n\nError message: busy\nLock Info:\n  ID:        4f-2\n";
-        assert_eq!(Failure::of(errors_in(held).0).lock_id(), Some("4f-2"));
-        let inner = "Error: local-exec provisioner error\n\nOutput: Already locked for workspace creation\n";
-        assert!(!super::super::phrases::say_locked(&errors_in(inner).0));
+    fn only_a_held_lock_has_an_id_to_free() {
+        let info = "Error message: busy\nLock Info:\n  ID:        4f-2\n";
+        for (summary, expected) in [
+            ("Error acquiring the state lock", Some("4f-2")),
+            ("local-exec provisioner error", None),
+        ] {
+            let (errors, _) = errors_in(&format!("Error: {summary}\n\n{info}"));
+            let failure = Failure {
+                met_lock: super::super::phrases::say_locked(&errors),
+                ..Failure::of(errors)
+            };
+            assert_eq!(failure.lock_id(), expected);
+        }
     }
 }

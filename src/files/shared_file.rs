@@ -13,6 +13,11 @@ use crate::base::{Context, Result};
 pub trait Stored: Sized {
     fn load(file: &Path) -> Result<Self>;
     fn store(&self, file: &Path) -> io::Result<()>;
+
+    /// A second file that `load` reads and `store` removes, for changes that cannot wait.
+    fn journal(_file: &Path) -> Option<PathBuf> {
+        None
+    }
 }
 
 type Edit<T> = Box<dyn Fn(&mut T) + Send>;
@@ -27,11 +32,13 @@ pub struct SharedFile<T> {
 struct Unsaved<T> {
     edits: Vec<Edit<T>>,
     /// Of the file that `value` was read from.
-    stamp: Option<Stamp>,
+    stamp: Stamps,
 }
 
-fn stamp(file: &Path) -> Option<Stamp> {
-    Some(Stamp::of(&file.metadata().ok()?))
+type Stamps = [Option<Stamp>; 2];
+
+fn stamp<T: Stored>(file: &Path) -> Stamps {
+    [Some(file.to_owned()), T::journal(file)].map(|file| Some(Stamp::of(&file?.metadata().ok()?)))
 }
 
 impl<T: Stored> SharedFile<T> {
@@ -39,7 +46,7 @@ impl<T: Stored> SharedFile<T> {
         let file = workdir.path().join(name);
         let unsaved = Unsaved {
             edits: Vec::new(),
-            stamp: stamp(&file),
+            stamp: stamp::<T>(&file),
         };
         Ok(SharedFile {
             workdir: workdir.clone(),
@@ -65,7 +72,7 @@ impl<T: Stored> SharedFile<T> {
     }
 
     fn catch_up(&self, unsaved: &mut Unsaved<T>) -> Result<()> {
-        let now = stamp(&self.file);
+        let now = stamp::<T>(&self.file);
         if now == unsaved.stamp {
             return Ok(());
         }
@@ -75,6 +82,17 @@ impl<T: Stored> SharedFile<T> {
         }
         *self.value.write() = value;
         unsaved.stamp = now;
+        Ok(())
+    }
+
+    /// Has `write` add a part of the value to the journal, at a cost that does not grow with the rest.
+    pub fn save_part(&self, write: impl FnOnce(&T, &Path) -> io::Result<()>) -> Result<()> {
+        let mut unsaved = self.unsaved.lock();
+        let _lock = self.workdir.lock(".records", || (), &|| false)?;
+        self.catch_up(&mut unsaved)?;
+        write(&self.value.read(), &self.file)
+            .context(|| format!("cannot write {}", self.file.display()))?;
+        unsaved.stamp = stamp::<T>(&self.file);
         Ok(())
     }
 
@@ -88,7 +106,7 @@ impl<T: Stored> SharedFile<T> {
         let stored = self.value.read().store(&self.file);
         stored.context(|| format!("cannot write {}", self.file.display()))?;
         unsaved.edits.clear();
-        unsaved.stamp = stamp(&self.file);
+        unsaved.stamp = stamp::<T>(&self.file);
         Ok(())
     }
 }

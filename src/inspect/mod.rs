@@ -81,18 +81,11 @@ impl Query {
             let options = Options::plain(engine);
             let analyzer = Analyzer::open(&root, options, Cancel::default())?;
             let request = Request {
-                destroy_removed: false,
-                destroys: false,
                 selectors: selectors
                     .iter()
                     .map(|&selector| selector.to_owned())
                     .collect(),
-                exclude: Vec::new(),
-                envs: Vec::new(),
-                from: ProjectPath::from_absolute(&root, &dir),
-                since: None,
-                dependents: false,
-                dependencies: false,
+                ..Request::under(ProjectPath::from_absolute(&root, &dir))
             };
             let graph = load_graph_once(&analyzer)?;
             analyzer.save();

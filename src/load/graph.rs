@@ -10,6 +10,7 @@ use crate::analysis::{Analyzer, Failures, Fetch, Graph, LoadedProject, Unknowns,
 use crate::base::{Diagnostic, Result};
 use crate::files::{Digest, Files};
 use crate::graph::NodeId;
+use crate::lang::Flavor;
 use crate::project::UnitSpec;
 use crate::sources::{Fetcher, ModuleSource, module_store};
 
@@ -70,15 +71,31 @@ fn with_modules(mut graph: Graph<'_>) -> Graph<'_> {
     let mut tried = BTreeSet::new();
     let mut failures = Vec::new();
     loop {
-        let mut wanted = wanted_modules(&graph, upgrade);
+        let mut wanted = wanted_modules(&graph);
         wanted.retain(|package, _| tried.insert(*package));
         if wanted.is_empty() {
             break;
         }
-        let results = wanted
-            .par_iter()
-            .map(|(_, (unit, source))| fetch_module(&graph, &fetcher, *unit, source));
-        failures.extend(results.filter_map(Result::err).collect::<Vec<_>>());
+        let fetch = |wanted: WantedModule| {
+            Some((
+                fetch_module(&graph, &fetcher, wanted.units[0], &wanted.source).err()?,
+                wanted,
+            ))
+        };
+        let failed: Vec<_> = wanted
+            .into_par_iter()
+            .filter_map(|(_, wanted)| fetch(wanted))
+            .collect();
+        for (error, wanted) in failed {
+            if upgrade || !wanted.has_old_copy {
+                failures.push(error);
+                continue;
+            }
+            for unit in wanted.units {
+                let error = error.clone().hint("`--offline` takes the copy that is here, which may be older than what is applied");
+                graph.loaded.project.units[unit].fault.get_or_insert(error);
+            }
+        }
         let files = graph.files.without(&[module_store()]);
         graph = Graph::of(graph.loaded, files);
     }
@@ -86,12 +103,29 @@ fn with_modules(mut graph: Graph<'_>) -> Graph<'_> {
     graph
 }
 
-/// Each package once, with the first unit that wants it.
-fn wanted_modules(graph: &Graph, upgrade: bool) -> BTreeMap<Digest, (NodeId, ModuleSource)> {
+struct WantedModule {
+    /// As the first unit has it.
+    source: ModuleSource,
+    units: Vec<NodeId>,
+    has_old_copy: bool,
+}
+
+/// Each package once.
+fn wanted_modules(graph: &Graph) -> BTreeMap<Digest, WantedModule> {
+    let options = &graph.loaded.analyzer.options;
+    let is_renewed = |source: &ModuleSource| source.floats() && options.renews(source);
     let may_want = |&unit: &NodeId| {
         let install = &graph.summary(unit).install;
         !install.unfetched.is_empty()
-            || upgrade && install.calls.iter().any(|call| call.is_remote())
+            || options.fetch != Fetch::Missing
+                && install.calls.iter().any(|call| {
+                    call.is_remote()
+                        && is_renewed(&ModuleSource::new(
+                            &call.source,
+                            call.version.as_deref(),
+                            Flavor::Tofu,
+                        ))
+                })
     };
     let units: Vec<NodeId> = graph.units().filter(may_want).collect();
     // A summary holds no credentials, so the sources come from a new analysis.
@@ -107,12 +141,20 @@ fn wanted_modules(graph: &Graph, upgrade: bool) -> BTreeMap<Digest, (NodeId, Mod
             .filter(|site| site.local.is_none() && !site.source.is_empty());
         downloads.filter_map(move |site| {
             let source = ModuleSource::new(&site.source, site.version.as_deref(), flavor);
-            let is_wanted = site.fetched.is_none() || upgrade && source.floats();
-            is_wanted.then(|| (source.key(), (unit, source)))
+            let has_old_copy = site.fetched.is_some();
+            (!has_old_copy || is_renewed(&source)).then_some((unit, source, has_old_copy))
         })
     });
-    let sources: Vec<_> = sources.collect();
-    sources.into_iter().rev().collect()
+    let mut wanted = BTreeMap::new();
+    for (unit, source, has_old_copy) in sources.collect::<Vec<_>>() {
+        let entry = wanted.entry(source.key()).or_insert(WantedModule {
+            source,
+            units: Vec::new(),
+            has_old_copy,
+        });
+        entry.units.push(unit);
+    }
+    wanted
 }
 
 fn fetch_module(
@@ -145,14 +187,14 @@ fn wanted_sources<'u>(loaded: &'u LoadedProject, files: &Files) -> Wanted<'u> {
     if options.fetch == Fetch::Never {
         return wanted;
     }
-    let upgrade = options.fetch == Fetch::Upgrade && !loaded.past;
     let mut is_missing = HashMap::new();
     for unit in loaded.project.specs() {
         let Some(source) = loaded.source_of(unit) else {
             continue;
         };
         let is_missing = is_missing.entry(source.clone()).or_insert_with(|| {
-            in_place(&source, options, files).is_none() && (upgrade || source.find(files).is_none())
+            in_place(&source, options, files).is_none()
+                && (options.renews(&source) && !loaded.past || source.find(files).is_none())
         });
         if !*is_missing {
             continue;
@@ -176,11 +218,11 @@ fn fetch_sources(loaded: &LoadedProject, wanted: &Wanted) -> Failures {
         options,
         ..
     } = loaded.analyzer;
-    let upgrade = options.fetch == Fetch::Upgrade && !loaded.past;
-    let fetcher = Fetcher::new(workdir, cancel, upgrade);
+
     let fetch = |(package, users): (&Digest, &Vec<(&UnitSpec, ModuleSource)>)| {
         let mut failure = None;
         for (unit, source) in users {
+            let fetcher = Fetcher::new(workdir, cancel, options.renews(source) && !loaded.past);
             if options.offline {
                 fetcher.adopt_source(source);
                 return None;

@@ -93,7 +93,7 @@ impl<'a> RealHost<'a> {
             ..
         } = self.analyzer;
         let source = ModuleSource::new(address, None, Flavor::Tofu);
-        let upgrade = options.fetch == Fetch::Upgrade;
+        let upgrade = options.renews(&source) && !self.is_past;
         let is_wanted = upgrade || source.find(&self.files.fresh()).is_none();
         if is_wanted && options.fetch != Fetch::Never && !options.offline {
             let usual = || {

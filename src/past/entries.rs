@@ -14,6 +14,12 @@ use crate::state::{Address, StateLocation};
 #[serde(default)]
 pub struct UnitRecord {
     pub location: Option<StateLocation>,
+    /// Of the state that was seen there, if that had resources.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lineage: Option<String>,
+    /// Its former addresses that `migrate --forget` has given up.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub forgotten: BTreeSet<Address>,
     /// The unit whose resources its state held when it got that address.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub taken_from: Option<String>,

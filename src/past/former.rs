@@ -1,14 +1,16 @@
-//! The past as the guards, moves and masking read it. They cannot tell its source.
+//! The past as the guards, moves and masking read it: the union of the record, the base of `--since`
+//! and a reviewed report. They cannot tell its source.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::entries::UnitRecord;
 use super::record::Record;
 use crate::analysis::Graph;
+use crate::base::{Diagnostic, Result};
 use crate::lang::SecretPlaces;
 use crate::project::UnitSpec;
-use crate::select::RemovedUnit;
-use crate::state::{StateLocation, StateRef};
+use crate::select::{Base, FormerUnit};
+use crate::state::{Address, StateLocation, StateRef, Status};
 
 /// A unit of the past that the project no longer has, and whose state has no heir.
 pub struct MissingUnit {
@@ -21,102 +23,195 @@ pub struct MissingUnit {
 pub struct Past {
     /// Where a run notes what it learns.
     pub record: Record,
+    base: Base,
+    /// Positions in the base's units. Two sources may each tell of one id.
+    by_id: HashMap<String, Vec<usize>>,
+    by_address: HashMap<Address, usize>,
     missing: Vec<MissingUnit>,
 }
 
 impl Past {
-    /// `removed` are the units that `--since` finds gone.
-    pub fn of(graph: &Graph, record: Record, removed: &[RemovedUnit]) -> Past {
-        let project = graph.project();
-        let mut missing: Vec<MissingUnit> =
-            removed.iter().filter_map(MissingUnit::of_base).collect();
-        for (id, unit) in record.select(|id, _| project.position(id).is_none()) {
-            if let Some(location) = unit.location.filter(|it| it.resources > 0) {
-                missing.push(MissingUnit {
-                    id,
-                    location,
-                    reads: unit.reads,
-                });
+    pub fn of(graph: &Graph, record: Record, base: Base) -> Past {
+        let mut past = Past {
+            base,
+            ..Past::of_record(record)
+        };
+        for (at, unit) in past.base.units.iter().enumerate() {
+            past.by_id.entry(unit.id.clone()).or_default().push(at);
+            past.by_address
+                .extend(unit.location.iter().map(|it| (it.address.clone(), at)));
+        }
+
+        let is_gone = |id: &str| graph.project().position(id).is_none();
+        let recorded = past
+            .record
+            .select(|id, unit| is_gone(id) && unit.location.is_some());
+        let mut gone: BTreeSet<String> = recorded.into_iter().map(|(id, _)| id).collect();
+        gone.extend(past.by_id.keys().filter(|id| is_gone(id)).cloned());
+        for id in gone {
+            for location in past.locations(&id) {
+                if graph.owners(&location.address).is_empty() {
+                    let reads = past.reads(&id);
+                    past.missing.push(MissingUnit {
+                        id: id.clone(),
+                        location,
+                        reads,
+                    });
+                }
             }
         }
-        missing.retain(|it| {
-            !project.is_renamed(&it.id) && graph.owners(&it.location.address).is_empty()
-        });
-        Past { record, missing }
+        past
     }
 
     /// For a graph of an earlier commit: what that lacks is new, and not missing.
-    pub fn of_base(record: Record) -> Past {
+    pub fn of_record(record: Record) -> Past {
         Past {
             record,
+            base: Base::default(),
+            by_id: HashMap::new(),
+            by_address: HashMap::new(),
             missing: Vec::new(),
         }
+    }
+
+    /// Why the past is not known, although it should be.
+    pub fn doubt(&self) -> Option<Diagnostic> {
+        self.record.damage().or_else(|| self.base.doubt.clone())
+    }
+
+    /// The words with which another command gets the same past in any clone, each after a space.
+    pub fn flags(&self) -> String {
+        let commit = self.base.commit.as_ref();
+        commit
+            .map(|it| format!(" --since {}", crate::base::shell_word(it)))
+            .unwrap_or_default()
     }
 
     pub fn missing(&self) -> &[MissingUnit] {
         &self.missing
     }
 
-    pub fn location(&self, id: &str) -> Option<StateLocation> {
-        self.record.look(id, |unit| unit.location.clone())
+    /// Whether the unit is known not to have been there before.
+    pub fn is_new(&self, id: &str) -> bool {
+        self.base.new_units.contains(id)
     }
 
-    /// Where a unit's state was, if it is now said to be somewhere else.
-    pub fn former_location(&self, unit: &UnitSpec, present: &StateRef) -> Option<StateLocation> {
-        let former = self.record.look(unit.id.as_str(), |unit| {
-            unit.location
-                .as_ref()
-                .filter(|it| it.address != present.address)
-                .cloned()
-        })?;
-        // Selecting another workspace by hand is no move.
-        let is_switch = !former.pinned
-            && unit.settings.workspace.is_none()
-            && former.workspace != present.workspace
-            && former.backend == present.backend.without_secrets();
-        (!is_switch).then_some(former)
+    /// Whether the past is known to have had the unit, which the present lacks or has changed.
+    pub fn has_had(&self, id: &str) -> bool {
+        self.by_id.contains_key(id)
     }
 
-    /// The unit whose resources this one's state held when it got its address.
-    pub fn taken_from(&self, id: &str) -> Option<String> {
-        self.record.look(id, |unit| unit.taken_from.clone())
+    /// What the base and the report say of a unit, if it differed from the present one.
+    pub fn versions_of(&self, id: &str) -> impl Iterator<Item = &FormerUnit> {
+        self.by_id
+            .get(id)
+            .into_iter()
+            .flatten()
+            .map(|&at| &self.base.units[at])
     }
 
-    /// The units that its applied code reads.
-    pub fn reads(&self, id: &str) -> BTreeSet<String> {
-        self.record.look(id, |unit| unit.reads.clone())
-    }
-
-    /// The units whose applied code reads any of these.
-    pub fn readers(&self, ids: &BTreeSet<&str>) -> Vec<String> {
-        let reads_one =
-            |_: &str, unit: &UnitRecord| unit.reads.iter().any(|it| ids.contains(it.as_str()));
+    fn is_forgotten(&self, id: &str, address: &Address) -> bool {
         self.record
-            .select(reads_one)
+            .look(id, |unit| unit.forgotten.contains(address))
+            || self.record.shared.is_forgotten(id, address)
+    }
+
+    fn locations_where(
+        &self,
+        id: &str,
+        wanted: impl Fn(&StateLocation) -> bool,
+    ) -> Vec<StateLocation> {
+        let mut found: Vec<StateLocation> = Vec::new();
+        let recorded = self.record.look(id, |unit| {
+            unit.location.as_ref().filter(|it| wanted(it)).cloned()
+        });
+        let told = self
+            .versions_of(id)
+            .filter_map(|unit| unit.location.clone().filter(&wanted));
+        for location in told.chain(recorded) {
+            if found.iter().all(|it| it.address != location.address)
+                && !self.is_forgotten(id, &location.address)
+            {
+                found.push(location);
+            }
+        }
+        found
+    }
+
+    /// Each address that the unit's state has had.
+    pub fn locations(&self, id: &str) -> Vec<StateLocation> {
+        self.locations_where(id, |_| true)
+    }
+
+    /// Those of them that are not its present one.
+    pub fn former_locations(&self, unit: &UnitSpec, present: &StateRef) -> Vec<StateLocation> {
+        // Selecting another workspace by hand is no move.
+        let is_switch = |former: &StateLocation| {
+            !former.pinned
+                && unit.settings.workspace.is_none()
+                && former.workspace != present.workspace
+                && former.backend == present.backend.without_secrets()
+        };
+        self.locations_where(unit.id.as_str(), |it| {
+            it.address != present.address && !is_switch(it)
+        })
+    }
+
+    /// The unit whose state was at the address before this one got it.
+    pub fn taken_from(&self, id: &str, address: Option<&Address>) -> Option<String> {
+        let recorded = self.record.look(id, |unit| unit.taken_from.clone());
+        let Some(address) = address else {
+            return recorded;
+        };
+        let told = self
+            .by_address
+            .get(address)
+            .map(|&at| self.base.units[at].id.clone());
+        recorded
+            .into_iter()
+            .chain(told)
+            .find(|owner| owner != id && !self.is_forgotten(owner, address))
+    }
+
+    /// Whether a state that had resources is now absent, or another one.
+    pub fn has_lost(&self, id: &str, address: &Address, status: &Status) -> Result<bool> {
+        Ok(match self.record.shared.filled(address)? {
+            Some(lineage) => lineage != status.lineage,
+            None => self.record.has_lost(id, address, status),
+        })
+    }
+
+    /// The units that its applied code may read.
+    pub fn reads(&self, id: &str) -> BTreeSet<String> {
+        let mut reads = self.record.look(id, |unit| unit.reads.clone());
+        reads.extend(self.versions_of(id).flat_map(|unit| unit.reads.clone()));
+        reads
+    }
+
+    /// The units whose applied code may read any of these. `is_applied` tells those whose present
+    /// code is known to be what is applied.
+    pub fn readers(&self, ids: &BTreeSet<&str>, is_applied: impl Fn(&str) -> bool) -> Vec<String> {
+        let has_one = |reads: &BTreeSet<String>| reads.iter().any(|it| ids.contains(it.as_str()));
+        let recorded = self
+            .record
+            .select(|_, unit: &UnitRecord| has_one(&unit.reads));
+        let told = self
+            .base
+            .units
+            .iter()
+            .filter(|unit| has_one(&unit.reads) && !is_applied(&unit.id));
+        recorded
             .into_iter()
             .map(|(id, _)| id)
+            .chain(told.map(|unit| unit.id.clone()))
             .collect()
     }
 
     /// The places in its state that a secret has reached.
     pub fn secret_places(&self, id: &str) -> SecretPlaces {
-        self.record.look(id, |unit| unit.secret_places.clone())
-    }
-}
-
-impl MissingUnit {
-    fn of_base(removed: &RemovedUnit) -> Option<MissingUnit> {
-        let location = StateLocation {
-            address: removed.address.clone()?,
-            backend: removed.backend.clone(),
-            workspace: removed.workspace.clone(),
-            pinned: true,
-            resources: 0,
-        };
-        Some(MissingUnit {
-            id: removed.id.clone(),
-            location,
-            reads: removed.reads.clone(),
-        })
+        let mut places = self.record.look(id, |unit| unit.secret_places.clone());
+        self.versions_of(id)
+            .for_each(|unit| places.absorb(&unit.secret_places));
+        places
     }
 }

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use super::record::Record;
 use crate::analysis::Graph;
-use crate::base::{Diagnostic, Result};
 use crate::graph::NodeId;
 use crate::lang::SecretPlaces;
 use crate::project::{Project, UnitSpec};
 use crate::state::{Address, StateLocation, StateRef, Status};
 
 impl Record {
-    /// Notes where a unit's state lies, and whose it was before.
+    /// Notes where a unit's state lies, and whose it was before. One that is lost stays as it was
+    /// last seen.
     pub fn note_state(
         &self,
         project: &Project,
@@ -20,6 +20,10 @@ impl Record {
         status: &Status,
     ) {
         let id = unit.id.as_str();
+        if self.has_lost(id, &state.address, status) {
+            return;
+        }
+        let lineage = (status.resources > 0).then(|| status.lineage.clone());
         let location = StateLocation {
             address: state.address.clone(),
             backend: state.backend.without_secrets(),
@@ -27,7 +31,9 @@ impl Record {
             pinned: unit.settings.workspace.is_some(),
             resources: status.resources,
         };
-        if self.look(id, |known| known.location.as_ref() == Some(&location)) {
+        if self.look(id, |known| {
+            known.location.as_ref() == Some(&location) && known.lineage == lineage
+        }) {
             return;
         }
         if !self.lies_at(id, &location.address) {
@@ -41,7 +47,36 @@ impl Record {
                 .map(str::to_owned);
             self.update(id, move |unit| unit.taken_from = taken_from.clone());
         }
-        self.update(id, move |unit| unit.location = Some(location.clone()));
+        self.update(id, move |unit| {
+            unit.forgotten.remove(&location.address);
+            unit.location = Some(location.clone());
+            unit.lineage = lineage.clone();
+        });
+    }
+
+    /// Whether this checkout saw resources at the address, in a state that is no longer there.
+    pub fn has_lost(&self, id: &str, address: &Address, status: &Status) -> bool {
+        self.look(id, |unit| {
+            let had_resources = unit
+                .location
+                .as_ref()
+                .is_some_and(|it| it.address == *address && it.resources > 0);
+            had_resources
+                && match &unit.lineage {
+                    Some(lineage) => *lineage != status.lineage,
+                    // An earlier release noted no lineage.
+                    None => status.is_unused(),
+                }
+        })
+    }
+
+    /// Whatever state is at the unit's address from now on is its own.
+    pub fn accept_state(&self, id: &str, address: &Address, status: &Status) {
+        if self.has_lost(id, address, status) {
+            self.update(id, |unit| {
+                unit.location.iter_mut().for_each(|it| it.resources = 0)
+            });
+        }
     }
 
     pub fn lies_at(&self, id: &str, address: &Address) -> bool {
@@ -75,20 +110,14 @@ impl Record {
         self.update(id, |unit| unit.location = None);
     }
 
-    /// Stops watching over a unit's former state, or over what it took from another; says which.
-    pub fn forget(&self, id: &str) -> Result<String> {
-        let known = self.get(id);
-        let forgotten = if let Some(owner) = known.taken_from {
-            self.update(id, |unit| unit.taken_from = None);
-            format!("that its state was that of `{owner}`")
-        } else if let Some(location) = known.location {
+    /// Ends a unit's tie to an address, whichever source tells of it.
+    pub fn give_up(&self, id: &str, address: &Address) {
+        if self.lies_at(id, address) {
             self.forget_location(id);
-            format!("{}, which stays as it is", location.address)
-        } else {
-            let unknown = Diagnostic::new(format!("this checkout remembers no state of `{id}`"));
-            return Err(unknown.hint("give the unit's whole id"));
-        };
-        self.save()?;
-        Ok(forgotten)
+        }
+        let address = address.clone();
+        self.update(id, move |unit| {
+            unit.forgotten.insert(address.clone());
+        });
     }
 }

@@ -6,7 +6,9 @@
 mod entries;
 mod first_format;
 mod former;
+mod journal;
 mod learning;
+mod notes;
 mod record;
 mod rescued;
 mod slug;

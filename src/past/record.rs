@@ -1,16 +1,20 @@
 //! What this checkout knows of states and no backend does: where each was, and which could not be
 //! saved. It is JSON, so that a later release can add to it and a person can read it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{fs, io};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::entries::{UnitRecord, UnsavedState};
 use super::first_format::{self, LEDGER};
+use super::journal::{self, JOURNAL, Line};
+use super::notes::SharedNotes;
 use crate::base::{Context, Diagnostic, Result};
+use crate::cache::Kept;
 use crate::files::{SharedFile, Stored, Workdir, remove_all, write_synced};
 use crate::state::Address;
 
@@ -19,7 +23,7 @@ const FILE: &str = "states.json";
 const DAMAGED: &str = "states.damaged";
 
 /// The names in `.tfgraph/` that `clean` leaves for the record.
-pub const RECORD_FILES: [&str; 3] = [FILE, DAMAGED, LEDGER];
+pub const RECORD_FILES: [&str; 4] = [FILE, JOURNAL, DAMAGED, LEDGER];
 
 #[derive(Default, Serialize, Deserialize)]
 struct Content {
@@ -43,12 +47,23 @@ impl Stored for Content {
                 content.units.entry(id).or_insert(unit);
             }
         }
+        let journal = file.with_file_name(JOURNAL);
+        let lines =
+            journal::read(&journal).context(|| format!("cannot read {}", journal.display()))?;
+        content
+            .units
+            .extend(lines.into_iter().map(|line| (line.id, line.unit)));
         Ok(content)
     }
 
     fn store(&self, file: &Path) -> io::Result<()> {
         write_synced(file, &serde_json::to_vec(self)?, 0o600)?;
+        remove_all(&file.with_file_name(JOURNAL))?;
         remove_all(&file.with_file_name(LEDGER))
+    }
+
+    fn journal(file: &Path) -> Option<PathBuf> {
+        Some(file.with_file_name(JOURNAL))
     }
 }
 
@@ -87,14 +102,19 @@ fn set_aside<T: Default>(file: &Path) -> Result<T> {
 
 pub struct Record {
     file: SharedFile<Content>,
+    pub shared: SharedNotes,
     damaged: PathBuf,
+    /// The units whose entries may not be on the disk.
+    edited: Mutex<HashSet<String>>,
     /// As they were when first asked for.
     owners: OnceLock<HashMap<Address, String>>,
 }
 
 impl Record {
-    pub fn open(workdir: &Workdir) -> Result<Record> {
+    pub fn open(workdir: &Workdir, shared: Option<Kept>) -> Result<Record> {
         Ok(Record {
+            shared: SharedNotes::new(shared),
+            edited: Mutex::default(),
             file: SharedFile::open(workdir, FILE)?,
             damaged: workdir.path().join(DAMAGED),
             owners: OnceLock::new(),
@@ -108,10 +128,6 @@ impl Record {
         Some(Diagnostic::new(message).hint(format!(
             "check that no backend or unit name has changed since the last apply, then remove .tfgraph/{DAMAGED}"
         )))
-    }
-
-    pub fn get(&self, id: &str) -> UnitRecord {
-        self.look(id, UnitRecord::clone)
     }
 
     pub fn look<R>(&self, id: &str, look: impl FnOnce(&UnitRecord) -> R) -> R {
@@ -129,6 +145,7 @@ impl Record {
         });
         if differs {
             let id = id.to_owned();
+            self.edited.lock().insert(id.clone());
             self.file
                 .edit(move |content| change(content.units.entry(id.clone()).or_default()));
         }
@@ -178,6 +195,22 @@ impl Record {
     /// Learns what other processes have saved.
     pub fn refresh(&self) -> Result<()> {
         self.file.refresh()
+    }
+
+    /// Waits until the disk has this unit's entry.
+    pub fn save_unit(&self, id: &str) -> Result<()> {
+        if !self.edited.lock().contains(id) {
+            return Ok(());
+        }
+        self.file.save_part(|content, file| {
+            let line = Line {
+                id: id.to_owned(),
+                unit: content.units.get(id).cloned().unwrap_or_default(),
+            };
+            journal::append(&file.with_file_name(JOURNAL), &line)
+        })?;
+        self.edited.lock().remove(id);
+        Ok(())
     }
 
     pub fn save(&self) -> Result<()> {

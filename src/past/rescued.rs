@@ -9,7 +9,7 @@ use super::entries::UnsavedState;
 use super::record::Record;
 use super::slug::slug;
 use crate::analysis::Graph;
-use crate::base::{Context, Diagnostic, ProjectPath, Result};
+use crate::base::{Context, Diagnostic, ProjectPath, Result, shell_word};
 use crate::files::{Files, Tree, remove_all, sync_to_disk};
 use crate::graph::NodeId;
 use crate::project::UnitSpec;
@@ -113,7 +113,31 @@ impl<'a> Rescuer<'a> {
         Some(safe)
     }
 
+    /// Brings a state that another clone could not save into this one.
+    pub fn restore(&self, state: &[u8]) -> Result<PathBuf> {
+        let write = || {
+            fs::create_dir_all(&self.home)?;
+            let mut file = new_file(&self.home, &self.slug)?;
+            file.write_all(state)?;
+            io::Result::Ok(file.keep()?.1)
+        };
+        let file = write().context(
+            || "another clone could not save its state, and this one cannot write it into a file",
+        )?;
+        self.note_in_record(&file);
+        Ok(file)
+    }
+
     fn remember(&self, file: &Path) {
+        self.note_in_record(file);
+        if let Some(address) = &self.address {
+            self.record
+                .shared
+                .add_unsaved(address, &fs::read(file).unwrap_or_default());
+        }
+    }
+
+    fn note_in_record(&self, file: &Path) {
         let unsaved = UnsavedState {
             file: ProjectPath::from_absolute(self.root, file),
             slug: self.slug.clone(),
@@ -127,10 +151,10 @@ impl<'a> Rescuer<'a> {
 
 pub fn advice_on_rescued(id: &str, file: &Path) -> Diagnostic {
     let shown = file.to_string_lossy();
-    let quoted = shlex::try_quote(&shown).unwrap_or(shown.clone());
-    let push = format!("tfgraph run {id} -- state push {quoted}");
+    let id = shell_word(id);
+    let push = format!("tfgraph run {id} -- state push {}", shell_word(&shown));
     Diagnostic::new(format!("a new state could not be saved, and is in {shown}")).hint(format!(
-        "before any other change, run `{push}`; if it is out of date, remove the file"
+        "before any other change, run `{push}`; if it is out of date, `tfgraph migrate {id} --forget`"
     ))
 }
 

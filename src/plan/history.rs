@@ -13,7 +13,7 @@ use crate::state::Status;
 
 pub const HISTORY_FILE: &str = "history";
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct LastRun {

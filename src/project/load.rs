@@ -1,26 +1,25 @@
 //! Evaluates the Buildfile and joins it with discovery.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::buildfile::{
     Buildfiles, Defaults, Names, UnitMaker, attribute, envs, read_moves, severities,
 };
 use super::discovery::{Hints, discover, test_env_notices};
-use super::landmarks::BUILDFILE;
 use super::loader::Loader;
 use super::spec::{
     CacheSettings, HookBlock, Locals, Project, Renderer, Rule, Task, Template, UnitSpec,
 };
 use super::terragrunt::{Adoption, FrontEnd};
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::files::{Digest, Kind, Tracker, Tree, glob, matcher};
+use crate::files::{Digest, Tracker, Tree, matcher};
 use crate::graph::NodeId;
 use crate::lang::Block;
 
 impl Loader<'_> {
     pub fn load(&self) -> Result<Project> {
         let tree = &Tracker::new(self.files, self.hash);
-        let buildfiles = self.read_buildfiles(tree)?;
+        let buildfiles = Buildfiles::read(tree, self.parser)?;
         let locals = Locals::read(tree, &buildfiles)?;
         let names = Names::new(tree, &locals);
         let project_block = buildfiles.single("project")?;
@@ -49,6 +48,7 @@ impl Loader<'_> {
             exclude: globs("exclude")?.unwrap_or_default(),
         };
         let mut found = discover(self, &hints);
+        let exclude = hints.exclude;
         let front = FrontEnd {
             tree,
             parser: self.parser,
@@ -59,7 +59,7 @@ impl Loader<'_> {
         let adoption = Adoption {
             setting: setting.map(|it| names.flag(it)).transpose()?,
             has_declared_stacks: !declared.is_empty(),
-            exclude: &hints.exclude,
+            exclude: &exclude,
         };
         let (terragrunt_units, terragrunt_notice) = adoption.units(&front, &maker, &mut found);
         declared.extend(terragrunt_units);
@@ -80,14 +80,14 @@ impl Loader<'_> {
                 .for_each(|unit| unit.settings.layers.clear());
         }
 
-        let rename = |unit: &UnitSpec, name: String, home: ProjectPath| {
+        let rename = |unit: &UnitSpec, name: String, home: ProjectPath, env| {
             if let Some(former) = front.renamed(&maker, unit, home.clone()) {
                 return former;
             }
             let block = buildfiles
                 .blocks("stack")
                 .find(|block| Some(block.place()) == unit.place);
-            maker.renamed(block, unit, name, home)
+            maker.renamed(block, unit, name, home, env)
         };
         let moves = read_moves(names, buildfiles.blocks("moved"), &units, &rename)?;
         let tasks = each(&buildfiles, "task", |block| Task::read(names, block, &envs))?;
@@ -142,45 +142,12 @@ impl Loader<'_> {
             candidates: found.candidates,
             by_stack,
             locals,
+            buildfiles: buildfiles.paths(),
+            exclude,
         };
         project.layout = project.digest_layout();
         check_outputs(&project)?;
         Ok(project)
-    }
-
-    fn read_buildfiles(&self, tree: &dyn Tree) -> Result<Buildfiles> {
-        let mut buildfiles = Buildfiles::default();
-        let main = ProjectPath::new(BUILDFILE);
-        if tree.kind(&main) == Kind::Absent {
-            return Ok(buildfiles);
-        }
-        buildfiles.add(self.parser.file(tree, &main)?)?;
-        let Some(include) = buildfiles
-            .single("project")?
-            .and_then(|block| attribute(block, "include"))
-            .cloned()
-        else {
-            return Ok(buildfiles);
-        };
-        let mut seen = HashSet::from([main]);
-        for pattern in Names::new(tree, &Locals::default()).texts(&include)? {
-            let found = glob(tree, &ProjectPath::root(), &pattern)
-                .map_err(|error| error.at(include.place()))?;
-            if found.is_empty() && !pattern.contains('*') {
-                return Err(Diagnostic::new(format!(
-                    "the included file `{pattern}` does not exist"
-                ))
-                .at(include.place()));
-            }
-            for path in found
-                .iter()
-                .map(|path| ProjectPath::new(path))
-                .filter(|path| seen.insert(path.clone()))
-            {
-                buildfiles.add(self.parser.file(tree, &path)?)?;
-            }
-        }
-        Ok(buildfiles)
     }
 }
 

@@ -8,18 +8,21 @@ mod env_files;
 mod landmarks;
 mod load;
 mod loader;
+mod root;
 mod spec;
 mod terragrunt;
 
 pub use buildfile::{InputContext, expand};
 pub use choice::{Basis, Choice, Chooser};
 pub use env_files::EnvFiles;
-pub use landmarks::{BUILDFILE, find_root};
+pub use landmarks::BUILDFILE;
 pub use loader::Loader;
+pub use root::find_root;
 pub use spec::{
     BackendConfig, Candidate, Env, EnvFilter, GivenFile, Hook, HookDir, HookFact, HookPoint, Host,
     Input, Late, LateContext, Moment, Mount, Move, MoveSource, Outline, OutputRead, OverExisting,
     Project, Question, Renderer, Rule, Selector, Task, Template, UnitSpec, Unseen, Verdict,
+    address_matcher, may_match_blocks,
 };
 
 #[cfg(fuzzing)]

@@ -1,5 +1,6 @@
 //! After an apply that did not get through: where things stand, and what to run next.
 
+use crate::base::shell_word;
 use crate::plan::Reached;
 use crate::run::{Outcome, Report, Verb, Verdict};
 
@@ -74,10 +75,7 @@ pub fn aftermath(report: &Report) -> String {
     };
     text += &format!("Next: {first}run the same command again; it skips what is done.\n");
     if let Some(outcome) = half_done.filter(|_| report.verb == Verb::Apply) {
-        let id = shlex::try_quote(&outcome.id)
-            .ok()
-            .filter(|_| outcome.id.contains(' '));
-        let id = id.unwrap_or(outcome.id.as_str().into());
+        let id = shell_word(&outcome.id);
         text += &format!("      `tfgraph build {id}` shows what is left to do there.\n");
     }
     text

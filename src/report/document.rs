@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Graph, Node};
 use crate::base::{Context, Diagnostic, Result};
-use crate::change::{Identity, Review, Reviewed};
+use crate::change::{Causes, Identity, Review, Reviewed};
 use crate::engine::Action;
 use crate::plan::{Change, Counts, ReviewContext};
 use crate::run::{Outcome, Report, Verb, Verdict};
+use crate::select::Base;
 
 const VERSION: u32 = 1;
 
@@ -29,9 +30,12 @@ pub struct Document {
     pub files: Vec<Entry>,
     #[serde(default)]
     pub warnings: Vec<String>,
-    /// Why nothing could run.
+    /// What failed the run, and is no unit's failure.
     #[serde(default)]
     pub errors: Vec<String>,
+    /// What `--since` told of the past, for `apply --reviewed`.
+    #[serde(default, skip_serializing_if = "Base::is_empty")]
+    pub past: Base,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -54,6 +58,8 @@ pub struct Entry {
     pub configuration: Option<String>,
     /// Digests of what its apply would rest on and no plan shows, for `apply --reviewed`.
     pub context: Option<ReviewContext>,
+    /// Digests of its variables, files and settings, likewise.
+    pub causes: Option<Causes>,
     pub resources: Vec<Resource>,
     pub drift: Vec<Resource>,
     /// The masked text of a plan with changes.
@@ -151,6 +157,7 @@ impl Entry {
             before: serde_json::from_str(&change.before).unwrap_or_default(),
         };
         let identity = outcome.identity.as_ref();
+        let is_reviewable = report.verb == Verb::Build && plan.is_some_and(|plan| plan.has_changes);
         let text = plan
             .filter(|plan| plan.has_changes)
             .and_then(|plan| plan.text(&graph.loaded));
@@ -178,6 +185,7 @@ impl Entry {
             state: identity.map(|it| it.state.clone()),
             configuration: identity.map(|it| it.configuration.clone()),
             context: identity.and_then(|it| it.context.clone()),
+            causes: is_reviewable.then(|| Causes::of(graph, outcome.node)),
             resources: plan
                 .iter()
                 .flat_map(|plan| &plan.changes)
@@ -225,6 +233,7 @@ impl Document {
             units,
             files,
             warnings,
+            errors: report.errors.iter().map(ToString::to_string).collect(),
             ..Document::empty(command)
         }
     }
@@ -238,6 +247,7 @@ impl Document {
             files: Vec::new(),
             warnings: Vec::new(),
             errors: Vec::new(),
+            past: Base::default(),
         }
     }
 
@@ -260,8 +270,8 @@ impl Document {
     }
 
     /// For `apply --reviewed`.
-    pub fn read_review(file: &Path) -> Result<Review> {
-        let document = Document::read(file)?;
+    pub fn read_review(file: &Path) -> Result<(Review, Base)> {
+        let mut document = Document::read(file)?;
         if let Some(entry) = document.units.iter().find(|entry| entry.quick) {
             let message = format!(
                 "{} has only a quick preview of `{}`, which is no review",
@@ -270,7 +280,8 @@ impl Document {
             );
             return Err(Diagnostic::new(message).hint("make the report without `--quick`"));
         }
-        Ok(document.into_review())
+        let past = std::mem::take(&mut document.past);
+        Ok((document.into_review(), past))
     }
 
     pub fn read(file: &Path) -> Result<Document> {
@@ -316,6 +327,7 @@ impl Entry {
         };
         Reviewed {
             status: self.status,
+            causes: self.causes,
             identity: self.state.zip(self.configuration).map(identity),
             changes: self.resources.into_iter().map(change).collect(),
         }

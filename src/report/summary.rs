@@ -11,6 +11,7 @@ use super::aftermath::aftermath;
 use super::defuse::defuse;
 use super::document::Changes;
 use super::{Level, draw, err, out};
+use crate::base::shell_word;
 use crate::engine::Action;
 use crate::plan::{Change, Plan};
 use crate::run::{Outcome, Report, Verb, Verdict};
@@ -41,6 +42,9 @@ pub fn print_outcomes(report: &Report, root: &Path, json: bool) {
         out(&defuse(&table(report)));
     }
     err(&failures(report, root, color));
+    for error in &report.errors {
+        err(&draw(Level::Error, None, error, None, color));
+    }
 }
 
 pub(super) fn table(report: &Report) -> String {
@@ -408,10 +412,7 @@ fn next_steps(report: &Report) -> String {
             "{}\n",
             style(format!(
                 "Next: tfgraph show {} · tfgraph apply",
-                shlex::try_quote(&first.id)
-                    .ok()
-                    .filter(|_| first.id.contains(' '))
-                    .unwrap_or(first.id.as_str().into())
+                shell_word(&first.id)
             ))
             .dim()
         ),

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::outcome::Outcome;
 use crate::analysis::Graph;
 use crate::base::Diagnostic;
+use crate::change::moved_block;
 use crate::engine::Action;
 use crate::lang::Value;
 
@@ -60,11 +61,7 @@ pub fn likely_moves(graph: &Graph, outcomes: &[Outcome]) -> Vec<Diagnostic> {
             .iter()
             .map(|it| format!("    {0} = {0}\n", quoted(it)))
             .collect();
-        let block = format!(
-            "moved {{\n  from = {}\n  to   = {}\n  resources = {{\n{pairs}  }}\n}}",
-            quoted(from),
-            quoted(to)
-        );
+        let block = moved_block(from, to, &format!("  resources = {{\n{pairs}  }}\n"));
         Diagnostic::new(format!(
             "`{from}` destroys what `{to}` creates; a `moved` block in the Buildfile would keep it"
         ))

@@ -8,7 +8,6 @@ use crate::base::Result;
 use crate::engine::{Engines, Installer};
 use crate::files::{Lock, Stamp};
 use crate::graph::NodeId;
-use crate::past::Record;
 use crate::plan::HISTORY_FILE;
 use crate::process::wait_for_lock;
 use crate::state::Located;
@@ -55,11 +54,5 @@ impl<'a> Builder<'a> {
             Located::At(address) => self.reader.way_to(address),
             _ => None,
         }
-    }
-
-    /// `migrate --forget`; says what was forgotten.
-    pub fn forget(&self, id: &str, waiting: impl FnOnce()) -> Result<String> {
-        let _lock = self.lock(CheckoutLock::ToApply, waiting)?;
-        Record::open(&self.analyzer.workdir)?.forget(id)
     }
 }

@@ -31,7 +31,7 @@ pub fn clean(builder: &Builder, waiting: &dyn Fn()) -> Result<Vec<PathBuf>> {
     let _builds = builder.lock(CheckoutLock::ToBuild, waiting)?;
     let _applies = builder.lock(CheckoutLock::ToApply, waiting)?;
     let files = analyzer.look();
-    let record = Record::open(workdir)?;
+    let record = Record::open(workdir, None)?;
     let problem = || format!("cannot clean {}", workdir.path().display());
 
     let mut kept = Vec::new();

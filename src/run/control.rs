@@ -1,6 +1,7 @@
 //! Whether a run goes on, and what it says as a whole.
 
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -21,6 +22,8 @@ pub struct Control<'a> {
     fail_fast: bool,
     first_failure: OnceLock<String>,
     warnings: Mutex<Vec<Diagnostic>>,
+    /// The age of each cached plan that has spared its unit.
+    spared: Mutex<Vec<Duration>>,
 }
 
 impl<'a> Control<'a> {
@@ -38,6 +41,7 @@ impl<'a> Control<'a> {
             fail_fast,
             first_failure: OnceLock::new(),
             warnings: Mutex::default(),
+            spared: Mutex::default(),
         }
     }
 
@@ -49,7 +53,19 @@ impl<'a> Control<'a> {
         }
     }
 
+    pub fn note_spared(&self, age: Duration) {
+        self.spared.lock().push(age);
+    }
+
     pub fn take_warnings(&self) -> Vec<Diagnostic> {
+        let spared = std::mem::take(&mut *self.spared.lock());
+        if let Some(oldest) = spared.iter().max() {
+            let age = humantime::format_duration(Duration::from_secs(oldest.as_secs()));
+            self.warn(Diagnostic::new(format!(
+                "`--skip-clean` spared {} of the units, by cached plans up to {age} old",
+                spared.len()
+            )));
+        }
         std::mem::take(&mut self.warnings.lock())
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use super::aim::Intent;
@@ -12,7 +14,7 @@ use super::outcome::{Outcome, Verdict};
 use super::start::Run;
 use crate::analysis::Node;
 use crate::base::Result;
-use crate::change::{Consent, Identity, Moved, MovedUnits, Supervisor};
+use crate::change::{Consent, Identity, Moved, MovedUnits, Reviewed, Supervisor};
 use crate::graph::{Dag, Lanes, NodeId, schedule};
 use crate::plan::{Demand, Stop, Unit};
 use crate::project::Task;
@@ -27,6 +29,8 @@ pub struct Driver<'a> {
     run: &'a Run<'a>,
     moves: &'a MovedUnits,
     outcomes: Vec<OnceLock<Outcome>>,
+    /// Whether this run has applied each node, or anything upstream of it.
+    is_stirred: Vec<AtomicBool>,
 }
 
 /// What a node's look hands to the lane in which at most `-j` run.
@@ -44,6 +48,7 @@ impl<'a> Driver<'a> {
             run,
             moves,
             outcomes,
+            is_stirred: run.graph.nodes().map(|_| AtomicBool::new(false)).collect(),
         };
         let order = driver.drive_selection();
         order
@@ -230,6 +235,8 @@ impl<'a> Driver<'a> {
         Assignment {
             intent: aim.intent,
             demand: Demand {
+                refresh: aim.demand.refresh
+                    || aim.intent == Intent::Apply && !self.may_be_spared(node),
                 needs_json: options.json_of == Some(node),
                 ..aim.demand
             },
@@ -237,6 +244,27 @@ impl<'a> Driver<'a> {
             moved: self.moved(node),
             selection,
         }
+    }
+
+    /// Whether a cached plan without changes may keep a unit out of an apply. What was just applied
+    /// upstream may have changed what its data sources find.
+    fn may_be_spared(&self, node: NodeId) -> bool {
+        let Run { graph, options, .. } = self.run;
+        let reviewed = options
+            .consent
+            .report()
+            .and_then(|report| report.get(graph.id(node)));
+        options.skip_clean
+            && !self.follows_an_apply(node)
+            && !reviewed.is_some_and(Reviewed::is_pending)
+    }
+
+    fn follows_an_apply(&self, node: NodeId) -> bool {
+        self.run
+            .graph
+            .dag
+            .before(node)
+            .any(|need| self.is_stirred[need].load(SeqCst))
     }
 
     fn moved(&self, node: NodeId) -> Option<&'a Moved> {
@@ -358,6 +386,10 @@ impl<'a> Driver<'a> {
         }
         if finished.verdict.is_failure() {
             stages.control.note_failure(id);
+        }
+        if aim.writes_states {
+            let is_applied = matches!(finished.verdict, Verdict::Applied(_));
+            self.is_stirred[node].store(is_applied || self.follows_an_apply(node), SeqCst);
         }
         let outcome = Outcome {
             notes,

@@ -41,6 +41,7 @@ impl Run<'_> {
             verb: self.aim.verb,
             outcomes,
             notices,
+            errors: Vec::new(),
             engines: self.stages.plans.launcher.engines_used(),
             duration: started.elapsed(),
             interrupted: control.is_stopping(),

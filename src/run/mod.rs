@@ -4,6 +4,7 @@
 //! A command's [`Mode`] is read once, in `aim`. From there on a unit has an `Intent`, which says where
 //! it leaves the steps of `plan` and `change`.
 
+mod accounting;
 mod advice;
 mod aim;
 mod builder;

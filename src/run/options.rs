@@ -31,6 +31,8 @@ pub struct Options {
     /// How many engines run at once.
     pub jobs: usize,
     pub refresh: bool,
+    /// An apply takes a cached plan without changes at its word.
+    pub skip_clean: bool,
     pub upgrade: bool,
     pub assume_state: bool,
     pub verify: bool,

@@ -173,6 +173,8 @@ pub struct Report {
     /// Dependencies first.
     pub outcomes: Vec<Outcome>,
     pub notices: Vec<Diagnostic>,
+    /// What fails the run, and is no node's failure.
+    pub errors: Vec<Diagnostic>,
     /// Such as `tofu 1.11.5`.
     pub engines: Vec<String>,
     pub duration: Duration,
@@ -184,9 +186,11 @@ pub struct Report {
 
 impl Report {
     pub fn failed(&self) -> bool {
-        self.outcomes
-            .iter()
-            .any(|outcome| outcome.verdict.is_failure())
+        !self.errors.is_empty()
+            || self
+                .outcomes
+                .iter()
+                .any(|outcome| outcome.verdict.is_failure())
     }
 
     /// Adds the report of a run that followed this one.
@@ -197,6 +201,7 @@ impl Report {
                 self.notices.push(notice);
             }
         }
+        self.errors.extend(later.errors);
         self.engines.extend(later.engines);
         self.engines.sort();
         self.engines.dedup();

@@ -9,7 +9,7 @@ use super::outcome::Verdict;
 use super::shown_error::ShownError;
 use super::start::Run;
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::change::{Migration, Moved, migrate_state, run_engine_command};
+use crate::change::{Migration, Moved, forget, migrate_state, run_engine_command};
 use crate::cloud::Environment;
 use crate::engine::EngineCommand;
 use crate::graph::NodeId;
@@ -158,6 +158,11 @@ impl Run<'_> {
         self.on_unit(node, |unit| {
             run_engine_command(&self.stages.gate, &self.stages.hooks, unit, command)
         })
+    }
+
+    /// `migrate --forget`; says what was forgotten.
+    pub fn forget(&self, id: &str) -> Result<String> {
+        forget(self.graph, &self.stages.gate.books.past, id)
     }
 
     pub fn migrate(

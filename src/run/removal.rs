@@ -11,9 +11,10 @@ use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
 use crate::change::{Moved, MovedUnits, Supervisor, check_removal};
 use crate::graph::NodeId;
-use crate::plan::{Reached, UnitOutputs};
+use crate::plan::{Reached, UnitOutputs, state_not_read};
 use crate::secrets::Mask;
-use crate::select::{Selection, Since, as_removed};
+use crate::select::{FormerUnit, Selection, Since};
+use crate::state::Located;
 
 pub struct Removal<'a> {
     /// The project at the merge base.
@@ -37,7 +38,7 @@ impl<'a> Removal<'a> {
         let removed: Vec<_> = self
             .units
             .iter()
-            .map(|&unit| as_removed(self.base, unit))
+            .map(|&unit| FormerUnit::of(self.base, unit))
             .collect();
         check_removal(present, self.base, &removed)
     }
@@ -45,7 +46,10 @@ impl<'a> Removal<'a> {
     /// Runs the present project, and then the removed units. The second report is about `base`.
     pub fn execute_after(&self, first: &Run) -> Result<(Report, Report)> {
         let (report, moves) = first.execute_with(|| first.moves())?;
-        let second = match first.stages.control.reason_not_to_start() {
+        let unsettled = first
+            .unsettled(&report)
+            .map(|id| format!("nothing is destroyed while {id} is not applied"));
+        let second = match first.stages.control.reason_not_to_start().or(unsettled) {
             Some(reason) => self.ended(report.verb, Verdict::Skipped, reason),
             None => self
                 .destroy(first, &report, &moves)
@@ -70,6 +74,7 @@ impl<'a> Removal<'a> {
             .collect();
         let epoch = Epoch::Base {
             cleared: self.settled(present, &done),
+            shared: present.cache().kept(),
         };
         let observer = first.stages.control.observer;
         let second = Run::in_epoch(
@@ -83,7 +88,29 @@ impl<'a> Removal<'a> {
         if first.aim.writes_states {
             self.hand_on_renamed_outputs(first, &second, &done)?;
         }
-        Ok(second.execute_with(|| self.states_after_moves(moves))?.0)
+        let moves = self.states_after_moves(moves);
+        if !options.allow_destroy {
+            self.refuse_copies(first, &second, &moves)?;
+        }
+        Ok(second.execute_with(|| moves)?.0)
+    }
+
+    fn refuse_copies(&self, first: &Run, second: &Run, moves: &MovedUnits) -> Result<()> {
+        let inspector = &second.stages.gate.inspector;
+        let mut states = Vec::new();
+        for &unit in self.units {
+            let after_moves = moves
+                .get(&unit)
+                .and_then(|it| it.as_ref().ok()?.state_after.clone());
+            let id = self.base.id(unit);
+            // A unit without an address fails by itself.
+            if let Some(own) = inspector.known.state_of(unit) {
+                let state = after_moves.map_or_else(|| inspector.states().read(&own), Ok);
+                states.push((id, state.map_err(|error| state_not_read(id, error))?));
+            }
+        }
+        let states = Vec::from_iter(states.iter().map(|(id, state)| (*id, &**state)));
+        first.stages.gate.inspector.refuse_shared_objects(&states)
     }
 
     /// A move into a unit that is not applied must not turn into a destroy.
@@ -196,10 +223,25 @@ impl<'a> Removal<'a> {
             verb,
             outcomes: self.units.iter().map(outcome).collect(),
             notices: Vec::new(),
+            errors: Vec::new(),
             engines: Vec::new(),
             duration: Duration::ZERO,
             interrupted: false,
             secrets: Mask::default(),
         }
+    }
+}
+
+impl Run<'_> {
+    /// A node that this run, if it writes states, has not brought up to date.
+    fn unsettled<'r>(&self, report: &'r Report) -> Option<&'r str> {
+        let needs_workspace = |node| {
+            self.graph.is_unit(node)
+                && self.graph.summary(node).state.located == Located::NeedsWorkspace
+        };
+        let mut outcomes = report.outcomes.iter().filter(|_| self.aim.writes_states);
+        outcomes
+            .find(|it| !it.verdict.is_settled() && !needs_workspace(it.node))
+            .map(|it| it.id.as_str())
     }
 }

@@ -10,6 +10,7 @@ use super::options::Options;
 use super::outcome::Observer;
 use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
+use crate::cache::Kept;
 use crate::change::{
     Bookkeeper, Gate, Inspector, MovedUnits, check_review, move_all, preview_moves,
 };
@@ -39,6 +40,8 @@ pub enum Epoch {
     /// count, and nor do these readers, whose present code is applied.
     Base {
         cleared: BTreeSet<NodeId>,
+        /// The present project's.
+        shared: Option<Kept>,
     },
 }
 
@@ -64,15 +67,20 @@ impl<'a> Run<'a> {
     ) -> Result<Run<'a>> {
         let aim = Aim::of(options);
         let workdir = graph.workdir();
-        let (history, record) = rayon::join(|| History::open(workdir), || Record::open(workdir));
+        let shared = match &epoch {
+            Epoch::Present => graph.cache().kept(),
+            Epoch::Base { shared, .. } => shared.clone(),
+        };
+        let (history, record) =
+            rayon::join(|| History::open(workdir), || Record::open(workdir, shared));
         let history = Arc::new(history?);
         let (past, moves, cleared) = match epoch {
             Epoch::Present => (
-                Past::of(graph, record?, &selection.removed),
+                Past::of(graph, record?, selection.past.clone()),
                 &graph.project().moves[..],
                 BTreeSet::new(),
             ),
-            Epoch::Base { cleared } => (Past::of_base(record?), &[][..], cleared),
+            Epoch::Base { cleared, .. } => (Past::of_record(record?), &[][..], cleared),
         };
         let past = Arc::new(past);
         // Before removed units are destroyed, the present project has answered for these.
@@ -104,11 +112,14 @@ impl<'a> Run<'a> {
             launcher: launcher.clone(),
             reach: aim.reach,
         };
-        let known = Arc::new(KnownOutputs::new(
-            binder,
-            history.clone(),
-            aim.leaving(graph, selection),
-        ));
+        let mut known = KnownOutputs::new(binder, history.clone(), aim.leaving(graph, selection));
+        if let Some(report) = options.consent.report() {
+            let left_alone = selection.left_alone.iter().copied();
+            known.converged = left_alone
+                .filter(|&unit| report.contains_key(graph.id(unit)))
+                .collect();
+        }
+        let known = Arc::new(known);
 
         // A run that writes states looks at each under its unit's lock.
         let asks_early = aim.intent.has_key() && !aim.writes_states && !options.assume_state;
@@ -147,6 +158,8 @@ impl<'a> Run<'a> {
                     unreadable,
                     destroys_all: aim.destroys_all,
                     allow_destroy: options.allow_destroy,
+                    missing_addresses: Arc::default(),
+                    pattern_matches: Arc::default(),
                 },
                 books: Bookkeeper { past, history },
                 consent: &options.consent,
@@ -195,7 +208,7 @@ impl<'a> Run<'a> {
             return Ok(Vec::new());
         }
         let units = self.selected_units();
-        let mut notices = gate.inspector.missing_units(&self.selection.removed);
+        let mut notices = gate.inspector.missing_units(self.selection);
         notices.extend(gate.books.record().damage());
         let is_guessed = |&unit: &NodeId| {
             self.graph.loaded.engine(self.graph.unit(unit)).basis == crate::project::Basis::Guess

@@ -33,6 +33,19 @@ impl History<'_> {
         ])
     }
 
+    /// The commits before this one on its own branch, the nearest first.
+    pub fn ancestors(&self, commit: &str, most: usize) -> Result<Vec<String>> {
+        let listed = self.text(&[
+            "rev-list",
+            "--first-parent",
+            "--skip=1",
+            &format!("--max-count={most}"),
+            commit,
+            "--",
+        ])?;
+        Ok(listed.lines().map(str::to_owned).collect())
+    }
+
     fn how_to_get(&self, reference: &str) -> String {
         let branch = reference.strip_prefix("origin/").unwrap_or(reference);
         let is_commit = branch.len() >= 40 || branch.starts_with("HEAD");

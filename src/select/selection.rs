@@ -2,41 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::since::{BEHIND, Since, compare_with};
-use crate::analysis::{Encrypted, Graph, Node, VarFlag};
-use crate::base::{Diagnostic, ProjectPath, Result};
+use super::base::Base;
+use super::notices::{behind_notice, removed_notice, unfetched_notice};
+use super::request::{Request, Scope};
+use super::since::{Since, compare_with};
+use crate::analysis::{Encrypted, Graph, VarFlag};
+use crate::base::{Diagnostic, Result};
 use crate::graph::NodeId;
 use crate::lang::{parse_variable_flag, read_variable_file};
-use crate::project::{EnvFilter, Selector, UnitSpec};
-use crate::state::{Address, Backend};
-
-#[derive(Clone)]
-pub struct Request {
-    pub selectors: Vec<String>,
-    pub exclude: Vec<String>,
-    pub envs: Vec<String>,
-    /// Where paths start.
-    pub from: ProjectPath,
-    pub since: Option<String>,
-    pub dependents: bool,
-    pub dependencies: bool,
-    /// The units that were removed since `since` are to be destroyed.
-    pub destroy_removed: bool,
-    /// No other unit is suggested for a mistyped one, which must not be destroyed in its place.
-    pub destroys: bool,
-}
-
-/// A unit that `--since` finds gone, and whose state has no heir.
-#[derive(Clone)]
-pub struct RemovedUnit {
-    pub id: String,
-    pub address: Option<Address>,
-    pub backend: Backend,
-    pub workspace: Option<String>,
-    pub is_protected: bool,
-    /// The ids of the units that it needed.
-    pub reads: BTreeSet<String>,
-}
+use crate::project::Selector;
 
 #[derive(Clone, Default)]
 pub struct Selection {
@@ -45,8 +19,15 @@ pub struct Selection {
     pub needed: BTreeSet<NodeId>,
     /// With `--since`, why each is there.
     pub edits: BTreeMap<NodeId, Vec<String>>,
-    /// With `--since`, all of them, whatever was asked for.
-    pub removed: Vec<RemovedUnit>,
+    /// With `--since`, the ids of all removed units, whatever was asked for.
+    pub removed: BTreeSet<String>,
+    pub past: Base,
+    /// The envs that `--env` leaves out.
+    pub other_envs: BTreeSet<String>,
+    /// Those that are only needed, and for which a reviewed report has no changes.
+    pub left_alone: BTreeSet<NodeId>,
+    /// What is pending in that report, and lies beyond the walls.
+    pub beyond_walls: BTreeSet<String>,
     pub notices: Vec<Diagnostic>,
 }
 
@@ -70,163 +51,110 @@ pub fn select_since<'a>(
 ) -> Result<(Selection, Option<Since<'a>>)> {
     check_not_empty(graph)?;
     let project = graph.project();
-    let envs = EnvFilter::new(&request.envs, &project.envs)?;
-    let parse = |texts: &[String]| -> Result<Vec<Selector>> {
-        let selectors = texts
-            .iter()
-            .map(|text| Selector::new(text, &request.from))
-            .collect::<Result<Vec<_>>>()?;
-        match selectors
-            .iter()
-            .find(|selector| !graph.nodes().any(|node| matches(graph, selector, node)))
-        {
-            Some(selector) if request.destroys => Err(selector.matches_nothing(&[])),
-            Some(selector) => Err(selector.matches_nothing(&project.units)),
-            None => Ok(selectors),
-        }
+    let scope = Scope::new(graph, request)?;
+    let is_in_env = |&node: &NodeId| scope.is_in_env(graph.node(node));
+    let is_pending = |node: NodeId| {
+        request
+            .pending
+            .as_ref()
+            .is_some_and(|it| it.contains(graph.id(node)))
     };
-    let selectors = parse(&request.selectors)?;
-    let exclude = parse(&request.exclude)?;
-    let allowed = |&node: &NodeId| {
-        let named = |unit| selectors.iter().any(|selector| selector.names(unit));
-        !matches!(graph.node(node), Node::Unit(unit) if unit.settings.manual && !named(unit))
-            && !exclude
-                .iter()
-                .any(|selector| matches(graph, selector, node))
-    };
-    let in_env = |&node: &NodeId| envs.admits(graph.node(node).env());
-    let asked = |&node: &NodeId| match graph.node(node) {
-        _ if !selectors.is_empty() => selectors
-            .iter()
-            .any(|selector| matches(graph, selector, node)),
-        _ if request.from.is_root() => true,
-        Node::Unit(unit) => unit.home.under(&request.from).is_some(),
-        _ => false,
-    };
-    let mut nodes: BTreeSet<NodeId> = graph.nodes().filter(asked).filter(in_env).collect();
+
+    let asked = graph
+        .nodes()
+        .filter(|&node| scope.asks_for(graph.node(node)));
+    let mut nodes: BTreeSet<NodeId> = asked.filter(is_in_env).collect();
     if nodes.is_empty() {
         return Err(nothing_selected(request));
     }
     if request.dependents {
-        nodes = graph
-            .dag_with_cycles()
-            .with_dependents(&nodes)
-            .into_iter()
-            .filter(in_env)
-            .collect();
+        nodes = graph.dag_with_cycles().with_dependents(&nodes);
+        nodes.retain(is_in_env);
+    }
+    nodes.retain(|&node| scope.allows(node));
+
+    let other_envs = project
+        .envs
+        .iter()
+        .filter(|env| !scope.envs.admits(Some(env)));
+    let mut selection = Selection {
+        notices: project.notices.clone(),
+        other_envs: other_envs.map(|env| env.name.clone()).collect(),
+        ..Selection::default()
+    };
+    let since = request
+        .since
+        .as_ref()
+        .map(|reference| compare_with(graph, reference));
+    let mut since = since.transpose()?;
+    if let Some(since) = &mut since {
+        nodes.retain(|&node| since.affected.contains(&node) || is_pending(node));
+        selection.take_in(since, request, &scope);
     }
     if request.destroy_removed {
         check_all_is_seen(graph)?;
+        selection.past.doubt.clone().map_or(Ok(()), Err)?;
     }
-    let mut notices = project.notices.clone();
-    let mut since = request
-        .since
-        .as_ref()
-        .map(|reference| compare_with(graph, reference))
-        .transpose()?;
-    let mut edits = BTreeMap::new();
-    let mut removed = Vec::new();
-    if let Some(since) = &mut since {
-        nodes.retain(|node| since.affected.contains(node));
-        edits = std::mem::take(&mut since.edits);
-        notices.append(&mut since.notices);
-        if let Some(base) = &since.base {
-            removed.extend(since.removed.iter().map(|&unit| as_removed(base, unit)));
-            since
-                .removed
-                .retain(|&unit| covers(request, &envs, &selectors, &exclude, base.unit(unit)));
-            let is_left =
-                |unit: &&NodeId| !request.destroy_removed || base.unit(**unit).settings.manual;
-            let left = since.removed.iter().filter(is_left);
-            notices.extend(left.map(|&unit| removed_notice(base.unit(unit), &since.reference)));
-            since.removed.retain(|unit| !is_left(&unit));
-        }
-    }
-    nodes.retain(allowed);
-    let asked_for = nodes.clone();
-    // What an excluded node needs stays out, and the files that a selected one reads are always
-    // made.
+
+    // What an excluded node needs stays out.
     let mut open: Vec<NodeId> = nodes.iter().copied().collect();
     while let Some(node) = open.pop() {
-        let needs = graph
-            .needs(node)
-            .into_iter()
-            .filter(|&need| request.dependencies || !graph.is_unit(need));
-        open.extend(needs.filter(allowed).filter(|&need| nodes.insert(need)));
+        for need in graph.needs(node) {
+            if scope.takes_along(need) && nodes.insert(need) {
+                selection.needed.insert(need);
+                open.push(need);
+            }
+        }
     }
+    if let Some(pending) = &request.pending {
+        let needed = selection.needed.iter().copied();
+        selection.left_alone = needed
+            .filter(|&node| graph.is_unit(node) && !is_pending(node))
+            .collect();
+        let base = since.as_ref().and_then(|it| it.base.as_ref());
+        let is_inside = |id: &str| match (
+            project.position(id),
+            base.and_then(|it| Some(it.unit(it.project().position(id)?))),
+        ) {
+            (Some(node), _) => nodes.contains(&node),
+            (None, Some(gone)) => scope.covers(gone),
+            (None, None) => scope.covers_id(id),
+        };
+        selection.beyond_walls = pending
+            .iter()
+            .filter(|id| !is_inside(id))
+            .cloned()
+            .collect();
+    }
+
     check_variable_flags(graph, &nodes)?;
-    notices.extend(unfetched_notice(graph, &nodes));
-    if let Some(behind) = since
+    selection.notices.extend(unfetched_notice(graph, &nodes));
+    let behind = since
         .as_ref()
-        .and_then(|since| behind_notice(graph, since, &nodes))
-    {
-        notices.insert(0, behind);
-    }
-    let needed = &nodes - &asked_for;
-    Ok((
-        Selection {
-            nodes,
-            needed,
-            edits,
-            removed,
-            notices,
-        },
-        since,
-    ))
+        .and_then(|since| behind_notice(graph, since, &nodes));
+    selection.notices.splice(..0, behind);
+    Ok((Selection { nodes, ..selection }, since))
 }
 
-pub fn as_removed(graph: &Graph, unit: NodeId) -> RemovedUnit {
-    let state = &graph.summary(unit).state;
-    RemovedUnit {
-        id: graph.id(unit).to_owned(),
-        address: state.located.address().cloned(),
-        backend: state.backend.clone(),
-        workspace: state.workspace.clone(),
-        is_protected: graph.unit(unit).settings.protect,
-        reads: graph
-            .unit_needs(unit)
-            .into_iter()
-            .map(|it| graph.id(it).to_owned())
-            .collect(),
+impl Selection {
+    /// Leaves in `since` only the removed units that are to be destroyed.
+    fn take_in(&mut self, since: &mut Since, request: &Request, scope: &Scope) {
+        self.edits = std::mem::take(&mut since.edits);
+        self.past = std::mem::take(&mut since.past);
+        self.notices.append(&mut since.notices);
+        let Some(base) = &since.base else { return };
+        self.removed = since
+            .removed
+            .iter()
+            .map(|&unit| base.id(unit).to_owned())
+            .collect();
+        since.removed.retain(|&unit| scope.covers(base.unit(unit)));
+        let is_left = |unit: &NodeId| !request.destroy_removed || base.unit(*unit).settings.manual;
+        for unit in since.removed.extract_if(.., is_left) {
+            self.notices
+                .push(removed_notice(base.unit(unit), &since.reference));
+        }
     }
-}
-
-/// What a colleague has merged and applied shows in this branch's plans as being undone.
-fn behind_notice(graph: &Graph, since: &Since, nodes: &BTreeSet<NodeId>) -> Option<Diagnostic> {
-    let ids: Vec<&str> = since
-        .outdated
-        .intersection(nodes)
-        .map(|&node| graph.id(node))
-        .collect();
-    let reference = &since.reference;
-    let message = format!(
-        "{BEHIND} {reference}, which has changed {}, so its plans may undo that",
-        ids.join(", ")
-    );
-    (!ids.is_empty())
-        .then(|| Diagnostic::new(message).hint(format!("merge {reference}, or rebase on it")))
-}
-
-/// A command that fetches nothing says what it could not see.
-fn unfetched_notice(graph: &Graph, nodes: &BTreeSet<NodeId>) -> Option<Diagnostic> {
-    let has_unseen =
-        |&&node: &&NodeId| graph.is_unit(node) && !graph.summary(node).install.unfetched.is_empty();
-    let mut units = nodes.iter().filter(has_unseen);
-    let &first = units.next()?;
-    let install = &graph.summary(first).install;
-    if install.may_fetch {
-        return None;
-    }
-    let others = match units.count() {
-        0 => String::new(),
-        count => format!(", nor have modules of {count} more"),
-    };
-    let message = format!(
-        "module `{}` of `{}` has not been fetched{others}, so the files and states read there are not seen",
-        install.unfetched[0],
-        graph.id(first)
-    );
-    Some(Diagnostic::new(message).hint("`tfgraph build` fetches modules"))
 }
 
 /// The one unit that a command such as `show` is about.
@@ -264,20 +192,6 @@ pub fn one_unit(graph: &Graph, request: &Request) -> Result<NodeId> {
                 some.join(", ")
             )))
         }
-    }
-}
-
-fn matches(graph: &Graph, selector: &Selector, node: NodeId) -> bool {
-    match graph.node(node) {
-        Node::Unit(unit) => selector.matches(unit),
-        Node::Task(task) => {
-            selector.is_id(&task.id)
-                || task
-                    .outputs
-                    .iter()
-                    .any(|output| selector.matches_named(&task.id, output))
-        }
-        Node::Template(template) => selector.matches_named(&template.id, &template.output),
     }
 }
 
@@ -369,33 +283,4 @@ fn check_variable_flags(graph: &Graph, nodes: &BTreeSet<NodeId>) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Whether a request would select a unit that is gone.
-fn covers(
-    request: &Request,
-    envs: &EnvFilter,
-    selectors: &[Selector],
-    exclude: &[Selector],
-    unit: &UnitSpec,
-) -> bool {
-    let is_asked = match selectors {
-        [] => request.from.is_root() || unit.home.under(&request.from).is_some(),
-        _ => selectors.iter().any(|selector| selector.matches(unit)),
-    };
-    let is_in_env = envs.admits(unit.env.as_deref());
-    is_asked && is_in_env && !exclude.iter().any(|selector| selector.matches(unit))
-}
-
-fn removed_notice(unit: &UnitSpec, reference: &str) -> Diagnostic {
-    let id = &unit.id;
-    let command = if unit.settings.manual {
-        format!("it was `manual`, so only `tfgraph destroy {id}` at {reference} destroys them")
-    } else {
-        format!("`tfgraph apply --since {reference} --destroy-removed` does")
-    };
-    Diagnostic::new(format!(
-        "`{id}` was REMOVED since {reference}, and nothing will destroy its resources; {command}"
-    ))
-    .hint("if it was renamed, say so in a `moved` block")
 }

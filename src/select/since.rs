@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rayon::prelude::*;
 
+use super::base::Base;
 use super::history::History;
 use crate::analysis::{Graph, Node, Part, command_files};
 use crate::base::{Diagnostic, ProjectPath, Result};
@@ -18,8 +19,8 @@ use crate::process::Git;
 use crate::project::UnitSpec;
 use crate::state::Located;
 
-/// How the warning starts that reports put above all else.
-pub const BEHIND: &str = "this branch is behind";
+/// How far back a commit is looked for that stands in for a base which does not load.
+const MOST_ANCESTORS: usize = 50;
 
 /// The work tree beside its merge base with a reference.
 pub struct Since<'a> {
@@ -31,7 +32,8 @@ pub struct Since<'a> {
     pub affected: BTreeSet<NodeId>,
     /// What differs, for each node whose own inputs do.
     pub edits: BTreeMap<NodeId, Vec<String>>,
-    /// The base's units that are gone, and whose states no present unit has or takes.
+    pub past: Base,
+    /// The base's units whose declarations git shows deleted, and whose states no present unit has or takes.
     pub removed: BTreeSet<NodeId>,
     /// The nodes whose inputs the reference has changed since the merge base.
     pub outdated: BTreeSet<NodeId>,
@@ -76,17 +78,41 @@ pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>>
         base: None,
         affected: graph.dag_with_cycles().with_dependents(&unreadable),
         edits: BTreeMap::new(),
+        past: Base::default(),
         removed: BTreeSet::new(),
         outdated: BTreeSet::new(),
         notices: Vec::new(),
     };
-    let base = match at_commit(graph, &merge_base)? {
+    let mut commit = merge_base.clone();
+    let mut found = at_commit(graph, &commit)?;
+    if let Some(Err(error)) = &found {
+        let error = error.clone();
+        for ancestor in with_history(graph, |git| git.ancestors(&merge_base, MOST_ANCESTORS))? {
+            commit = ancestor;
+            found = at_commit(graph, &commit)?;
+            if !matches!(found, Some(Err(_))) {
+                break;
+            }
+        }
+        let outcome = match found {
+            Some(Err(_)) => "everything is affected".to_owned(),
+            _ => format!("the earlier commit {commit:.12} stands in for it"),
+        };
+        since.notices.push(Diagnostic::new(format!(
+            "`{reference}` does not load, so {outcome}: {error}"
+        )));
+    }
+    let base = match found {
         None => return Ok(since),
         Some(Ok(base)) => base,
-        Some(Err(error)) => {
-            let message =
-                format!("everything is affected, since `{reference}` does not load: {error}");
-            since.notices.push(Diagnostic::new(message));
+        Some(Err(_)) => {
+            let message = format!(
+                "no commit of `{reference}` loads, so tfgraph cannot tell which units were removed or renamed"
+            );
+            since.past.doubt = Some(
+                Diagnostic::new(message)
+                    .hint("check that by hand, and run this change without `--since`"),
+            );
             since.affected = graph.nodes().collect();
             return Ok(since);
         }
@@ -109,9 +135,10 @@ pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>>
     );
     changed.extend(unreadable);
     since.affected = graph.dag_with_cycles().with_dependents(&changed);
+    since.past = Base::of(graph, &base, &commit, &changed);
     since.removed = base
         .units()
-        .filter(|&unit| has_lost(graph, &base, unit))
+        .filter(|&unit| is_removed(graph, &base, unit))
         .collect();
     let tip = tip?;
     if tip != merge_base
@@ -167,8 +194,8 @@ fn edits(graph: &Graph, node: NodeId, base: &Graph, reference: &str) -> Vec<Stri
     edits
 }
 
-/// Whether one of the base's units is gone, and its state has no heir.
-fn has_lost(graph: &Graph, base: &Graph, unit: NodeId) -> bool {
+/// Whether one of the base's units was deleted, and its state has no heir.
+fn is_removed(graph: &Graph, base: &Graph, unit: NodeId) -> bool {
     let project = graph.project();
     let id = base.id(unit);
     let is_taken = matches!(&base.summary(unit).state.located, Located::At(address) if !graph.owners(address).is_empty());
@@ -176,6 +203,7 @@ fn has_lost(graph: &Graph, base: &Graph, unit: NodeId) -> bool {
         && !is_taken
         && !project.is_renamed(id)
         && !is_out_of_sight(graph, base.unit(unit))
+        && project.has_deleted(base.unit(unit), &graph.files)
 }
 
 /// Whether a unit may still be there, in a directory that cannot be read.
@@ -258,7 +286,12 @@ fn shape_of(graph: &Graph, unit: NodeId) -> impl serde::Serialize {
             &it.resources,
         )
     });
-    (graph.unit(unit).settings.destroy, Vec::from_iter(moves))
+    let settings = &graph.unit(unit).settings;
+    (
+        settings.destroy,
+        &settings.protect_resources,
+        Vec::from_iter(moves),
+    )
 }
 
 /// The version managers' files that choose the engine, whose version is in a plan's key.

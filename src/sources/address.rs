@@ -150,6 +150,11 @@ impl ModuleSource {
         floats(&self.written, self.version.as_deref())
     }
 
+    /// It floats, and not within a range of versions.
+    pub fn is_on_a_branch(&self) -> bool {
+        self.version.is_none() && self.floats()
+    }
+
     fn split(&self) -> (&str, impl Iterator<Item = &str>) {
         let (address, query) = self.written.split_once('?').unwrap_or((&self.written, ""));
         (

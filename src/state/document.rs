@@ -26,6 +26,8 @@ pub struct Status {
     pub content: Digest,
     /// Whether there is a state with a lineage.
     pub exists: bool,
+    /// Stays the same for as long as one state lives.
+    pub lineage: String,
     /// The number of managed instances.
     pub resources: usize,
     /// Rises with every write, also with one that undoes another.
@@ -39,6 +41,11 @@ impl Status {
     /// It has neither resources nor outputs.
     pub fn is_empty(&self) -> bool {
         self.empty
+    }
+
+    /// It is empty, and not because a destroy emptied it. Making a workspace writes the first serial.
+    pub fn is_unused(&self) -> bool {
+        self.empty && (!self.exists || self.serial <= 1)
     }
 }
 
@@ -162,6 +169,7 @@ impl<'a> Document<'a> {
             fingerprint: hash.digest(&(content, lineage)),
             content,
             exists: !self.lineage.is_empty(),
+            lineage: self.lineage.clone(),
             resources: managed,
             serial: self.serial,
             moved_to: self.moved_to(outputs.contains_key(MOVED_TO) && managed == 0)?,

@@ -1,28 +1,20 @@
 //! A state in memory, from which resources are taken and to which they are given. Nothing here
 //! writes one anywhere.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Map, Value, json};
 
 use super::document::MOVED_TO;
-use super::instances::steps;
+use super::object::{NewNames, Object, Slot, is_within};
 use crate::base::{Diagnostic, Result};
+use crate::files::Digest;
 
 #[derive(Clone)]
 pub struct EditedState {
     /// All but the resources.
     head: Map<String, Value>,
-    objects: Vec<Object>,
-}
-
-/// One instance of a resource.
-#[derive(Clone)]
-pub struct Object {
-    pub address: String,
-    /// The resource's own fields: its module, mode, type, name and provider.
-    resource: Map<String, Value>,
-    instance: Map<String, Value>,
+    objects: BTreeMap<Slot, Object>,
 }
 
 impl EditedState {
@@ -33,7 +25,7 @@ impl EditedState {
             [] => Map::new(),
             text => serde_json::from_slice(text).map_err(|_| invalid())?,
         };
-        let mut objects = Vec::new();
+        let mut objects = BTreeMap::new();
         let resources = serde_json::from_value::<Option<Vec<Map<String, Value>>>>(
             head.remove("resources").unwrap_or_default(),
         );
@@ -43,63 +35,79 @@ impl EditedState {
                 resource.remove("instances").unwrap_or_default(),
             );
             for instance in instances.map_err(|_| invalid())?.unwrap_or_default() {
-                objects.push(Object::new(resource.clone(), instance));
+                let object = Object::new(resource.clone(), instance);
+                objects.insert(object.slot(), object);
             }
         }
         Ok(EditedState { head, objects })
     }
 
+    fn managed(&self) -> impl Iterator<Item = &Object> {
+        self.objects.values().filter(|object| object.is_managed())
+    }
+
     pub fn managed_addresses(&self) -> impl Iterator<Item = &str> {
-        let managed = self.objects.iter().filter(|object| object.is_managed());
-        managed.map(|object| object.address.as_str())
+        self.managed().map(|object| object.address.as_str())
+    }
+
+    /// What tells its real objects from all others.
+    pub fn identities(&self) -> HashSet<Digest> {
+        self.managed().map(Object::identity).collect()
+    }
+
+    /// The address of an object that has one of these identities.
+    pub fn find_among(&self, identities: &HashSet<Digest>) -> Option<&str> {
+        let found = self
+            .managed()
+            .find(|it| identities.contains(&it.identity()))?;
+        Some(&found.address)
+    }
+
+    /// Those in the instance, resource or module at this address.
+    fn within<'s>(&'s self, address: &'s str) -> impl Iterator<Item = &'s Object> {
+        let later = self
+            .objects
+            .range((address.to_owned(), None)..)
+            .map(|(_, object)| object);
+        let alike = later.take_while(move |it| it.address.starts_with(address));
+        alike.filter(move |it| is_within(&it.address, address))
     }
 
     /// Whether anything is in the instance, resource or module at this address.
     pub fn has(&self, address: &str) -> bool {
-        self.objects
-            .iter()
-            .any(|object| object.rest_below(address).is_some())
+        self.within(address).next().is_some()
     }
 
+    /// Whether each of the other's objects is here too, at the same address.
     pub fn holds_all_of(&self, other: &EditedState) -> bool {
-        let own: HashMap<_, _> = self.objects.iter().map(|it| (it.place(), it)).collect();
-        let mut wanted = other.objects.iter().filter(|object| object.is_managed());
-        wanted.all(|object| {
-            own.get(&object.place())
-                .is_some_and(|it| it.is_same(object))
+        other.managed().all(|object| {
+            let own = self.objects.get(&object.slot());
+            own.is_some_and(|own| own.identity() == object.identity())
         })
     }
 
     /// Takes out the instance, resource or module at `from`, and gives its objects the addresses
     /// that they have under `to`.
-    pub fn take(&mut self, from: &str, to: &str) -> Result<Vec<Object>> {
-        let mut taken = Vec::new();
-        for object in &self.objects {
-            if let Some(rest) = object.rest_below(from) {
-                taken.push(object.at(&format!("{to}{rest}"))?);
-            }
-        }
-        self.objects
-            .retain(|object| object.rest_below(from).is_none());
-        Ok(taken)
+    pub fn take(&mut self, from: &str, to: &str, names: &NewNames) -> Result<Vec<Object>> {
+        let slots: Vec<Slot> = self.within(from).map(Object::slot).collect();
+        let taken = slots.iter().filter_map(|slot| self.objects.remove(slot));
+        taken
+            .map(|object| object.at(&format!("{to}{}", &object.address[from.len()..]), names))
+            .collect()
     }
 
-    /// Overwrites nothing. An object that is there already is what an interrupted move left.
+    /// Overwrites no other object. The same one is what an interrupted move left, and may be older.
     pub fn give(&mut self, object: Object) -> Result<()> {
-        match self
-            .objects
-            .iter()
-            .find(|other| other.place() == object.place())
+        if let Some(other) = self.objects.get(&object.slot())
+            && other.is_managed()
+            && other.identity() != object.identity()
         {
-            None => self.objects.push(object),
-            Some(other) if !other.is_managed() || other.is_same(&object) => {}
-            Some(other) => {
-                return Err(Diagnostic::new(format!(
-                    "it has another object at {}",
-                    other.address
-                )));
-            }
+            return Err(Diagnostic::new(format!(
+                "it has another object at {}",
+                other.address
+            )));
         }
+        self.objects.insert(object.slot(), object);
         Ok(())
     }
 
@@ -129,21 +137,30 @@ impl EditedState {
                 other.head.get(name).cloned().unwrap_or_default(),
             );
         }
-        let source = other
+        self.head.insert("lineage".into(), other.lineage_of_heir());
+    }
+
+    fn lineage_of_heir(&self) -> Value {
+        let own = self
             .head
             .get("lineage")
             .cloned()
             .unwrap_or_default()
             .to_string();
-        let lineage = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, source.as_bytes());
-        self.head
-            .insert("lineage".into(), lineage.to_string().into());
+        uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, own.as_bytes())
+            .to_string()
+            .into()
+    }
+
+    /// Whether a move from `other` wrote this state first.
+    pub fn was_started_by(&self, other: &EditedState) -> bool {
+        self.head.get("lineage") == Some(&other.lineage_of_heir())
     }
 
     /// The file, with the next serial: a backend takes it only if nobody else has written since.
     pub fn next_version(&self) -> Vec<u8> {
-        let mut objects: Vec<&Object> = self.objects.iter().collect();
-        objects.sort_by_cached_key(|object| object.resource_address());
+        let mut objects: Vec<&Object> = self.objects.values().collect();
+        objects.sort_by_cached_key(|object| (object.resource_address(), object.rank()));
         let same_resource = objects.chunk_by(|a, b| a.resource_address() == b.resource_address());
         let resources = same_resource.map(|objects| {
             let mut resource = objects[0].resource.clone();
@@ -159,105 +176,6 @@ impl EditedState {
         document.insert("resources".into(), resources.collect());
         document.entry("outputs").or_insert_with(|| json!({}));
         Value::Object(document).to_string().into_bytes()
-    }
-}
-
-impl Object {
-    fn new(resource: Map<String, Value>, instance: Map<String, Value>) -> Object {
-        let mut object = Object {
-            address: String::new(),
-            resource,
-            instance,
-        };
-        object.address = match object.instance.get("index_key") {
-            Some(key) => format!("{}[{key}]", object.resource_address()),
-            None => object.resource_address(),
-        };
-        object
-    }
-
-    /// A deposed object shares its address with the present one.
-    fn place(&self) -> (&str, Option<&str>) {
-        (
-            &self.address,
-            self.instance.get("deposed").and_then(Value::as_str),
-        )
-    }
-
-    /// What its address has beyond that of an instance, resource or module in which it lies.
-    fn rest_below(&self, address: &str) -> Option<&str> {
-        let rest = self.address.strip_prefix(address)?;
-        (rest.is_empty() || rest.starts_with(['.', '['])).then_some(rest)
-    }
-
-    fn field(&self, name: &str) -> &str {
-        self.resource
-            .get(name)
-            .and_then(Value::as_str)
-            .unwrap_or_default()
-    }
-
-    pub fn is_managed(&self) -> bool {
-        self.field("mode") == "managed"
-    }
-
-    fn resource_address(&self) -> String {
-        let mode = if self.is_managed() { "" } else { "data" };
-        let names = [
-            self.field("module"),
-            mode,
-            self.field("type"),
-            self.field("name"),
-        ];
-        names
-            .into_iter()
-            .filter(|name| !name.is_empty())
-            .collect::<Vec<_>>()
-            .join(".")
-    }
-
-    fn is_same(&self, other: &Object) -> bool {
-        self.instance.get("attributes") == other.instance.get("attributes")
-    }
-
-    /// The same object at another address.
-    fn at(&self, address: &str) -> Result<Object> {
-        let unfit = || {
-            Diagnostic::new(format!("{} cannot move to {address}", self.address))
-                .hint("a resource keeps its type, and a module moves to a module")
-        };
-        let steps = steps(address).ok_or_else(unfit)?;
-        let own_steps = if self.is_managed() { 2 } else { 3 };
-        let (modules, own) = steps.split_at(steps.len().checked_sub(own_steps).ok_or_else(unfit)?);
-        let [.., (kind, None), (name, key)] = own else {
-            return Err(unfit());
-        };
-        let (calls, odd) = modules.as_chunks::<2>();
-        if *kind != self.field("type")
-            || !odd.is_empty()
-            || calls.iter().any(|[word, _]| *word != ("module", None))
-        {
-            return Err(unfit());
-        }
-        let call = |[_, (name, key)]: &[(&str, Option<Value>); 2]| match key {
-            Some(key) => format!("module.{name}[{key}]"),
-            None => format!("module.{name}"),
-        };
-        let mut resource = self.resource.clone();
-        resource.insert("name".into(), (*name).into());
-        resource.remove("module");
-        if !calls.is_empty() {
-            resource.insert(
-                "module".into(),
-                calls.iter().map(call).collect::<Vec<_>>().join(".").into(),
-            );
-        }
-        let mut instance = self.instance.clone();
-        // They name resources of the other state. The next apply records them anew.
-        instance.remove("dependencies");
-        instance.remove("index_key");
-        instance.extend(key.clone().map(|key| ("index_key".to_owned(), key)));
-        Ok(Object::new(resource, instance))
     }
 }
 
@@ -280,9 +198,70 @@ mod tests {
         .unwrap()
     }
 
+    fn no_names() -> NewNames {
+        NewNames::of(std::iter::empty())
+    }
+
+    fn of_instances(name: &str, instances: Value) -> EditedState {
+        let resource =
+            json!({"mode": "managed", "type": "t", "name": name, "instances": instances});
+        EditedState::parse(json!({"resources": [resource]}).to_string().as_bytes()).unwrap()
+    }
+
+    fn written_instances(state: &EditedState) -> Value {
+        let document: Value = serde_json::from_slice(&state.next_version()).unwrap();
+        document["resources"][0]["instances"].clone()
+    }
+
+    #[test]
+    fn only_the_dependencies_that_move_along_are_kept() {
+        let needs = ["t.stays", "t.vpc", "t.vpc2", "module.m.t.a"];
+        let mut giver = of_instances(
+            "vm",
+            json!([{"attributes": {"id": "1"}, "dependencies": needs}]),
+        );
+        let moves = [("t.vpc[0]", "t.net"), ("module.m", "module.n[\"k\"]")];
+        let moves = BTreeMap::from(moves.map(|(old, new)| (old.to_owned(), new.to_owned())));
+        let taken = giver
+            .take("t.vm", "t.vm", &NewNames::of(moves.iter()))
+            .unwrap();
+        assert_eq!(
+            taken[0].instance["dependencies"],
+            json!(["t.net", "module.n.t.a"])
+        );
+    }
+
+    #[test]
+    fn the_givers_record_of_an_object_replaces_an_older_one() {
+        let of_size = |id: &str, size: u8| {
+            of_instances("db", json!([{"attributes": {"id": id, "size": size}}]))
+        };
+        for (id, is_same) in [("db-1", true), ("none", false)] {
+            let mut receiver = of_size(id, 1);
+            let newer = of_size(id, 2)
+                .take("t.db", "t.db", &no_names())
+                .unwrap()
+                .remove(0);
+            assert_eq!(receiver.give(newer).is_ok(), is_same);
+            assert_eq!(
+                written_instances(&receiver)[0]["attributes"]["size"],
+                if is_same { 2 } else { 1 }
+            );
+        }
+    }
+
+    #[test]
+    fn instances_are_written_in_the_engines_order() {
+        let state = of_instances("x", json!([{"index_key": 10}, {"index_key": 2}]));
+        assert_eq!(
+            written_instances(&state),
+            json!([{"index_key": 2}, {"index_key": 10}])
+        );
+    }
+
     fn moved(from: &str, to: &str) -> Result<Vec<String>> {
         Ok(state()
-            .take(from, to)?
+            .take(from, to, &no_names())?
             .into_iter()
             .map(|object| object.address)
             .collect())
@@ -315,11 +294,16 @@ mod tests {
     #[test]
     fn nothing_is_overwritten_and_a_half_done_move_is_finished() {
         let mut receiver = state();
-        let again = state().take("t.xy", "t.xy").unwrap().remove(0);
+        let again = state().take("t.xy", "t.xy", &no_names()).unwrap().remove(0);
         receiver.give(again).unwrap();
         assert!(
             receiver
-                .give(state().take("t.x[0]", "t.xy").unwrap().remove(0))
+                .give(
+                    state()
+                        .take("t.x[0]", "t.xy", &no_names())
+                        .unwrap()
+                        .remove(0)
+                )
                 .is_err()
         );
         let written = EditedState::parse(&receiver.next_version()).unwrap();

@@ -13,6 +13,6 @@ pub struct StateLocation {
     pub workspace: Option<String>,
     /// The Buildfile chose the workspace, and not the person at the terminal.
     pub pinned: bool,
-    /// When it was last seen. Good for a warning, and never for a guard.
+    /// When it was last seen. What it holds now is always looked up.
     pub resources: usize,
 }

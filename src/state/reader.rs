@@ -16,7 +16,7 @@ use crate::cloud::Environment;
 use crate::files::{Digest, Files, HashKey, Memo, Probe, Trace, Traced, Workdir};
 
 /// Part of the key of what is remembered. Raise it when fingerprints are computed differently.
-const FINGERPRINT_VERSION: u32 = 4;
+const FINGERPRINT_VERSION: u32 = 5;
 
 /// A status, and the ETag that the server gave with it.
 #[derive(Serialize, Deserialize)]

@@ -12,10 +12,8 @@ use super::backend::Backend;
 use super::backend_dir::BackendDir;
 use super::document::{State, Status};
 use super::kind::BackendKind;
-use super::location::StateLocation;
 use super::reference::StateRef;
 use crate::base::{Context, Once, ProjectPath, Result};
-use crate::cloud::Environment;
 use crate::engine::Permit;
 use crate::files::{Files, Tree, write_atomic};
 use crate::secrets::{Mask, Secret};
@@ -111,16 +109,6 @@ impl<'a> States<'a> {
                 lacks_workspace: false,
             },
         })
-    }
-
-    /// `None` unless it is a local file that can be read, which takes no unit's login.
-    pub fn local_status(&self, location: &StateLocation) -> Option<Status> {
-        location.address.local_path()?;
-        let files = self.access.files;
-        let env = Environment::exactly(Default::default(), files.root().into());
-        self.reader
-            .status(&location.backend, &location.address, files, &env)
-            .ok()?
     }
 
     /// The whole state as it is now.

@@ -57,6 +57,7 @@ impl Ui for Lines {
         let news = Report {
             outcomes,
             notices: report.notices.clone(),
+            errors: report.errors.clone(),
             engines: report.engines.clone(),
             secrets: report.secrets.clone(),
             ..*report

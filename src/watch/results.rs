@@ -112,6 +112,7 @@ impl Results {
             verb,
             outcomes,
             notices,
+            errors: Vec::new(),
             engines,
             duration,
             interrupted: false,

@@ -71,7 +71,7 @@ impl Graph<'_> {
                 });
             }
         }
-        for (entry, place) in &unit.settings.after {
+        for entry @ (_, place) in &unit.settings.after {
             match self.project().before(unit, entry) {
                 Ok(units) => edges.extend(units.into_iter().map(|to| Edge {
                     to,

@@ -3,6 +3,7 @@
 use super::arguments::VarFlag;
 use crate::base::ProjectPath;
 use crate::cache::CacheMode;
+use crate::sources::ModuleSource;
 
 #[derive(Clone)]
 pub struct Options {
@@ -34,9 +35,18 @@ impl Options {
         }
     }
 
+    /// Whether a copy of this module or source that is at hand does not serve.
+    pub fn renews(&self, source: &ModuleSource) -> bool {
+        self.fetch == Fetch::Upgrade
+            || self.fetch == Fetch::Branches && !self.offline && source.is_on_a_branch()
+    }
+
     /// Whether the command needs the modules that units call.
     pub fn wants_modules(&self) -> bool {
-        matches!(self.fetch, Fetch::Missing | Fetch::Upgrade)
+        matches!(
+            self.fetch,
+            Fetch::Missing | Fetch::Branches | Fetch::Upgrade
+        )
     }
 }
 
@@ -54,6 +64,8 @@ pub enum Fetch {
     /// Only the stacks' own sources.
     Sources,
     Missing,
+    /// Also what lies on a branch anew: an old copy would undo what a newer one has applied.
+    Branches,
     /// Also all sources anew, and the modules that float.
     Upgrade,
 }

@@ -183,7 +183,7 @@ impl LoadedProject<'_> {
         let trace = disk.trace();
         let summary = Summary {
             inputs: summarize_inputs(&walk, &survey, &modules, &collected, &trace),
-            declared: Packed::new(&declared(&walk, &survey, partial)),
+            declared: Packed::new(&declared(&walk, &survey, &modules, partial)),
             upstream: UpstreamReads {
                 uses: reader.uses.take(),
                 remotes: states.remotes,
@@ -212,6 +212,7 @@ impl LoadedProject<'_> {
             ephemeral: summary.declared.ephemeral.iter().cloned().collect(),
             bindings: walk.root.bindings.clone(),
             output_types: output_types(&deployment),
+            ingredients: walk.wiring.ingredients.clone(),
             storage: states.storage,
             remotes: states.remote_storage,
             plan_args: walk.arguments.plan_args.clone(),
@@ -294,7 +295,7 @@ fn summarize_inputs(
         digest: parts.digest(),
         parts,
         configuration: collected.configuration,
-        wiring: Digest::of_value(&(walk.wiring, lineages, &encrypted)),
+        wiring: Digest::of_value(&(walk.wiring.digest, lineages, &encrypted)),
         reads: Digest::of_value(trace),
         project: uses_project.then_some(loaded.project.digest),
         reports: loaded.reports_in(trace),

@@ -115,6 +115,8 @@ pub struct Declared {
     pub ephemeral: Vec<String>,
     /// An apply may run a provisioner or an action. True in doubt.
     pub runs_commands: bool,
+    /// The patterns of `protect_resources` that match nothing in its code.
+    pub idle_protection: Vec<String>,
 }
 
 /// What `init` must install.
@@ -223,6 +225,8 @@ pub struct Detail {
     pub targets: BTreeMap<String, Value>,
     /// The types of its outputs, as far as the code tells them.
     pub output_types: BTreeMap<String, Type>,
+    /// What its inputs are made from, where other units' values hide that from their own.
+    pub ingredients: Vec<Value>,
 }
 
 impl Detail {

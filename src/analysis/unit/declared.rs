@@ -1,12 +1,14 @@
 //! What a unit's root module declares.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::walk::Walk;
 use crate::analysis::summary::Declared;
-use crate::lang::{Deployment, Survey, Type};
+use crate::lang::{Deployment, Module, Survey, Type};
+use crate::project::may_match_blocks;
 
-pub fn declared(walk: &Walk, survey: &Survey, partial: bool) -> Declared {
+pub fn declared(walk: &Walk, survey: &Survey, modules: &[Arc<Module>], partial: bool) -> Declared {
     let module = &walk.root.module;
     let sensitive_outputs = names(&module.outputs, |output| output.sensitive);
     let calls = module.calls.keys().map(|name| format!("module.{name}"));
@@ -26,9 +28,28 @@ pub fn declared(walk: &Walk, survey: &Survey, partial: bool) -> Declared {
             || partial
             || has_unseen_module
             || !walk.view.late.hooks.is_empty(),
+        idle_protection: if partial || has_unseen_module {
+            Vec::new()
+        } else {
+            idle_protection(walk, modules)
+        },
         sensitive_outputs,
         sensitive_variables: names(&module.variables, |variable| variable.sensitive),
     }
+}
+
+fn idle_protection(walk: &Walk, modules: &[Arc<Module>]) -> Vec<String> {
+    let mut patterns = walk.view.unit.settings.protect_resources.clone();
+    if patterns.is_empty() {
+        return patterns;
+    }
+    let mut blocks = Vec::new();
+    for module in modules {
+        blocks.extend(module.resources.keys().cloned());
+        blocks.extend(module.calls.keys().map(|name| format!("module.{name}")));
+    }
+    patterns.retain(|pattern| !may_match_blocks(pattern, &blocks));
+    patterns
 }
 
 /// As far as the code tells them.

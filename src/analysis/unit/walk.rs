@@ -25,7 +25,7 @@ pub struct Walk<'a> {
     /// `None` while even their names are unknown.
     pub inputs: Option<Vec<Input>>,
     /// Stands for the expression of `inputs`, if it reads other units or encrypted files.
-    pub wiring: Option<Digest>,
+    pub wiring: Wiring,
     pub sources: Sources,
     pub root: Root,
     pub workspace: Option<String>,
@@ -141,7 +141,7 @@ fn evaluate_inputs(
     view: &View,
     declarations: &Declarations,
     errors: &Errors,
-) -> (Option<Vec<Input>>, Option<Digest>) {
+) -> (Option<Vec<Input>>, Wiring) {
     let View {
         loaded,
         unit,
@@ -167,7 +167,7 @@ fn evaluate_inputs(
         outputs: &outputs,
         decrypt: &decrypt,
         declares: &|name| declarations.has(name),
-        witness: &|value| seen.borrow_mut().push(value.canonical()),
+        witness: &|value| seen.borrow_mut().push(value.clone()),
     };
     let inputs = unit
         .inputs(&loaded.project, &context)
@@ -178,13 +178,35 @@ fn evaluate_inputs(
     let trace = tree.trace();
     reader.disk.absorb(&trace);
     let has_unknowns = !reader.uses.borrow().is_empty() || !reader.encrypted.borrow().is_empty();
-    let wiring = (has_unknowns && unit.has_inputs()).then(|| {
+    if !has_unknowns {
+        return (inputs, Wiring::default());
+    }
+    let as_value = |digest: Digest| Value::string(digest.to_string());
+    let mut wiring = Wiring {
+        digest: view.late.tokens,
+        ingredients: Vec::from_iter(view.late.tokens.map(as_value)),
+    };
+    if unit.has_inputs() {
         let locals = &loaded.project.locals;
+        let seen: Vec<Value> = seen.take();
         // An expression is hashed without its comments and layout.
-        let expressions = unit
-            .input_attributes()
-            .map(|inputs| (&inputs.expr, locals.digests_of_encrypted(&inputs.expr)));
-        hash.digest(&(Vec::from_iter(expressions), seen.take(), trace))
-    });
-    (inputs, wiring.or(view.late.tokens.filter(|_| has_unknowns)))
+        let expressions = Vec::from_iter(unit.input_attributes().map(|inputs| &inputs.expr));
+        let encrypted =
+            Vec::from_iter(expressions.iter().map(|it| locals.digests_of_encrypted(it)));
+        let values = Vec::from_iter(seen.iter().map(Value::canonical));
+        wiring.digest = Some(hash.digest(&(&expressions, encrypted, values, trace)));
+        wiring
+            .ingredients
+            .push(as_value(Digest::of_value(&expressions)));
+        wiring.ingredients.extend(seen);
+    }
+    (inputs, wiring)
+}
+
+/// How a unit's inputs are made, where their values hold unknowns and so do not tell.
+#[derive(Default)]
+pub struct Wiring {
+    pub digest: Option<Digest>,
+    /// The same without a key: the expressions' digest, and the value of each name in them.
+    pub ingredients: Vec<Value>,
 }

@@ -2,5 +2,8 @@
 
 pub mod inspector;
 pub mod of_dependents;
+pub mod of_missing;
 pub mod of_plan;
+pub mod of_protection;
+pub mod of_removed;
 pub mod of_state;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::inspector::Inspector;
 use crate::base::Result;
+use crate::change::guards::hints::migrate_command;
 use crate::change::guards::holding::Holding;
 use crate::change::guards::on_dependents::{Dependents, MissingReader};
 use crate::files::Tree;
@@ -97,9 +98,16 @@ impl Inspector<'_> {
     /// The nodes that read any of `units` by their code, or did when they were last applied.
     fn readers(&self, units: &BTreeSet<NodeId>) -> BTreeSet<NodeId> {
         let graph = self.graph();
-        let former = self
-            .past()
-            .readers(&units.iter().map(|&unit| graph.id(unit)).collect());
+        let has_ended = |id: &str| {
+            graph
+                .project()
+                .position(id)
+                .is_some_and(|unit| self.known.has_ended(unit))
+        };
+        let former = self.past().readers(
+            &units.iter().map(|&unit| graph.id(unit)).collect(),
+            has_ended,
+        );
         let mut readers = graph.dag_with_cycles().with_dependents(units);
         readers.extend(former.iter().filter_map(|id| graph.project().position(id)));
         &readers - units
@@ -123,7 +131,8 @@ impl Inspector<'_> {
             readers.push(MissingReader {
                 id: missing.id.clone(),
                 reads: graph.id(read).to_owned(),
-                holding: Holding::of(self.states().observe_now(&state).map(|it| it.status)),
+                forget: migrate_command(&missing.id, &self.past().flags()) + " --forget",
+                holding: Holding::of(self.read_former(&state).map(|it| it.status.clone())),
             });
         }
         readers
@@ -135,24 +144,29 @@ impl Inspector<'_> {
         let record = &self.past().record;
         let present = self.known.state_of(unit.node);
         let mut places = Vec::from_iter(present.clone());
-        match (&present, &self.past().location(unit.id())) {
-            (Some(present), Some(former)) if former.address != present.address => {
-                places.push(present.at_former(former))
+        for former in self.past().locations(unit.id()) {
+            match &present {
+                Some(present) if former.address == present.address => {}
+                Some(present) => places.push(present.at_former(&former)),
+                None => places.push(StateRef::remembered(unit.node, &former)),
             }
-            (None, Some(former)) => places.push(StateRef::remembered(unit.node, former)),
+        }
+        if places.is_empty() {
             // Its backend may be in the file that cannot be read, so any doubt counts as life.
-            (None, None) if graph.summary(unit.node).state.located != Located::NeedsWorkspace => {
-                return Ok(true);
-            }
-            (None, None) => return Err(state_not_found(unit.id())),
-            _ => {}
+            let needs_workspace = graph.summary(unit.node).state.located == Located::NeedsWorkspace;
+            return if needs_workspace {
+                Err(state_not_found(unit.id()))
+            } else {
+                Ok(true)
+            };
         }
         for place in &places {
             let seen = self
                 .states()
                 .observe_now(place)
                 .map_err(|error| state_not_read(unit.id(), error))?;
-            if !seen.status.is_empty() {
+            let has_anything = !seen.status.is_empty() && seen.status.moved_to.is_none();
+            if has_anything || record.shared.unsaved(&place.address)?.is_some() {
                 return Ok(true);
             }
         }

@@ -3,20 +3,26 @@
 use super::inspector::Inspector;
 use crate::base::Result;
 use crate::change::guards::on_dependents::Dependents;
+use crate::change::guards::on_moves::Unfound;
 use crate::change::guards::on_plan::PlanFacts;
-use crate::past::MissingUnit;
 use crate::plan::{Effects, Observed};
-use crate::state::{EditedState, StateRef};
 
 impl Inspector<'_> {
     /// Without the dependents, which are found in another way for a preview than for an apply.
-    pub fn plan_facts<'o>(&'o self, observed: &'o Observed, effects: &Effects) -> PlanFacts<'o> {
+    pub fn plan_facts<'o>(
+        &'o self,
+        observed: &'o Observed,
+        effects: &Effects,
+    ) -> Result<PlanFacts<'o>> {
         let spec = observed.unit.spec;
+        let id = spec.id.as_str();
         let settings = &spec.settings;
-        let taken_from = self.past().taken_from(spec.id.as_str());
+        let own = observed.own_state();
+
         let mut missing = Vec::new();
-        if let Some(own) = observed.own_state()
-            && !effects.created.is_empty()
+        let mut lost_state = None;
+        if let Some(own) = own
+            && (effects.is_unknown || !effects.created.is_empty())
         {
             for unit in self.may_duplicate(observed) {
                 missing.push((
@@ -24,38 +30,42 @@ impl Inspector<'_> {
                     self.addresses_in(&own.at_former(&unit.location)),
                 ));
             }
+            if let Some(status) = observed.state.status()
+                && self.past().has_lost(id, &own.address, status)?
+            {
+                lost_state = Some(own.address.to_string());
+            }
         }
-        PlanFacts {
-            id: spec.id.as_str(),
-            stack: &spec.stack,
+
+        let former_owner = self.past().taken_from(id, own.map(|it| &it.address));
+        let (protected_giver, protected_resources) =
+            self.protection_of(observed.unit.node, former_owner.as_deref());
+        let is_given = |owner: &String| {
+            self.givers_of(observed.unit.node)
+                .any(|(giver, moved)| giver == owner && moved.is_none())
+        };
+        Ok(PlanFacts {
+            id,
+            flags: self.past().flags(),
             place: spec.place.clone(),
             protection: settings.protect.then(|| settings.protection()),
-            protected_resources: &settings.protect_resources,
+            protected_giver,
+            protected_resources,
+            lost_state,
             allow_destroy: self.allow_destroy,
-            taken_from: taken_from.filter(|owner| !self.graph().project().is_renamed(owner)),
+            taken_from: former_owner.filter(|owner| !is_given(owner)),
             missing,
             dependents: Dependents::default(),
-        }
+        })
     }
 
-    /// The missing units that this one may be, under a new name.
-    pub fn may_duplicate(&self, observed: &Observed) -> Vec<&MissingUnit> {
-        if !observed.state.is_empty() || self.allow_destroy {
-            return Vec::new();
-        }
-        let missing = self.past().missing().iter();
-        missing
-            .filter(|it| env_of(&it.id) == env_of(observed.unit.id()))
-            .collect()
+    /// What the unit must not do, since `moved` blocks have found nothing.
+    pub fn unfound_moves(&self, observed: &Observed) -> Result<Vec<Unfound>> {
+        let node = observed.unit.node;
+        let all = self.outlook(node)?.unfound.into_iter();
+        Ok(all
+            .filter(|(unit, _)| *unit == node)
+            .map(|(_, it)| it)
+            .collect())
     }
-
-    fn addresses_in(&self, state: &StateRef) -> Result<Vec<String>> {
-        let state = self.states().read(state)?;
-        let state = EditedState::parse(state.bytes())?;
-        Ok(state.managed_addresses().map(str::to_owned).collect())
-    }
-}
-
-fn env_of(id: &str) -> Option<&str> {
-    id.rsplit_once('@').map(|(_, env)| env)
 }

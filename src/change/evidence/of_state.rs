@@ -4,13 +4,14 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::inspector::Inspector;
-use crate::base::{ProjectPath, Result};
+use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::change::guards::holding::Holding;
 use crate::change::guards::on_state::{LeftBehind, StateFacts};
 use crate::files::{Files, Tree, glob};
-use crate::past::find_rescued;
+use crate::past::{Rescuer, find_rescued};
 use crate::plan::{Locked, Observed};
-use crate::state::{Address, State, Status};
+use crate::project::Verdict;
+use crate::state::{Address, EditedState, State, StateLocation, StateRef, Status};
 
 /// What a state is to be written for. Each is the way out of some faults, so those do not count.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +30,7 @@ impl Inspector<'_> {
     pub fn state_facts<'o>(&self, locked: &'o Locked, purpose: Purpose) -> Result<StateFacts<'o>> {
         let mut facts = StateFacts {
             id: locked.unit.id(),
+            flags: self.past().flags(),
             is_empty: locked.state.is_empty(),
             ..StateFacts::default()
         };
@@ -36,31 +38,76 @@ impl Inspector<'_> {
             return Ok(facts);
         }
         let files = self.graph().files.fresh();
-        facts.rescued = self.rescued(locked, &files)?;
+        facts.rescued = match self.rescued(locked, &files)? {
+            None => self.rescued_elsewhere(locked)?,
+            found => found,
+        };
         if purpose == Purpose::Migration {
             return Ok(facts);
         }
-        facts.left_behind = self.left_behind(locked);
+        facts.left_behind = self.left_behind(locked)?;
+        facts.idle_protection = self.idle_protection(locked.unit.node);
         if purpose == Purpose::Move {
             return Ok(facts);
         }
         facts.moved_to = self.moved_to(locked);
         facts.pending_move = self.pending_move(locked.unit.node)?;
         if facts.is_empty {
-            facts.damaged_record = self.past().record.damage();
+            facts.doubt = self.past().doubt().or_else(|| self.may_be_a_module(locked));
             facts.unclaimed = self.unclaimed(locked, &files)?;
         }
         Ok(facts)
     }
 
     /// Those by which a preview would mislead.
-    pub fn preview_facts<'o>(&self, observed: &'o Observed) -> StateFacts<'o> {
-        StateFacts {
+    pub fn preview_facts<'o>(&self, observed: &'o Observed) -> Result<StateFacts<'o>> {
+        Ok(StateFacts {
             id: observed.unit.id(),
-            left_behind: self.left_behind(observed),
+            flags: self.past().flags(),
+            left_behind: self.left_behind(observed)?,
             moved_to: self.moved_to(observed),
+            idle_protection: self.idle_protection(observed.unit.node),
             ..StateFacts::default()
+        })
+    }
+
+    /// A directory that nothing seems to call may be a module of a stack that cannot be read.
+    fn may_be_a_module(&self, observed: &Observed) -> Option<Diagnostic> {
+        let dir = self.unreadable.first()?;
+        let home = &observed.unit.spec.home;
+        let mut candidates = self.graph().project().candidates.iter();
+        candidates.any(|it| it.dir == *home && it.verdict == Verdict::Uncalled).then(|| {
+Diagnostic::new(format!("it has no backend, and may be a module of a stack in {dir}, which cannot be read"))
+.hint("make that readable, or name it in the project's `exclude`")
+})
+    }
+
+    /// A state that another clone could not save, and that the backend still lacks, as a file here.
+    fn rescued_elsewhere(&self, observed: &Observed) -> Result<Option<PathBuf>> {
+        let record = &self.past().record;
+        let Some(own) = observed.own_state() else {
+            return Ok(None);
+        };
+        let Some(bytes) = record.shared.unsaved(&own.address)? else {
+            return Ok(None);
+        };
+        if self.is_saved(observed, &bytes) {
+            // Left there, it would stop the unit after its next change.
+            return record.shared.remove_unsaved(&own.address).map(|()| None);
         }
+        Rescuer::of_unit(record, self.graph(), observed.unit.node)
+            .restore(&bytes)
+            .map(Some)
+    }
+
+    /// A full disk leaves an empty file, which says nothing of what was lost.
+    fn is_saved(&self, observed: &Observed, rescued: &[u8]) -> bool {
+        let rescued = State::parse(rescued, self.graph().hash())
+            .ok()
+            .filter(|_| !rescued.is_empty());
+        rescued
+            .zip(observed.state.status())
+            .is_some_and(|(rescued, now)| rescued.status.content == now.content)
     }
 
     /// A rescued state that the backend lacks. One that it has is removed.
@@ -77,13 +124,7 @@ impl Inspector<'_> {
             address,
             may_be_empty,
         )? {
-            // A full disk leaves an empty file, which says nothing of what was lost.
-            let bytes = fs::read(&file).ok().filter(|bytes| !bytes.is_empty());
-            let rescued = bytes.and_then(|bytes| State::parse(&bytes, graph.hash()).ok());
-            let is_saved = rescued
-                .zip(status)
-                .is_some_and(|(rescued, now)| rescued.status.content == now.content);
-            if !is_saved {
+            if !self.is_saved(observed, &fs::read(&file).unwrap_or_default()) {
                 return Ok(Some(file));
             }
             let _ = fs::remove_file(file);
@@ -91,24 +132,50 @@ impl Inspector<'_> {
         Ok(None)
     }
 
-    fn left_behind(&self, observed: &Observed) -> Option<LeftBehind> {
-        let present = observed.own_state()?;
-        let status = observed.state.status()?;
-        let former = self.past().former_location(observed.unit.spec, present)?;
-        let old = present.at_former(&former);
-        let mut seen = self.states().observe_now(&old.in_clear());
-        if seen.is_err() && old.is_encrypted {
-            seen = self.states().observe_now(&old);
-        }
-        let holding = match seen.map(|it| it.status) {
-            Ok(old) if old.content == status.content => Holding::Nothing,
-            old => Holding::of(old),
+    /// What lies at each of the unit's former addresses, unless a `moved` block is about to take it.
+    fn left_behind(&self, observed: &Observed) -> Result<Vec<LeftBehind>> {
+        let (Some(present), Some(_)) = (observed.own_state(), observed.state.status()) else {
+            return Ok(Vec::new());
         };
-        Some(LeftBehind {
-            former: former.address.to_string(),
-            present: present.address.to_string(),
-            holding,
-        })
+        let mut formers = self.past().former_locations(observed.unit.spec, present);
+        if !formers.is_empty() {
+            let steps = self.outlook(observed.unit.node)?.steps;
+            formers.retain(|it| {
+                !steps
+                    .iter()
+                    .any(|step| step.is_rename && step.giver.state.address == it.address)
+            });
+        }
+        let look = |former: &StateLocation| {
+            let holding = match self.read_former(&present.at_former(former)) {
+                Ok(old) if old.status.resources > 0 && self.is_copy(&old, present) => {
+                    Holding::Nothing
+                }
+                old => Holding::of(old.map(|it| it.status.clone())),
+            };
+            LeftBehind {
+                former: former.address.to_string(),
+                present: present.address.to_string(),
+                holding,
+            }
+        };
+        Ok(formers.iter().map(look).collect())
+    }
+
+    /// Whether the present state was made from the old one, as by a migration, whatever was applied since.
+    fn is_copy(&self, old: &State, present: &StateRef) -> bool {
+        let compare = || {
+            let now = self.states().read(present)?;
+            let has_all = EditedState::parse(now.bytes())?
+                .identities()
+                .is_superset(&EditedState::parse(old.bytes())?.identities());
+            Result::<bool>::Ok(
+                has_all
+                    || now.status.lineage == old.status.lineage
+                        && now.status.serial > old.status.serial,
+            )
+        };
+        compare().unwrap_or(false)
     }
 
     fn moved_to<'o>(&self, observed: &'o Observed) -> Option<&'o str> {

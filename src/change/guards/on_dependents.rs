@@ -18,6 +18,8 @@ pub struct Dependents {
 pub struct MissingReader {
     pub id: String,
     pub reads: String,
+    /// The command that forgets it.
+    pub forget: String,
     pub holding: Holding,
 }
 
@@ -29,14 +31,22 @@ pub fn judge_dependents(dependents: &Dependents, start: &str) -> Result<()> {
         missing_readers,
         unreadable,
     } = dependents;
-    for MissingReader { id, reads, holding } in missing_readers {
+    for MissingReader {
+        id,
+        reads,
+        forget,
+        holding,
+    } in missing_readers
+    {
         let holding = match holding {
             Holding::Nothing => continue,
             Holding::Resources(_) => "still has resources".to_owned(),
             Holding::Unknown(why) => format!("may still have resources ({why})"),
         };
         let message = format!("`{id}`, which was removed, depends on `{reads}` and {holding}");
-        return Err(Diagnostic::new(message).hint(format!("destroy it first, as `apply --since REF --destroy-removed` does; or `tfgraph migrate {id} --forget`")));
+        return Err(Diagnostic::new(message).hint(format!(
+            "destroy it first, as `apply --since REF --destroy-removed` does; or `{forget}`"
+        )));
     }
     if !readers.is_empty() {
         return Err(Diagnostic::new(format!("{start}: {}", readers.join(", ")))
@@ -72,6 +82,7 @@ mod tests {
     fn whatever_may_live_and_depend_stops_a_destroy() {
         let missing = |holding| {
             vec![MissingReader {
+                forget: String::new(),
                 id: "old".into(),
                 reads: "net".into(),
                 holding,

@@ -2,35 +2,40 @@
 
 use std::collections::BTreeSet;
 
-use regex::Regex;
-
+use super::hints::{migrate_command, moved_block};
 use super::on_dependents::{Dependents, judge_dependents};
+use super::on_protected::Protected;
 use crate::base::{Diagnostic, Place, Result};
-use crate::lang::Value;
 use crate::plan::Effects;
 
 #[derive(Default)]
 pub struct PlanFacts<'a> {
     pub id: &'a str,
-    pub stack: &'a str,
+    /// See [`migrate_command`].
+    pub flags: String,
     pub place: Option<Place>,
     /// The setting that protects the unit.
     pub protection: Option<&'a str>,
-    pub protected_resources: &'a [String],
+    /// A protected unit whose state it gets in this very change.
+    pub protected_giver: Option<String>,
+    pub protected_resources: Vec<Protected<'a>>,
+    /// Its state's address, if that had resources and is now absent or another state.
+    pub lost_state: Option<String>,
     pub allow_destroy: bool,
     /// The unit whose resources its state held when it got that address.
     pub taken_from: Option<String>,
-    /// If its state is empty, the missing units of its env, each with the addresses in its state.
+    /// If its state is empty, the missing units that it may be, each with the addresses in its state.
     pub missing: Vec<(&'a str, Result<Vec<String>>)>,
     pub dependents: Dependents,
 }
 
 type PlanGuard = fn(&PlanFacts, &Effects) -> Result<()>;
 
-const ON_THE_PLAN: [PlanGuard; 5] = [
+const ON_THE_PLAN: [PlanGuard; 6] = [
     refuse_protected,
     refuse_protected_resources,
     refuse_takeover,
+    refuse_refill,
     refuse_duplicates,
     refuse_live_dependents,
 ];
@@ -44,32 +49,37 @@ pub fn judge_plan(facts: &PlanFacts, effects: &Effects) -> Vec<Diagnostic> {
 }
 
 fn refuse_protected(facts: &PlanFacts, effects: &Effects) -> Result<()> {
-    let Some(setting) = facts.protection.filter(|_| effects.is_teardown) else {
+    if !effects.is_teardown && !effects.deletes_all {
         return Ok(());
-    };
-    Err(
-        Diagnostic::new("it is protected, and this would destroy it")
-            .at(facts.place.clone())
+    }
+    let error = match (facts.protection, &facts.protected_giver) {
+        (Some(setting), _) => Diagnostic::new("it is protected, and this would destroy it")
             .hint(format!("remove `{setting}` first")),
-    )
+        (None, Some(giver)) => Diagnostic::new(format!(
+            "it has the resources of `{giver}`, which was protected, and this would destroy them"
+        ))
+        .hint("lift the protection in one change, and destroy them in the next"),
+        (None, None) => return Ok(()),
+    };
+    Err(error.at(facts.place.clone()))
 }
 
 fn refuse_protected_resources(facts: &PlanFacts, effects: &Effects) -> Result<()> {
-    let patterns = facts.protected_resources;
-    if patterns.is_empty() || facts.allow_destroy {
+    let mut lost = BTreeSet::new();
+    for protected in facts
+        .protected_resources
+        .iter()
+        .filter(|_| !facts.allow_destroy)
+    {
+        lost.extend(protected.losses(effects)?);
+        if effects.is_unknown {
+            lost.extend(protected.patterns.iter().map(String::as_str));
+        }
+    }
+    if lost.is_empty() {
         return Ok(());
     }
-    let protected = address_matcher(patterns)?;
-    let destroyed = effects.destroyed.iter().map(String::as_str);
-    let lost: Vec<&str> = destroyed.filter(|it| protected.is_match(it)).collect();
-    if lost.is_empty() && !effects.is_unknown {
-        return Ok(());
-    }
-    let names = if lost.is_empty() {
-        patterns.join(", ")
-    } else {
-        lost.join(", ")
-    };
+    let names = Vec::from_iter(lost).join(", ");
     Err(Diagnostic::new(format!(
         "this would destroy or replace what `protect_resources` names: {names}"
     ))
@@ -77,15 +87,22 @@ fn refuse_protected_resources(facts: &PlanFacts, effects: &Effects) -> Result<()
     .hint("pass `--allow-destroy` to `tfgraph apply` or `destroy` if that is meant"))
 }
 
-/// Only `*` is special, since an address has brackets. A pattern covers its instances and its module's
-/// contents, at any depth of modules.
-fn address_matcher(patterns: &[String]) -> Result<Regex> {
-    let each = patterns
-        .iter()
-        .map(|it| regex::escape(it).replace(r"\*", ".*"));
-    let any = each.collect::<Vec<_>>().join("|");
-    Regex::new(&format!(r"^(module\..*\.)?({any})($|[.\[ ])"))
-        .map_err(|_| Diagnostic::new("`protect_resources` is too long"))
+/// The resources of a state that was deleted or overwritten are most likely still there.
+fn refuse_refill(facts: &PlanFacts, effects: &Effects) -> Result<()> {
+    let Some(address) = facts
+        .lost_state
+        .as_ref()
+        .filter(|_| effects.is_unknown || !effects.created.is_empty())
+    else {
+        return Ok(());
+    };
+    let message = format!(
+        "{address} had resources and is now absent, empty or another state, so this may make them again"
+    );
+    let migrate = migrate_command(facts.id, &facts.flags);
+    Err(Diagnostic::new(message).hint(format!(
+        "restore that state; or, if its resources are gone, run `{migrate} --forget`"
+    )))
 }
 
 /// A unit at another's former address is most often that one under a new name. If its plan would
@@ -98,9 +115,9 @@ fn refuse_takeover(facts: &PlanFacts, effects: &Effects) -> Result<()> {
     else {
         return Ok(());
     };
-    let id = facts.id;
+    let migrate = migrate_command(facts.id, &facts.flags);
     Err(Diagnostic::new(format!("its state was that of `{owner}`, and this would destroy resources in it"))
-        .hint(format!("give it an address of its own; or, if they are now this unit's, run `tfgraph migrate {id} --forget`")))
+.hint(format!("give it an address of its own; or, if they are now this unit's, say so in a `moved` block or run `{migrate} --forget`")))
 }
 
 /// A new unit that would make what a missing one has is that one under a new name.
@@ -122,10 +139,8 @@ fn refuse_duplicates(facts: &PlanFacts, effects: &Effects) -> Result<()> {
             .filter(|it| created.contains(it.as_str()))
             .count();
         if shared * 2 >= created.len().max(addresses.len()) {
-            let stack = id.rsplit_once('@').map_or(*id, |(stack, _)| stack);
-            let [from, to] = [stack, facts.stack].map(|name| Value::string(name).to_hcl());
             return Err(Diagnostic::new(format!("it would make again the resources of `{id}`, which was removed"))
-                .detail(format!("moved {{\n  from = {from}\n  to   = {to}\n}}"))
+                .detail(moved_block(id, facts.id, ""))
                 .hint("if it was renamed, put this block in the Buildfile; if it is another stack, pass `--allow-destroy`"));
         }
     }
@@ -155,7 +170,13 @@ mod tests {
         for word in words.split(' ') {
             match word {
                 "protect" => facts.protection = Some("protect = true"),
-                "protect-db" => facts.protected_resources = &patterns,
+                "protect-db" => facts.protected_resources.push(Protected {
+                    patterns: &patterns,
+                    moved: None,
+                }),
+                "protected-giver" => facts.protected_giver = Some("old".into()),
+                "lost" => facts.lost_state = Some("s3://b/k".into()),
+                "-all" => effects.deletes_all = true,
                 "allow" => facts.allow_destroy = true,
                 "taken" => facts.taken_from = Some("old".into()),
                 "missing-db" => facts.missing.push(("old", Ok(addresses(&["db.main"])))),
@@ -187,6 +208,9 @@ mod tests {
             "missing-db +db allow",
             "missing-unknown -db",
             "reader -db",
+            "lost -db",
+            "protected-giver -db",
+            "-all",
         ] {
             assert_eq!(refusals(words), [""; 0], "{words}");
         }
@@ -196,6 +220,9 @@ mod tests {
     fn each_harm_of_a_plan_is_refused() {
         for (words, expected) in [
             ("protect teardown", "it is protected"),
+            ("protect -all +others", "it is protected"),
+            ("protected-giver -all allow", "`old`, which was protected"),
+            ("lost +db allow", "s3://b/k had resources"),
             ("protect teardown allow", "it is protected"),
             ("protect-db -db -other", "names: db.main[0]"),
             ("protect-db unknown", "names: db.main"),
@@ -209,25 +236,6 @@ mod tests {
                 found.len() == 1 && found[0].contains(expected),
                 "{words}: {found:?}"
             );
-        }
-    }
-
-    #[test]
-    fn a_pattern_covers_instances_and_modules() {
-        let protected =
-            address_matcher(&["db.*", "t.x", "module.m", "u.y[\"a\"]"].map(String::from)).unwrap();
-        for address in [
-            "db.one",
-            "module.n[0].db.one",
-            "t.x[1]",
-            "t.x (deposed 1)",
-            "module.m.v.z",
-            "u.y[\"a\"]",
-        ] {
-            assert!(protected.is_match(address), "{address}");
-        }
-        for address in ["mydb.one", "t.xy", "module.mm.v.z", "u.y[\"b\"]"] {
-            assert!(!protected.is_match(address), "{address}");
         }
     }
 }

@@ -3,11 +3,11 @@
 use super::on_dependents::refuse_unreadable;
 use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
-use crate::select::RemovedUnit;
+use crate::select::FormerUnit;
 use crate::state::Located;
 
 /// The guards in the removed units' own run see only the project as it was.
-pub fn check_removal(graph: &Graph, base: &Graph, removed: &[RemovedUnit]) -> Result<()> {
+pub fn check_removal(graph: &Graph, base: &Graph, removed: &[FormerUnit]) -> Result<()> {
     refuse_unreadable(&graph.project().unreadable)?;
     for gone in removed {
         let id = &gone.id;
@@ -21,7 +21,7 @@ pub fn check_removal(graph: &Graph, base: &Graph, removed: &[RemovedUnit]) -> Re
             let reader = graph.id(node);
             let mut remotes = graph.summary(node).upstream.remotes.iter();
             let reads_it = remotes.any(
-                |it| matches!(&it.located, Located::At(at) if Some(at) == gone.address.as_ref()),
+                |it| matches!(&it.located, Located::At(at) if Some(at) == gone.location.as_ref().map(|it| &it.address)),
             );
             if reads_it {
                 return Err(Diagnostic::new(format!(

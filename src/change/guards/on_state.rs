@@ -2,22 +2,28 @@
 
 use std::path::PathBuf;
 
+use super::hints::{migrate_command, moved_block};
 use super::holding::Holding;
-use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::base::{Diagnostic, ProjectPath, Result, shell_word};
 use crate::past::advice_on_rescued;
 
 #[derive(Default)]
 pub struct StateFacts<'a> {
     pub id: &'a str,
+    /// See [`migrate_command`].
+    pub flags: String,
     pub is_empty: bool,
     /// A newer state, which its backend refused.
     pub rescued: Option<PathBuf>,
-    pub left_behind: Option<LeftBehind>,
+    pub left_behind: Vec<LeftBehind>,
     /// The unit that has its resources, unless the code has the `moved` block that says so.
     pub moved_to: Option<&'a str>,
     /// A move that has yet to change it, in words.
     pub pending_move: Option<String>,
-    pub damaged_record: Option<Diagnostic>,
+    /// Why it may be another unit under a new name, or no unit at all, with no way to tell.
+    pub doubt: Option<Diagnostic>,
+    /// A pattern of its `protect_resources` that protects nothing anywhere.
+    pub idle_protection: Option<Diagnostic>,
     /// A state file near it that may have resources, and belongs to no unit.
     pub unclaimed: Option<ProjectPath>,
 }
@@ -31,13 +37,14 @@ pub struct LeftBehind {
 
 type StateGuard = fn(&StateFacts) -> Result<()>;
 
-const ON_THE_STATE: [StateGuard; 6] = [
+const ON_THE_STATE: [StateGuard; 7] = [
     refuse_unsaved_state,
     refuse_changed_address,
     refuse_moved_state,
     refuse_pending_move,
-    refuse_after_damage,
+    refuse_in_doubt,
     refuse_unclaimed_state,
+    refuse_idle_protection,
 ];
 
 pub fn judge_state(facts: &StateFacts) -> Result<()> {
@@ -53,27 +60,24 @@ fn refuse_unsaved_state(facts: &StateFacts) -> Result<()> {
 }
 
 fn refuse_changed_address(facts: &StateFacts) -> Result<()> {
-    let Some(LeftBehind {
+    for LeftBehind {
         former,
         present,
         holding,
-    }) = &facts.left_behind
-    else {
-        return Ok(());
-    };
-    let holding = match holding {
-        Holding::Nothing => return Ok(()),
-        Holding::Resources(count) => format!("still holds {count} resources"),
-        Holding::Unknown(why) => format!("may still hold resources ({why})"),
-    };
-    let id = facts.id;
-    Err(Diagnostic::new(format!(
-        "its state's address changed, and {former} {holding}"
-    ))
-    .detail(format!("the new address is {present}"))
-    .hint(format!(
-        "`tfgraph migrate {id}` moves them; `tfgraph migrate {id} --forget` leaves them there"
-    )))
+    } in &facts.left_behind
+    {
+        let holding = match holding {
+            Holding::Nothing => continue,
+            Holding::Resources(count) => format!("still holds {count} resources"),
+            Holding::Unknown(why) => format!("may still hold resources ({why})"),
+        };
+        let block = moved_block(facts.id, facts.id, "");
+        let migrate = migrate_command(facts.id, &facts.flags);
+        return Err(Diagnostic::new(format!("its state's address changed, and {former} {holding}"))
+.detail(format!("the new address is {present}\n{block}"))
+.hint(format!("this block in the Buildfile moves them, as does `{migrate}`; `{migrate} --forget` leaves them there")));
+    }
+    Ok(())
 }
 
 /// Code from before a rename would make everything again in the old state.
@@ -82,7 +86,8 @@ fn refuse_moved_state(facts: &StateFacts) -> Result<()> {
         return Ok(());
     };
     Err(Diagnostic::new(format!("its resources have moved to `{heir}`, and this code is from before that"))
-        .hint("merge the change that has the `moved` block; a new stack can take the old name while that block is there"))
+        .detail(moved_block(heir, facts.id, ""))
+.hint("merge the change that moved them; or, to undo that change, put this block in the Buildfile"))
 }
 
 /// Until a move is done, the giver's plan destroys what the receiver's makes again.
@@ -96,12 +101,17 @@ fn refuse_pending_move(facts: &StateFacts) -> Result<()> {
     )
 }
 
-/// With the record lost, an empty state may be one whose address has changed.
-fn refuse_after_damage(facts: &StateFacts) -> Result<()> {
-    match &facts.damaged_record {
-        Some(damage) if facts.is_empty => Err(damage.clone()),
-        _ => Ok(()),
-    }
+fn refuse_in_doubt(facts: &StateFacts) -> Result<()> {
+    facts
+        .doubt
+        .clone()
+        .filter(|_| facts.is_empty)
+        .map_or(Ok(()), Err)
+}
+
+/// A slip in a pattern leaves a resource without the protection that its owner counts on.
+fn refuse_idle_protection(facts: &StateFacts) -> Result<()> {
+    facts.idle_protection.clone().map_or(Ok(()), Err)
 }
 
 /// An apply on an empty state must not make again what a state beside it already has.
@@ -109,9 +119,13 @@ fn refuse_unclaimed_state(facts: &StateFacts) -> Result<()> {
     let Some(path) = facts.unclaimed.as_ref().filter(|_| facts.is_empty) else {
         return Ok(());
     };
-    let id = facts.id;
-    Err(Diagnostic::new(format!("its state is empty, while {path} has resources and belongs to no unit"))
-        .hint(format!("`tfgraph migrate {id} --from {path}` makes it this unit's; or declare its unit, or move it away")))
+    let migrate = migrate_command(facts.id, " --from ") + &shell_word(path.as_str());
+    Err(Diagnostic::new(format!(
+        "its state is empty, while {path} has resources and belongs to no unit"
+    ))
+    .hint(format!(
+        "`{migrate}` makes it this unit's; or declare its unit, or move it away"
+    )))
 }
 
 #[cfg(test)]
@@ -125,11 +139,11 @@ mod tests {
             ..StateFacts::default()
         };
         let left = |holding| {
-            Some(LeftBehind {
+            vec![LeftBehind {
                 former: "old".into(),
                 present: "new".into(),
                 holding,
-            })
+            }]
         };
         for word in words.split_whitespace() {
             match word {
@@ -140,7 +154,8 @@ mod tests {
                 "left-unknown" => facts.left_behind = left(Holding::Unknown("403".into())),
                 "moved" => facts.moved_to = Some("web"),
                 "pending" => facts.pending_move = Some("a to b".into()),
-                "damaged" => facts.damaged_record = Some(Diagnostic::new("was damaged")),
+                "damaged" => facts.doubt = Some(Diagnostic::new("was damaged")),
+                "idle" => facts.idle_protection = Some(Diagnostic::new("matches nothing")),
                 "unclaimed" => facts.unclaimed = Some(ProjectPath::new("a.tfstate")),
                 _ => panic!("{word}"),
             }
@@ -165,6 +180,7 @@ mod tests {
             ("empty moved", "have moved to `web`"),
             ("pending", "not done yet: a to b"),
             ("empty damaged", "was damaged"),
+            ("idle", "matches nothing"),
             ("empty unclaimed", "a.tfstate has resources"),
         ] {
             let refusal = judge_state(&facts(words)).expect_err(words);

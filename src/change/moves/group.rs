@@ -1,13 +1,16 @@
 //! The `moved` blocks that share a unit, and what they mean for each of their units.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use petgraph::unionfind::UnionFind;
 use rayon::prelude::*;
 
 use super::simulation::Simulation;
 use super::step::Step;
+use crate::analysis::Graph;
 use crate::base::Result;
+use crate::change::guards::on_moves::Unfound;
 use crate::graph::NodeId;
 use crate::plan::{Change, KnownOutputs, Plan};
 use crate::project::Move;
@@ -37,30 +40,36 @@ pub struct Group<'a> {
 }
 
 /// What a group has still to do.
+#[derive(Default)]
 pub struct Outlook {
     pub steps: Vec<Step>,
-    /// What a receiver's owner should know of a block that moves nothing.
-    notes: Vec<(NodeId, String)>,
+    /// What each unit must not do, since a block has found nothing.
+    pub unfound: Vec<(NodeId, Unfound)>,
 }
 
 impl<'a> Group<'a> {
     /// The groups that have to do with any of `units`.
-    pub fn around(blocks: &'a [Move], units: &BTreeSet<NodeId>) -> Vec<Group<'a>> {
-        let mut groups: Vec<Group> = Vec::new();
-        for next in blocks {
-            let mut joined = Group {
-                moves: Vec::new(),
-                units: next.units().collect(),
-            };
-            let shares_a_unit =
-                |group: &mut Group| next.units().any(|it| group.units.contains(&it));
-            for group in groups.extract_if(.., shares_a_unit) {
-                joined.moves.extend(group.moves);
-                joined.units.extend(group.units);
+    pub fn around(blocks: &'a [Move], graph: &Graph, units: &BTreeSet<NodeId>) -> Vec<Group<'a>> {
+        let mut sets = UnionFind::new(blocks.len());
+        let mut first_with: HashMap<&str, usize> = HashMap::new();
+        for (at, block) in blocks.iter().enumerate() {
+            for id in [
+                block.source(&graph.project().units).id.as_str(),
+                graph.id(block.to),
+            ] {
+                sets.union(at, *first_with.entry(id).or_insert(at));
             }
-            joined.moves.push(next);
-            groups.push(joined);
         }
+        let mut groups: BTreeMap<usize, Group> = BTreeMap::new();
+        for (block, label) in blocks.iter().zip(sets.into_labeling()) {
+            let group = groups.entry(label).or_insert_with(|| Group {
+                moves: Vec::new(),
+                units: BTreeSet::new(),
+            });
+            group.moves.push(block);
+            group.units.extend(block.units());
+        }
+        let mut groups: Vec<Group> = groups.into_values().collect();
         groups.retain(|group| !group.units.is_disjoint(units));
         groups
     }
@@ -75,7 +84,7 @@ impl<'a> Group<'a> {
         }
         Ok(Outlook {
             steps,
-            notes: simulation.notes,
+            unfound: simulation.unfound,
         })
     }
 
@@ -94,8 +103,12 @@ impl<'a> Group<'a> {
 impl Outlook {
     pub fn by_unit(&self) -> BTreeMap<NodeId, Moved> {
         let mut units: BTreeMap<NodeId, Moved> = BTreeMap::new();
-        for (node, note) in &self.notes {
-            units.entry(*node).or_default().warnings.push(note.clone());
+        for (node, unfound) in &self.unfound {
+            units
+                .entry(*node)
+                .or_default()
+                .warnings
+                .push(unfound.problem.message.clone());
         }
         for step in &self.steps {
             for side in [&step.giver, &step.receiver] {
@@ -124,20 +137,8 @@ pub fn preview_moves(
         let outlook = group.outlook(known);
         group.share_out(outlook.map(|outlook| outlook.by_unit()))
     };
-    let groups = Group::around(blocks, units);
+    let groups = Group::around(blocks, known.binder.graph, units);
     groups.par_iter().flat_map(preview_one).collect()
-}
-
-/// A move that has yet to change a unit's state, in words.
-pub fn pending_move(blocks: &[Move], known: &KnownOutputs, unit: NodeId) -> Result<Option<String>> {
-    let Some(group) = Group::around(blocks, &[unit].into()).pop() else {
-        return Ok(None);
-    };
-    let steps = group.outlook(known)?.steps;
-    let own = steps
-        .iter()
-        .find(|step| [step.giver.unit, step.receiver.unit].contains(&Some(unit)));
-    Ok(own.map(|step| step.describe()))
 }
 
 impl Moved {

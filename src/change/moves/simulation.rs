@@ -3,20 +3,23 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::givers::{Giver, find_giver, is_guess_proven, not_located};
 use super::step::{Side, Step};
-use crate::analysis::{Examined, Graph};
+use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
+use crate::change::guards::on_moves::{Harm, Unfound};
 use crate::graph::NodeId;
-use crate::plan::{KnownOutputs, StateRefs, Unit, state_not_read};
+use crate::plan::{KnownOutputs, Unit, state_not_read};
 use crate::project::{Move, MoveSource, UnitSpec};
-use crate::state::{Address, EditedState, State, StateRef};
+use crate::state::{Address, EditedState, NewNames, State, StateRef};
 
 pub struct Simulation<'a> {
     graph: &'a Graph<'a>,
     known: &'a KnownOutputs<'a>,
     /// As the steps so far leave them.
     states: HashMap<Address, Arc<State>>,
-    pub notes: Vec<(NodeId, String)>,
+    /// What each unit must not do, since a block has found nothing.
+    pub unfound: Vec<(NodeId, Unfound)>,
 }
 
 impl<'a> Simulation<'a> {
@@ -25,7 +28,7 @@ impl<'a> Simulation<'a> {
             graph: known.binder.graph,
             known,
             states: HashMap::new(),
-            notes: Vec::new(),
+            unfound: Vec::new(),
         }
     }
 
@@ -33,20 +36,25 @@ impl<'a> Simulation<'a> {
     pub fn step(&mut self, block: &Move) -> Result<Option<Step>> {
         let graph = self.graph;
         let giving = block.source(&graph.project().units);
-        let to = self.locate(graph.unit(block.to), Some(block.to), block.to)?;
+        let to = self
+            .known
+            .state_of(block.to)
+            .ok_or_else(|| not_located(graph.id(block.to)))?;
+        let from = match find_giver(self.known, block, &to)? {
+            Giver::At(state) => *state,
+            Giver::Nothing => return Ok(None),
+            Giver::Unfound(address) => return self.note_missing(block, address, to).map(|()| None),
+        };
         let giver_node = match block.from {
             MoveSource::Unit(node) => Some(node),
             MoveSource::Former(_) => None,
         };
-        let from = self.locate(giving, giver_node, block.to)?;
-        if from.address == to.address {
-            return Ok(None);
-        }
         let giver = self.side(giving, giver_node, from)?;
         let status = &giver.before.status;
         if status.is_empty() || status.moved_to.is_some() {
-            return self.note_missing(block, &giver, to).map(|()| None);
+            return Ok(None);
         }
+
         let mut step = Step {
             giver,
             receiver: self.side(graph.unit(block.to), Some(block.to), to)?,
@@ -55,7 +63,7 @@ impl<'a> Simulation<'a> {
         };
         let has_work = match &block.resources {
             None => self.rename(&mut step)?,
-            Some(resources) => self.transfer(&mut step, resources)?,
+            Some(resources) => self.transfer(&mut step, block, resources)?,
         };
         if !has_work {
             return Ok(None);
@@ -66,27 +74,6 @@ impl<'a> Simulation<'a> {
         }
         self.hide_secrets(&mut step, block.to);
         Ok(Some(step))
-    }
-
-    /// A unit that is gone is analysed as its heir would be under the old name.
-    fn locate(&self, spec: &UnitSpec, node: Option<NodeId>, heir: NodeId) -> Result<StateRef> {
-        let loaded = &self.graph.loaded;
-        let of_former = || {
-            let upstreams = self.known.upstreams_of(heir);
-            let flavor = loaded.engine(spec).likely_flavor();
-            let own = |examined: &Examined| StateRefs::own_of(heir, examined);
-            loaded
-                .analyze_spec(spec, &self.graph.files, flavor, &upstreams, own)
-                .1
-        };
-        let found = node.map_or_else(of_former, |node| self.known.state_of(node));
-        found.ok_or_else(|| {
-            Diagnostic::new(format!(
-                "the state of `{}` cannot be found, so nothing can move",
-                spec.id
-            ))
-            .hint("its backend and workspace must be known before a plan")
-        })
     }
 
     fn side(&mut self, spec: &UnitSpec, unit: Option<NodeId>, state: StateRef) -> Result<Side> {
@@ -109,18 +96,60 @@ impl<'a> Simulation<'a> {
         })
     }
 
-    /// A wrong `from` looks like an env that was never applied, so that is worth a word.
-    fn note_missing(&mut self, block: &Move, giver: &Side, to: StateRef) -> Result<()> {
-        if giver.before.status.exists {
+    /// A wrong `from` looks like an env that was never applied.
+    fn note_missing(&mut self, block: &Move, address: Option<String>, to: StateRef) -> Result<()> {
+        let receiver = self.side(self.graph.unit(block.to), Some(block.to), to)?;
+        let harms = match &block.resources {
+            None => Vec::from_iter(
+                receiver
+                    .before
+                    .status
+                    .is_unused()
+                    .then_some(Harm::CreatingAnything),
+            ),
+            Some(resources) => {
+                let receiving = EditedState::parse(receiver.before.bytes())?;
+                resources
+                    .values()
+                    .filter(|new| !receiving.has(new))
+                    .cloned()
+                    .map(Harm::Creating)
+                    .collect()
+            }
+        };
+        if harms.is_empty() || is_guess_proven(self.known, block) {
             return Ok(());
         }
-        let receiver = self.side(self.graph.unit(block.to), Some(block.to), to)?;
-        if receiver.before.status.is_empty() {
-            let note = format!(
-                "`moved` finds no state of {} at {}",
-                giver.id, giver.state.address
-            );
-            self.notes.push((block.to, note));
+        let giver = &block.source(&self.graph.project().units).id;
+        let looked = address.map(|it| format!(" at {it}")).unwrap_or_default();
+        let problem = Diagnostic::new(format!("`moved` finds no state of {giver}{looked}")).at(block.place.clone()).hint(
+"pass `--since` with a commit from before the change, or give the block the old `backend_config`, `workspace` or `home`; if there is nothing to move, remove the block",
+);
+        self.unfound.extend(harms.into_iter().map(|harm| {
+            (
+                block.to,
+                Unfound {
+                    problem: problem.clone(),
+                    harm,
+                },
+            )
+        }));
+        Ok(())
+    }
+
+    /// With the state gone from under it, a reader would take every output for null.
+    fn refuse_readers(&self, old: &Address, heir: &str) -> Result<()> {
+        for unit in self.graph.units() {
+            let mut remotes = self.graph.summary(unit).upstream.remotes.iter();
+            if let Some(remote) = remotes.find(|it| it.located.address() == Some(old)) {
+                let message = format!(
+                    "`{}` still reads {old}, which `moved` would empty",
+                    self.graph.id(unit)
+                );
+                return Err(Diagnostic::new(message)
+                    .at(remote.place.clone())
+                    .hint(format!("read the state of `{heir}` there")));
+            }
         }
         Ok(())
     }
@@ -145,7 +174,12 @@ impl<'a> Simulation<'a> {
         }
         let mut giving = EditedState::parse(giver.before.bytes())?;
         let mut receiving = EditedState::parse(receiver.before.bytes())?;
-        if !is_vacant && !receiving.holds_all_of(&giving) {
+        self.refuse_readers(&giver.state.address, &receiver.id)?;
+        // An interrupted move or a migration has left a copy. The giver may have been applied since.
+        let is_written = !is_vacant && receiving.holds_all_of(&giving);
+        let is_outdated_copy =
+            giving.holds_all_of(&receiving) && (!is_written || receiving.was_started_by(&giving));
+        if !is_vacant && !is_written && !is_outdated_copy {
             return Err(Diagnostic::new(format!(
                 "both {} and {} hold resources, and a move overwrites nothing",
                 giver.state.address, receiver.state.address
@@ -157,20 +191,32 @@ impl<'a> Simulation<'a> {
         receiving.start_like(&giving);
         giving.move_into(&mut receiving, &receiver.id);
         giver.after = self.written(&giving)?;
-        // Otherwise an interrupted move has written it.
-        if is_vacant {
+        if is_vacant
+            || is_outdated_copy && giver.before.status.content != receiver.before.status.content
+        {
             receiver.after = self.written(&receiving)?;
         }
         Ok(true)
     }
 
-    fn transfer(&mut self, step: &mut Step, resources: &BTreeMap<String, String>) -> Result<bool> {
+    fn transfer(
+        &mut self,
+        step: &mut Step,
+        block: &Move,
+        resources: &BTreeMap<String, String>,
+    ) -> Result<bool> {
         let mut giving = EditedState::parse(step.giver.before.bytes())?;
         let mut receiving = EditedState::parse(step.receiver.before.bytes())?;
+        let project = self.graph.project();
+        let alike = project.moves.iter().filter(|it| {
+            it.to == block.to && it.source(&project.units).id.as_str() == step.giver.id
+        });
+        let names = NewNames::of(alike.flat_map(|it| it.resources.iter().flatten()));
+        let mut unmatched = Vec::new();
         for (old, new) in resources {
-            let taken = giving.take(old, new)?;
+            let taken = giving.take(old, new, &names)?;
             if taken.is_empty() {
-                self.note_unmatched(step, &receiving, old, new);
+                unmatched.extend((!receiving.has(new)).then_some((old, new)));
                 continue;
             }
             self.check_code(step, old, new)?;
@@ -195,6 +241,9 @@ impl<'a> Simulation<'a> {
                 })?;
             }
         }
+        for (old, new) in unmatched {
+            self.note_unmatched(step, block, &giving, old, new);
+        }
         if step.addresses.is_empty() {
             return Ok(false);
         }
@@ -205,11 +254,42 @@ impl<'a> Simulation<'a> {
     }
 
     /// A mistyped address would leave the resource to be destroyed here, and made again there.
-    fn note_unmatched(&mut self, step: &Step, receiving: &EditedState, old: &str, new: &str) {
-        if !receiving.has(new) {
-            let note = format!("`moved` finds no {old} in {}", step.giver.id);
-            self.notes
-                .extend(step.receiver.unit.map(|node| (node, note)));
+    fn note_unmatched(
+        &mut self,
+        step: &Step,
+        block: &Move,
+        giving: &EditedState,
+        old: &str,
+        new: &str,
+    ) {
+        let problem = Diagnostic::new(format!("`moved` finds no {old} in {}", step.giver.id))
+            .at(block.place.clone())
+            .hint("correct the address; if there is nothing to move, take it out of the block")
+            .suggest(old, giving.managed_addresses());
+        self.unfound.push((
+            block.to,
+            Unfound {
+                problem: problem.clone(),
+                harm: Harm::Creating(new.into()),
+            },
+        ));
+        if let Some(giver) = step.giver.unit {
+            let declared = &self.graph.summary(giver).declared.resources;
+            let kind = old.split('.').next();
+            let may_be_meant = |address: &&str| {
+                address.split('.').next() == kind && !declared.contains(&block_of(address))
+            };
+            let left = giving
+                .managed_addresses()
+                .filter(may_be_meant)
+                .map(str::to_owned);
+            self.unfound.push((
+                giver,
+                Unfound {
+                    problem,
+                    harm: Harm::Destroying(left.collect()),
+                },
+            ));
         }
     }
 
@@ -221,10 +301,7 @@ impl<'a> Simulation<'a> {
                 .map(|node| &self.graph.summary(node).declared.resources);
             declared.is_some_and(|all| all.iter().any(|it| it == block))
         };
-        let block_of = |address: &str| {
-            let names: Vec<&str> = address.split(['.', '[']).take(2).collect();
-            names.join(".")
-        };
+
         if !declares(&step.receiver, &block_of(new)) {
             let message = format!(
                 "`{}` does not declare {new}, so it would destroy what it gets",
@@ -261,4 +338,9 @@ impl<'a> Simulation<'a> {
     fn written(&self, edited: &EditedState) -> Result<Arc<State>> {
         State::from_bytes(edited.next_version(), self.graph.hash()).map(Arc::new)
     }
+}
+
+/// The resource or module call of the root module in which an address lies.
+fn block_of(address: &str) -> String {
+    Vec::from_iter(address.split(['.', '[']).take(2)).join(".")
 }

@@ -34,8 +34,7 @@ pub fn apply_plan(
     let forget_hooks = expect_hooks(hooks, record, unit, &planned.plan)?;
     let places = &prepared.evaluation.secret_places;
     record.add_secret_places(unit.id(), places.clone());
-    record.save()?;
-
+    record.save_unit(unit.id())?;
     let result = call_engine(permit, prepared, record);
     prepared.upstreams.states.note_write();
     if let Err(failure) = result {
@@ -131,8 +130,15 @@ pub fn record_part(prepared: &Prepared, books: &Bookkeeper) -> Result<(), Stop> 
     if prepared.own_state().is_none() || prepared.runs_remotely() {
         return Ok(());
     }
-    books.note_state(prepared, &prepared.read_state()?.status);
-    Ok(books.record().save()?)
+    let status = &prepared.read_state()?.status;
+    books.note_state(prepared, status);
+    let own = prepared.own_state().map(|it| &it.address);
+    if own.is_some_and(|address| {
+        books.past.has_lost(prepared.unit.id(), address, status) == Ok(false)
+    }) {
+        books.share(prepared, status);
+    }
+    Ok(books.record().save_unit(prepared.unit.id())?)
 }
 
 /// Gives the real outputs, for the unit's readers.
@@ -155,8 +161,8 @@ pub fn record_whole(prepared: &Prepared, books: &Bookkeeper) -> Result<Option<Un
     } else {
         books.note_converged(prepared, &state.status, has_output);
     }
-    books.record().save()?;
-
+    books.share(prepared, &state.status);
+    books.record().save_unit(unit.id())?;
     let mut values = OutputValue::all_applied(&state);
     unit.mask
         .add_all(values.values().flat_map(OutputValue::secrets));

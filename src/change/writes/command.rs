@@ -1,16 +1,19 @@
 //! `run`: any engine command in a prepared unit, on the user's terminal.
 
 use super::apply::{create_workspace, record_part, record_whole};
-use crate::base::{Diagnostic, Result};
+use crate::base::{Context, Diagnostic, Result};
 use crate::change::bookkeeper::Bookkeeper;
+use crate::change::consent::Proposal;
 use crate::change::evidence::of_state::Purpose;
 use crate::change::gate::{Gate, StateChange};
 use crate::engine::EngineCommand;
+use crate::files::Digest;
 use crate::past::{Rescuer, advice_on_rescued, find_rescued};
 use crate::plan::{
-    Effects, Hooks, Locked, OwnState, Prepared, Readiness, Setup, StateNeed, Stop, Unit,
-    format_in_place,
+    Answer, Effects, Hooks, Locked, OwnState, Prepared, Readiness, Setup, StateNeed, Stop, Unit,
+    format_in_place, read_plan,
 };
+use crate::project::HookPoint;
 
 /// Returns the engine's exit status.
 pub fn run_engine_command<'a>(
@@ -27,16 +30,21 @@ pub fn run_engine_command<'a>(
     let home = unit.spec.home.absolute(root);
     let current = std::env::current_dir().unwrap_or_default();
     let command = command.with_files_from(&home, &current, &prepared.dir.place.dir);
-    let mut permit = None;
-    if command.may_write_state() {
-        let effects = effects(gate, &prepared, &command)?;
-        permit = Some(gate.judge(&prepared, StateChange::Command(&command, &effects))?);
-    }
-
     let mut status = None;
-    let pass_through = || match *status.insert(prepared.dir.pass_through(&command, permit)?) {
-        0 => Ok(()),
-        failed => Err(Diagnostic::new(format!("exit status {failed}")).into()),
+    let pass_through = || {
+        let (final_command, effects) = match command.applies() {
+            true => settle_plan(gate, hooks, &prepared, &command)?,
+            false => (command.clone(), Effects::default()),
+        };
+        let change = StateChange::Command(&final_command, &effects);
+        let permit = command
+            .may_write_state()
+            .then(|| gate.judge(&prepared, change))
+            .transpose()?;
+        match *status.insert(prepared.dir.pass_through(&final_command, permit)?) {
+            0 => Ok(()),
+            failed => Err(Diagnostic::new(format!("exit status {failed}")).into()),
+        }
     };
     let ran = prepared.around(command.verb(), pass_through, |(), error| error.into());
     if let Some(status) = status {
@@ -79,25 +87,94 @@ fn prepare<'a>(
     }
 }
 
-/// What the command would destroy. Where a guard could object, its plan is made and judged first.
-fn effects(gate: &Gate, prepared: &Prepared, command: &EngineCommand) -> Result<Effects, Stop> {
-    if !command.applies() || !gate.may_refuse_a_plan(prepared) {
-        return Ok(Effects::default());
-    }
+/// Makes the plan of a user's `apply` or `destroy`, and takes it past the policies and a person. Gives
+/// the command that applies that very plan, and what it does.
+fn settle_plan(
+    gate: &Gate,
+    hooks: &Hooks,
+    prepared: &Prepared,
+    command: &EngineCommand,
+) -> Result<(EngineCommand, Effects), Stop> {
+    let unit = prepared.unit;
     let dir = &prepared.dir;
     let whole = command.with_implied(&dir.implied_arguments(command.verb()));
-    let json = match whole.saved_plan() {
-        Some(plan) => dir.show_json_of(plan)?,
-        None if prepared.runs_remotely() && whole.destroys() => return Ok(Effects::teardown()),
-        None if prepared.runs_remotely() => return Ok(Effects::unknown()),
-        None => {
-            dir.rehearse(&whole.plan_arguments())?;
-            dir.show_json()?
+    if prepared.runs_remotely() && whole.saved_plan().is_none() {
+        if !hooks.at(unit, HookPoint::AfterPlan)?.is_empty() {
+            let error = Diagnostic::new(
+                "it runs remotely, so this command has no plan for an `after_plan` hook",
+            );
+            return Err(error
+                .hint("use `tfgraph apply`, or leave this stack out of the hook's `stacks`")
+                .into());
         }
+        return Ok((
+            command.clone(),
+            if whole.destroys() {
+                Effects::teardown()
+            } else {
+                Effects::unknown()
+            },
+        ));
+    }
+
+    let printed = whole
+        .saved_plan()
+        .is_none()
+        .then(|| dir.rehearse(&whole.plan_arguments()))
+        .transpose()?;
+    let file = match whole.saved_plan() {
+        Some(file) => dir.place.dir.join(file),
+        None => dir.engine_dir().plan_file(),
     };
+    let content = || {
+        std::fs::read(&file)
+            .map(|bytes| Digest::of(&bytes))
+            .context(|| format!("cannot read {}", file.display()))
+    };
+    let judged = content()?;
+    let json = dir.show_json_of(&file)?;
     let mut effects = Effects::of(&json.document);
     effects.is_teardown |= whole.destroys();
-    Ok(effects)
+    gate.judge_effects(prepared, &effects)?;
+    hooks.run_at(unit, HookPoint::AfterPlan, Some(&json.text))?;
+
+    let mut final_command = command.clone();
+    if let Some(printed) = printed {
+        let (plan, text) = read_plan(
+            prepared,
+            &Answer {
+                printed,
+                json: Some(json),
+                lists_changes: false,
+            },
+            None,
+        );
+        let proposal = Proposal {
+            id: unit.id(),
+            text: &text,
+            plan: &plan,
+            empty_state: None,
+        };
+        if !gate
+            .supervisor
+            .propose(&proposal, plan.has_changes && !whole.is_auto_approved())
+        {
+            return Err(
+                Diagnostic::new("the plan was declined, so nothing was changed")
+                    .hint("`-auto-approve` asks nothing")
+                    .into(),
+            );
+        }
+        final_command = whole.applying(&file, dir.saved_plan_takes_variables());
+    }
+    if content()? != judged {
+        return Err(
+            Diagnostic::new("the plan's file changed after the guards had judged it")
+                .hint("no hook may replace it")
+                .into(),
+        );
+    }
+    Ok((final_command, effects))
 }
 
 fn tidy_up(
@@ -138,6 +215,15 @@ fn tidy_up(
             .iter()
             .find(|file| file.canonicalize().ok() == pushed)
         {
+            if let Some(address) = address
+                && books
+                    .record()
+                    .shared
+                    .unsaved(address)?
+                    .is_some_and(|it| std::fs::read(file).is_ok_and(|own| own == it))
+            {
+                books.record().shared.remove_unsaved(address)?;
+            }
             let _ = std::fs::remove_file(file);
         }
     }

@@ -99,8 +99,15 @@ pub fn migrate_state<'a>(
     }
 
     let record = gate.books.record();
-    if let Some((id, _)) = from {
-        record.forget_location(id);
+    let giver = from.as_ref().map_or(unit.id(), |(id, _)| id);
+    if gate
+        .books
+        .past
+        .locations(giver)
+        .iter()
+        .any(|it| it.address == old.address)
+    {
+        record.give_up(giver, &old.address);
     }
     // What stays at the old address is a copy, and not what a removed unit has left.
     for (id, _) in record.select(|id, _| graph.project().position(id).is_none()) {
@@ -108,7 +115,8 @@ pub fn migrate_state<'a>(
             record.forget_location(&id);
         }
     }
-    gate.books.note_state(&locked, &pushed);
+    gate.books.note_own_state(&locked, &pushed);
+    gate.books.share(&locked, &pushed);
     record.save()?;
     Ok(Some(migration))
 }
@@ -120,18 +128,20 @@ fn source(
     from: Option<&(&str, ProjectPath)>,
 ) -> Result<StateLocation> {
     let Some((id, path)) = from else {
-        return inspector
-            .past()
-            .former_location(unit.spec, own)
-            .ok_or_else(|| {
-                Diagnostic::new(format!(
-                    "this checkout remembers no other state of `{}`",
-                    unit.id()
-                ))
-                .hint("name a state file, or a unit that is gone, with `--from`")
-            });
+        return first_with_resources(
+            inspector,
+            own,
+            inspector.past().former_locations(unit.spec, own),
+        )
+        .ok_or_else(|| {
+            Diagnostic::new(format!(
+                "this checkout remembers no other state of `{}`",
+                unit.id()
+            ))
+            .hint("pass `--since REF`; or name a state file, or a unit that is gone, with `--from`")
+        });
     };
-    if let Some(location) = inspector.past().location(id) {
+    if let Some(location) = first_with_resources(inspector, own, inspector.past().locations(id)) {
         return Ok(location);
     }
     let root = inspector.graph().root();
@@ -151,6 +161,21 @@ fn source(
             "`{id}` is neither a state file nor a unit that this checkout remembers"
         ))),
     }
+}
+
+/// Or else any of them.
+fn first_with_resources(
+    inspector: &Inspector,
+    own: &StateRef,
+    mut locations: Vec<StateLocation>,
+) -> Option<StateLocation> {
+    let is_empty = |it: &StateLocation| {
+        inspector
+            .read_former(&own.at_former(it))
+            .is_ok_and(|old| old.status.resources == 0)
+    };
+    locations.sort_by_cached_key(is_empty);
+    locations.into_iter().next()
 }
 
 /// The old state in clear. It may be from before the unit was encrypted, or from after.

@@ -25,7 +25,7 @@ pub const BACKUPS: &str = "backups";
 pub fn move_all(gate: &Gate, selected: &BTreeSet<NodeId>) -> MovedUnits {
     let graph = gate.inspector.graph();
     let mut moved = MovedUnits::new();
-    for group in Group::around(gate.inspector.moves, selected) {
+    for group in Group::around(gate.inspector.moves, graph, selected) {
         if gate.supervisor.reason_not_to_start().is_none() {
             let result = move_group(gate, &group, selected).map_err(Stop::into_error);
             if let (Err(_), Some(&unit)) = (&result, group.units.first()) {
@@ -125,32 +125,58 @@ fn write(gate: &Gate, step: &Step, [to_receive, to_give]: [Permit; 2]) -> Result
         return Err(advice_on_rescued(&giver.id, file));
     }
 
+    if record.shared.unsaved(&giver.state.address)?.is_some() {
+        let message = format!(
+            "another clone could not save a state of `{}`, so nothing can move",
+            giver.id
+        );
+        return Err(Diagnostic::new(message).hint("at the commit before this change, `tfgraph apply` brings that state here and says how to push it"));
+    }
+
     gate.supervisor.step(&receiver.id, "move");
-    back_up(states, giver)?;
-    back_up(states, receiver)?;
+    let backups: Vec<String> = [back_up(states, giver)?, back_up(states, receiver)?]
+        .into_iter()
+        .flatten()
+        .collect();
+    let with_backups = |error: Diagnostic| {
+        let detail = error.detail.iter().cloned().chain(backups.iter().cloned());
+        let detail = Vec::from_iter(detail).join("\n");
+        error.detail(detail)
+    };
     states.note_write();
-    push(states, receiver, to_receive)?;
+    push(states, receiver, to_receive).map_err(with_backups)?;
     push(states, giver, to_give).map_err(|error| {
-        error.hint(format!(
+        with_backups(error).hint(format!(
             "`{}` has the resources already; the next `apply` takes them from `{}`",
             receiver.id, giver.id
         ))
     })?;
-    if step.is_rename {
+    let pushed = states.observe_now(&receiver.state)?.status;
+    record.accept_state(&receiver.id, &receiver.state.address, &pushed);
+    record
+        .shared
+        .note_applied(&receiver.id, &receiver.state.address, &pushed);
+    if step.is_rename && record.lies_at(&giver.id, &giver.state.address) {
         record.forget_location(&giver.id);
     }
     record.save()
 }
 
-fn back_up(states: &States, side: &Side) -> Result<()> {
+/// Says where the copy is, unless there is no state to copy.
+fn back_up(states: &States, side: &Side) -> Result<Option<String>> {
     if !side.before.status.exists {
-        return Ok(());
+        return Ok(None);
     }
     let now = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
     let name = format!("{}-{}.tfstate", slug(&side.id), now.replace(':', "-"));
     let file = states.access.workdir.path().join(BACKUPS).join(name);
     states.write_copy(&side.state, &file, &side.before)?;
-    sync_to_disk(&file).context(|| format!("cannot write {}", file.display()))
+    sync_to_disk(&file).context(|| format!("cannot write {}", file.display()))?;
+    Ok(Some(format!(
+        "the state of `{}` as it was: {}",
+        side.id,
+        file.display()
+    )))
 }
 
 fn push(states: &States, side: &Side, permit: Permit) -> Result<()> {
@@ -173,9 +199,8 @@ fn push(states: &States, side: &Side, permit: Permit) -> Result<()> {
         .push(permit, side.after.bytes())?;
     if !holds(&side.after)? {
         return Err(
-            Diagnostic::new(format!("{address} does not hold what was pushed")).hint(format!(
-                "both states are in .tfgraph/{BACKUPS} as they were"
-            )),
+            Diagnostic::new(format!("{address} does not hold what was pushed"))
+                .hint("compare it with its copy"),
         );
     }
     Ok(())

@@ -152,6 +152,18 @@ impl KeyParts<'_> {
         if let Some(state) = external {
             let address = &state.address;
             match self.analyzed.upstreams.states.external_status(state) {
+                Ok(Status {
+                    moved_to: Some(heir),
+                    ..
+                }) => {
+                    let error = Diagnostic::new(format!(
+                        "it reads {address}, whose resources and outputs have moved to `{heir}`"
+                    ));
+                    return Err(error
+                        .at(place.clone())
+                        .hint("read that unit's state")
+                        .into());
+                }
                 Ok(status) => {
                     self.parts
                         .insert(Part::External(address.to_string()), status.fingerprint);

@@ -1,5 +1,7 @@
 //! What a plan would take away, judged by its content and never by the flags that made it.
 
+use std::collections::BTreeMap;
+
 use super::plan::Plan;
 use crate::engine::{Action, Difference, PlanDocument, PlanEntry, ResourceChange, ResourceMode};
 
@@ -7,6 +9,10 @@ use crate::engine::{Action, Difference, PlanDocument, PlanEntry, ResourceChange,
 pub struct Effects {
     /// It is a plan to destroy, or leaves nothing of the unit.
     pub is_teardown: bool,
+    /// It deletes every resource that the unit has, whatever it keeps or makes beside them.
+    pub deletes_all: bool,
+    /// The former addresses of the resources that it renames, by their new ones.
+    pub renamed: BTreeMap<String, String>,
     /// The addresses of the resources that it deletes or replaces.
     pub destroyed: Vec<String>,
     /// The addresses of those that it creates anew.
@@ -41,6 +47,12 @@ impl Effects {
         };
         Effects {
             is_teardown: plan.is_teardown,
+            deletes_all: plan.deletes_all,
+            renamed: plan
+                .changes
+                .iter()
+                .filter_map(|it| Some((it.address.clone(), it.moved_from.clone()?)))
+                .collect(),
             destroyed: addresses(&[Action::Delete, Action::Replace]),
             created: addresses(&[Action::Create]),
             is_unknown: false,
@@ -77,7 +89,16 @@ impl Effects {
                 .map(|it| PlanEntry::of_resource(it).address)
                 .collect()
         };
+        let deleted = managed.iter().filter(|it| is_deleted(&it.change)).count();
+        let former = |it: &&ResourceChange| {
+            Some((
+                PlanEntry::of_resource(it).address,
+                it.previous_address.clone()?,
+            ))
+        };
         Effects {
+            deletes_all: deleted > 0 && deleted >= in_state,
+            renamed: managed.iter().filter_map(former).collect(),
             is_teardown: only_deletes && (is_destroy_mode || leaves_nothing),
             destroyed: addresses(&[Action::Delete, Action::Replace]),
             created: addresses(&[Action::Create]),

@@ -15,7 +15,7 @@ use crate::engine::{Action, PlanEntry};
 use crate::files::{Digest, Key};
 
 /// It is in the key too, so releases that share a store never meet each other's plans.
-pub const PLAN_VERSION: u32 = 3;
+pub const PLAN_VERSION: u32 = 4;
 
 /// Of texts and files, which are named by their content.
 pub const BODY_VERSION: u32 = 1;
@@ -26,6 +26,8 @@ pub struct Plan {
     pub has_changes: bool,
     /// It is a plan to destroy, or leaves nothing of the unit.
     pub is_teardown: bool,
+    /// It deletes every resource that the unit has.
+    pub deletes_all: bool,
     pub counts: Counts,
     /// Resources by address, then outputs as `output.NAME`.
     pub changes: Vec<Change>,
@@ -107,6 +109,7 @@ impl Plan {
             created: SystemTime::now(),
             has_changes: false,
             is_teardown: false,
+            deletes_all: false,
             counts: Counts::default(),
             changes: Vec::new(),
             drift: Vec::new(),

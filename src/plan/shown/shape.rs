@@ -47,7 +47,7 @@ fn names<'a>(value: &'a Json, unknown: &'a Json) -> BTreeSet<&'a String> {
 }
 
 impl Digester<'_> {
-    fn keyed_digest(&self, text: &str) -> String {
+    pub fn keyed_digest(&self, text: &str) -> String {
         self.hash.digest(&("review", text)).to_string()[..32].to_owned()
     }
 

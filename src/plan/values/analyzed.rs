@@ -68,6 +68,11 @@ impl<'a> Analyzed<'a> {
             lacks_a_value: self.upstreams.lack_a_value(summary),
             is_speculative: needed == Readiness::Apply && self.is_speculative(),
         };
+        if needed > Readiness::State {
+            for name in self.upstreams.absent_for_destroy(summary) {
+                self.unit.note(format!("it gets null for {name}, since that unit's state is empty; `-var` can give its variable a value"));
+            }
+        }
         match obstacle(needed, condition) {
             None => Ok(()),
             Some(Obstacle::RefuseForErrors) => Stop::on_errors(&health.errors),

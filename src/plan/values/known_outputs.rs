@@ -23,6 +23,8 @@ pub struct KnownOutputs<'a> {
     history: Arc<History>,
     /// The units that are to be destroyed.
     leaving: BTreeSet<NodeId>,
+    /// Those whose states are known to be as their code says, with no plan in this run.
+    pub converged: BTreeSet<NodeId>,
     /// Set once a unit has ended, to what its readers get in place of its state.
     ended: Vec<OnceLock<Option<UnitOutputs>>>,
     applied: Once<NodeId, Result<UnitOutputs>>,
@@ -49,6 +51,7 @@ impl<'a> KnownOutputs<'a> {
             binder,
             history,
             leaving,
+            converged: BTreeSet::new(),
             applied: Once::default(),
             near_secrets: OnceLock::new(),
         }
@@ -61,6 +64,10 @@ impl<'a> KnownOutputs<'a> {
             self.history.clone(),
             self.leaving.clone(),
         )
+    }
+
+    pub fn has_ended(&self, node: NodeId) -> bool {
+        self.ended[node].get().is_some()
     }
 
     pub fn is_leaving(&self, unit: NodeId) -> bool {
@@ -266,7 +273,8 @@ impl<'a> KnownOutputs<'a> {
         if missing.is_empty() || state.status.is_empty() {
             return BTreeSet::new();
         }
-        let doubt_counts = self.binder.reach.doubts_absent_outputs;
+        let doubt_counts =
+            self.binder.reach.doubts_absent_outputs && !self.converged.contains(&node);
         let flavor = graph.loaded.engine(graph.unit(node)).likely_flavor();
         graph
             .loaded

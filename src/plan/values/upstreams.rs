@@ -172,6 +172,16 @@ impl Upstreams<'_> {
         uses.any(|used| !used.known && !self.renewed.contains(&used.unit))
     }
 
+    /// What a unit that is to be destroyed reads of states that hold nothing, and so gets as null.
+    pub fn absent_for_destroy(&self, summary: &Summary) -> BTreeSet<String> {
+        let is_blank =
+            |used: &&Use| matches!(self.get(used.unit), Ok(Some(outputs)) if outputs.is_blank());
+        let uses = summary.upstream.uses.iter().filter(|_| self.is_leaving);
+        uses.filter(is_blank)
+            .map(|used| self.describe(used))
+            .collect()
+    }
+
     pub fn describe(&self, used: &Use) -> String {
         used.wanted.describe(self.graph.id(used.unit))
     }

@@ -113,7 +113,7 @@ impl WorkingDir<'_> {
     }
 
     /// Makes the plan that a user's own `apply` would. `args` are those that shape it.
-    pub fn rehearse(&self, args: &[String]) -> Result<(), Failure> {
+    pub fn rehearse(&self, args: &[String]) -> Result<PrintedPlan, Failure> {
         // The user's variables come last, as in the real command.
         let args: Vec<String> = self
             .var_file_argument()
@@ -123,7 +123,7 @@ impl WorkingDir<'_> {
         self.call(|engine| {
             let mut engine = engine.clone();
             engine.env.push(("TF_CLI_ARGS_plan".into(), String::new()));
-            engine.plan(&args).map(drop)
+            engine.plan(&args)
         })
     }
 
@@ -175,13 +175,22 @@ impl WorkingDir<'_> {
         result.map_err(|failure| self.explain(failure))
     }
 
+    /// Terraform takes variables with a saved plan only since it has ephemeral ones, and needs those.
+    pub fn saved_plan_takes_variables(&self) -> bool {
+        evaluates_early(&self.engine) || !self.evaluation.detail.ephemeral.is_empty()
+    }
+
     /// Runs a user's command on their terminal, and gives its exit status.
     pub fn pass_through(&self, command: &EngineCommand, permit: Option<Permit>) -> Result<i32> {
         let mut engine = self.engine_dir();
+        if command.holds_implied() {
+            engine.env.extend(
+                ["TF_CLI_ARGS", "TF_CLI_ARGS_apply"].map(|name| (name.to_owned(), String::new())),
+            );
+        }
         if let Some(file) = &self.var_file {
             let is_early = evaluates_early(&self.engine);
-            // Terraform takes no variable with a saved plan but an ephemeral one.
-            if is_early || command.saved_plan().is_none() {
+            if self.saved_plan_takes_variables() || command.saved_plan().is_none() {
                 add_argument(&mut engine.env, &WITH_VARIABLES, "-var-file", file.path())?;
             }
             if is_early {

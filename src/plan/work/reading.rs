@@ -71,10 +71,12 @@ pub fn read_plan(locked: &Locked, answer: &Answer, applied: Option<&State>) -> (
     };
     let context = has_changes.then(|| ReviewContext::of_plan(locked, &digester));
     let warnings = printed.warnings.iter().take(MOST_WARNINGS);
+    let effects = Effects::of(document);
     let plan = Plan {
+        deletes_all: effects.deletes_all,
         created: SystemTime::now(),
         has_changes,
-        is_teardown: has_changes && (unit.goal.destroy || Effects::of(document).is_teardown),
+        is_teardown: has_changes && (unit.goal.destroy || effects.is_teardown),
         counts: if json.is_some() || *lists_changes {
             Counts::of(&changes)
         } else {

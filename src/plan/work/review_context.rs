@@ -36,7 +36,7 @@ impl ReviewContext {
     /// Without the hooks, which are in no plan's key.
     pub fn of_plan(locked: &Locked, digester: &Digester) -> ReviewContext {
         let runs_commands = locked.summary().declared.runs_commands;
-        let hides_values = !locked.evaluation.secret_places.is_empty();
+
         let shapes = |values: Values, compares_secrets: bool| {
             let shape = |(name, value): (String, Value)| {
                 let [json, unknown, secret] = take_apart(&value);
@@ -53,7 +53,7 @@ impl ReviewContext {
         ReviewContext {
             key: digester.key_name(),
             targets: shapes(locked.evaluation.detail.targets.clone(), false),
-            inputs: (runs_commands || hides_values).then(|| shapes(inputs(locked), runs_commands)),
+            inputs: runs_commands.then(|| shapes(inputs(locked), true)),
             hooks: BTreeMap::new(),
         }
     }
@@ -148,7 +148,7 @@ fn inputs(locked: &Locked) -> Values {
 }
 
 /// A file that is not in the repository may be a secret.
-fn file_value(files: &Files, path: &ProjectPath) -> Value {
+pub fn file_value(files: &Files, path: &ProjectPath) -> Value {
     let content = match files.probe(path) {
         Probe::File { digest, .. } => Value::string(digest.to_string()),
         _ => Value::null(),

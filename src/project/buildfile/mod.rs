@@ -5,6 +5,7 @@ mod actions;
 mod defaults;
 mod envs;
 mod expansion;
+mod includes;
 mod inputs;
 mod instances;
 mod locals;

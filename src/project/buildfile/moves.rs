@@ -1,14 +1,17 @@
 //! `moved` blocks: a stack that was renamed, or resources that change stacks.
 
+use std::sync::Arc;
+
 use super::scope::Names;
 use super::shape::{attribute, required};
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::graph::NodeId;
 use crate::lang::Block;
-use crate::project::spec::{Move, MoveSource, UnitSpec};
+use crate::project::spec::{Env, Move, MoveSource, UnitSpec};
 
-/// Gives a unit's spec under another name and in another home.
-pub(super) type Renamer<'a> = &'a dyn Fn(&UnitSpec, String, ProjectPath) -> UnitSpec;
+/// Gives a unit's spec under another name, in another home and in another env.
+pub(super) type Renamer<'a> =
+    &'a dyn Fn(&UnitSpec, String, ProjectPath, Option<Arc<Env>>) -> UnitSpec;
 
 struct Declared<'a> {
     from: String,
@@ -62,8 +65,20 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    /// The unit that is named with its env.
+    fn unit_with_id(&self, id: &str) -> Option<NodeId> {
+        let found = self
+            .units
+            .iter()
+            .position(|it| it.env.is_some() && it.id.as_str() == id);
+        found.map(NodeId::new)
+    }
+
     /// The units of a stack, each with the `/KEY` that a `for_each` adds to its name.
     fn units_of(&self, stack: &str) -> Vec<(NodeId, &str)> {
+        if let Some(unit) = self.unit_with_id(stack) {
+            return vec![(unit, "")];
+        }
         let numbered = NodeId::all(self.units.len()).zip(self.units);
         let named = numbered.filter_map(|(node, unit)| {
             let key = unit.stack.strip_prefix(stack)?;
@@ -105,7 +120,12 @@ impl Reader<'_> {
             let from = if block.is_rename() || givers.is_empty() {
                 MoveSource::Former(Box::new(self.former(block, receiver, key)?))
             } else {
-                match self.giver(&givers, receiver, key)? {
+                match self.giver(
+                    &givers,
+                    receiver,
+                    key,
+                    self.unit_with_id(&block.from).is_some(),
+                )? {
                     Some(giver) if giver == to => {
                         return Err(Diagnostic::new("these resources stay in their stack")
                             .hint("a `moved` block in the stack's own code renames them"));
@@ -144,10 +164,12 @@ impl Reader<'_> {
         givers: &[(NodeId, &str)],
         receiver: &UnitSpec,
         key: &str,
+        is_named_in_full: bool,
     ) -> Result<Option<NodeId>> {
         let fits = |(node, own_key): &&(NodeId, &str)| {
-            let has_env =
-                receiver.env.is_none() || self.units[node.index()].serves(receiver.env.as_deref());
+            let has_env = receiver.env.is_none()
+                || is_named_in_full
+                || self.units[node.index()].serves(receiver.env.as_deref());
             has_env && (own_key.is_empty() || key.is_empty() || *own_key == key)
         };
         match givers.iter().filter(fits).collect::<Vec<_>>()[..] {
@@ -161,8 +183,32 @@ impl Reader<'_> {
         }
     }
 
+    /// A block that names an env on either side names both units in full.
+    fn former_name<'b>(
+        &self,
+        block: &'b Declared,
+        receiver: &UnitSpec,
+    ) -> (&'b str, Option<Arc<Env>>) {
+        match block
+            .from
+            .rsplit_once('@')
+            .filter(|(_, env)| !env.contains('/') && !receiver.stack.contains('@'))
+        {
+            Some((stack, env)) => {
+                let attributes = receiver.env.as_ref().map(|it| it.attributes.clone());
+                (
+                    stack,
+                    Some(Env::new(env.to_owned(), attributes.unwrap_or_default()).into()),
+                )
+            }
+            None if self.unit_with_id(&block.to).is_some() => (&block.from, None),
+            None => (&block.from, receiver.env.clone()),
+        }
+    }
+
     fn former(&self, block: &Declared, receiver: &UnitSpec, key: &str) -> Result<UnitSpec> {
-        let name = format!("{}{key}", block.from);
+        let (stack, env) = self.former_name(block, receiver);
+        let name = format!("{stack}{key}");
         // A stack that is named by its directory was in the directory of its old name.
         let is_named_by_path = receiver.stack == receiver.home.as_str();
         let mut home = if is_named_by_path {
@@ -175,12 +221,12 @@ impl Reader<'_> {
             && let Some(label) = receiver.stack.strip_suffix(key)
             && receiver.home == remote.place.file.parent().join(label)
         {
-            home = remote.place.file.parent().join(&block.from);
+            home = remote.place.file.parent().join(stack);
         }
         if let Some(given) = attribute(block.block, "home") {
             home = self.names.of_unit(receiver).path(given)?;
         }
-        let mut former = (self.rename)(receiver, name, home);
+        let mut former = (self.rename)(receiver, name, home, env);
         let mut settings = std::mem::take(&mut former.settings);
         if attribute(block.block, "backend_config").is_some() {
             settings.backend_config.clear();

@@ -155,6 +155,10 @@ impl Buildfiles {
         self.0.is_empty()
     }
 
+    pub fn paths(&self) -> Vec<ProjectPath> {
+        self.0.iter().map(|file| file.path.clone()).collect()
+    }
+
     pub fn blocks<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Block> {
         self.0
             .iter()

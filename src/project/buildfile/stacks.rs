@@ -10,7 +10,7 @@ use super::scope::Names;
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::lang::{Attribute, Block, Value};
 use crate::project::discovery::Found;
-use crate::project::spec::{Env, Settings, UnitSpec, Verdict};
+use crate::project::spec::{Declaration, Env, Settings, UnitSpec, Verdict};
 
 const MOST_UNITS: usize = 200_000;
 
@@ -154,6 +154,7 @@ impl UnitMaker<'_> {
         unit: &UnitSpec,
         name: String,
         home: ProjectPath,
+        env: Option<Arc<Env>>,
     ) -> UnitSpec {
         let former = UnitSpec {
             home,
@@ -161,7 +162,7 @@ impl UnitMaker<'_> {
             each: unit.each.clone(),
             place: unit.place.clone(),
             alone: unit.alone,
-            ..UnitSpec::new(name, unit.source.clone(), unit.env.clone())
+            ..UnitSpec::new(name, unit.source.clone(), env)
         };
         self.settle(former, block)
     }
@@ -173,6 +174,12 @@ fn unsettled(stack: &Stack, location: Location, env: Option<Arc<Env>>) -> UnitSp
         remote: location.remote,
         each: stack.each.clone(),
         place: stack.block.map(Block::place),
+        declaration: stack
+            .block
+            .map_or(Declaration::Code, |block| Declaration::Block {
+                file: block.place().file,
+                label: block.labels[0].clone(),
+            }),
         ..UnitSpec::new(stack.name.clone(), location.source, env)
     }
 }

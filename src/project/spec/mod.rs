@@ -2,6 +2,7 @@
 
 mod actions;
 mod candidate;
+mod declaration;
 mod env;
 mod env_filter;
 mod given;
@@ -12,6 +13,7 @@ mod layout;
 mod locals;
 mod moves;
 mod project;
+mod protection;
 mod selector;
 mod settings;
 mod source;
@@ -19,6 +21,7 @@ mod unit;
 
 pub use actions::{CacheSettings, HookBlock, Renderer, Rule, Task, Template, rendering};
 pub use candidate::{Candidate, Evidence, Outline, Verdict};
+pub use declaration::Declaration;
 pub use env::Env;
 pub use env_filter::EnvFilter;
 pub use given::{Given, JOINED};
@@ -31,6 +34,7 @@ pub use layout::{FileFilter, Layout};
 pub use locals::Locals;
 pub use moves::{Move, MoveSource};
 pub use project::Project;
+pub use protection::{address_matcher, may_match_blocks};
 pub use selector::Selector;
 pub use settings::{BackendConfig, Retry, Settings};
 pub use source::{Mount, RemoteSource};

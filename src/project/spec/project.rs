@@ -34,6 +34,9 @@ pub struct Project {
     /// The directories that discovery could not look into. Each may hold any stack, so also a reader
     /// of any other.
     pub unreadable: Vec<ProjectPath>,
+    pub buildfiles: Vec<ProjectPath>,
+    /// The directories that are left out.
+    pub exclude: globset::GlobSet,
     pub notices: Vec<Diagnostic>,
     /// The Buildfiles, and all that their expressions read.
     pub trace: Trace,
@@ -48,7 +51,9 @@ impl Project {
     /// Whether a `moved` block gives the whole state of the unit with this id to another.
     pub fn is_renamed(&self, id: &str) -> bool {
         let mut renames = self.moves.iter().filter(|it| it.resources.is_none());
-        renames.any(|it| it.source(&self.units).id.as_str() == id)
+        renames.any(|it| {
+            it.source(&self.units).id.as_str() == id && self.units[it.to].id.as_str() != id
+        })
     }
 
     /// The units, and the former ones of `moved` blocks.
@@ -125,29 +130,52 @@ impl Project {
     }
 
     /// The units that an entry of `after` puts before `unit`.
-    pub fn before(&self, unit: &UnitSpec, entry: &str) -> Result<Vec<NodeId>> {
-        let mut found = match self.position(entry) {
-            Some(index) => vec![index],
-            None => {
-                let mut all = self.of_stack(entry);
-                if all.is_empty() {
-                    let selector = Selector::new(entry, &ProjectPath::root())?;
-                    all.extend(
-                        NodeId::all(self.units.len())
-                            .filter(|&index| selector.matches(&self.units[index])),
-                    );
-                }
-                if all.is_empty() {
-                    return Err(self.no_such_stack(entry));
-                }
-                all.retain(|&index| {
-                    unit.env.is_none() || self.units[index].serves(unit.env.as_deref())
-                });
-                all
-            }
+    pub fn before(&self, unit: &UnitSpec, entry: &(String, Place)) -> Result<Vec<NodeId>> {
+        let (name, _) = entry;
+        let named = self.named_in_after(name)?;
+        // An entry with an env in it means that env.
+        let is_meant = |reader: &UnitSpec, node: NodeId| {
+            name.contains('@')
+                || reader.env.is_none()
+                || self.units[node].serves(reader.env.as_deref())
         };
+        let mut found: Vec<NodeId> = named
+            .iter()
+            .copied()
+            .filter(|&node| is_meant(unit, node))
+            .collect();
+
+        let mut sharing = self
+            .units
+            .iter()
+            .filter(|it| it.settings.after.contains(entry));
+        if found.is_empty() && !sharing.any(|other| named.iter().any(|&node| is_meant(other, node)))
+        {
+            let message = format!("`{name}` names no unit in the env of `{}`", unit.id);
+            return Err(Diagnostic::new(message).hint(format!(
+                "name one of another env in full, such as `{}`",
+                self.units[named[0]].id
+            )));
+        }
         found.retain(|&index| self.units[index].id != unit.id);
         Ok(found)
+    }
+
+    /// In any env. Never empty.
+    fn named_in_after(&self, name: &str) -> Result<Vec<NodeId>> {
+        let mut all = self
+            .position(name)
+            .map_or_else(|| self.of_stack(name), |unit| vec![unit]);
+        if all.is_empty() {
+            let selector = Selector::new(name, &ProjectPath::root())?;
+            all.extend(
+                NodeId::all(self.units.len()).filter(|&index| selector.matches(&self.units[index])),
+            );
+        }
+        if all.is_empty() {
+            return Err(self.no_such_stack(name));
+        }
+        Ok(all)
     }
 
     fn no_such_stack(&self, name: &str) -> Diagnostic {

@@ -48,6 +48,8 @@ pub struct Settings {
     /// Its plan is to destroy everything.
     pub destroy: bool,
     pub manual: bool,
+    /// A command that changes states does not take it along for a unit that needs it.
+    pub must_be_asked_for: bool,
 }
 
 #[derive(Clone)]
@@ -89,6 +91,7 @@ impl Settings {
             aws_role,
             plan_args,
             isolate,
+            protect_resources,
             // An analysis is remembered for each kind of engine.
             engine: _,
             engine_versions: _,
@@ -99,9 +102,9 @@ impl Settings {
             tags: _,
             protect: _,
             protected_by: _,
-            protect_resources: _,
             destroy: _,
             manual: _,
+            must_be_asked_for: _,
         } = self;
         let backend_config = backend_config.iter().map(|config| match config {
             BackendConfig::File(path) => path.to_string(),
@@ -126,6 +129,7 @@ impl Settings {
             (Vec::from_iter(backend_config), workspace),
             plan_args,
             isolate,
+            protect_resources,
         )
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::declaration::Declaration;
 use super::env::Env;
 use super::given::{Given, SettingOrigin};
 use super::late::{Late, LateContext, LatePart};
@@ -69,6 +70,7 @@ pub struct UnitSpec {
     pub each: Option<Value>,
     /// Its `stack` block; `None` for a discovered stack.
     pub place: Option<Place>,
+    pub declaration: Declaration,
     /// No other unit has this home.
     pub alone: bool,
     pub settings: Settings,
@@ -92,6 +94,7 @@ impl UnitSpec {
             env,
             each: None,
             place: None,
+            declaration: Declaration::Code,
             alone: true,
             settings: Settings::default(),
             fault: None,
@@ -128,6 +131,8 @@ impl UnitSpec {
             late,
             // Only errors show it, and those are not remembered.
             place: _,
+            // Only `--since` reads it.
+            declaration: _,
             // It comes with a fault.
             unseen: _,
             // These count as the settings that they gave, and as the inputs below.

@@ -8,6 +8,8 @@ use std::sync::Arc;
 use crate::base::ProjectPath;
 use crate::files::{Kind, Listing, Tree};
 use crate::lang::Value;
+use crate::project::landmarks::{STACK_FILE, UNIT_FILES};
+use crate::project::spec::Declaration;
 
 #[derive(Clone)]
 pub struct Origin {
@@ -24,6 +26,19 @@ impl Origin {
             dir,
             copies: Vec::new(),
             values: None,
+        }
+    }
+
+    /// A copy is declared by the stack file that made the outermost one.
+    pub fn declaration(&self, tree: &dyn Tree) -> Declaration {
+        let outermost = self.copies.first().map(|(dir, _)| dir);
+        let above = outermost
+            .into_iter()
+            .flat_map(|dir| std::path::Path::new(dir.as_str()).ancestors().skip(1));
+        let mut files = above.map(|dir| ProjectPath::new(&dir.to_string_lossy()).join(STACK_FILE));
+        match files.find(|file| tree.kind(file) == Kind::File) {
+            Some(file) => Declaration::List(file),
+            None => Declaration::Files(UNIT_FILES.map(|name| self.dir.join(name)).into()),
         }
     }
 

@@ -372,6 +372,7 @@ impl Loaded {
         }
         unit.layout = layout;
         unit.place = Some(place);
+        unit.declaration = origin.declaration(front.tree);
         let values = origin.values.as_ref().map(Value::canonical);
         let digest = front.hash.digest(&(
             &origin.copies,

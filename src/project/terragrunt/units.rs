@@ -67,6 +67,8 @@ impl Units {
             .collect();
         let into_spec = |loaded: Loaded| {
             let mut spec = loaded.into_spec(front, maker);
+            // Terragrunt changes nothing outside the directory in which it is run.
+            spec.settings.must_be_asked_for = true;
             spec.settings.manual |= left_out.contains(spec.id.as_str());
             spec
         };

@@ -21,10 +21,10 @@ impl Stages<'_> {
     /// It takes the lock too: an engine that outlived its tfgraph may yet change the state.
     pub fn look_to_apply(&self, unit: &Unit, assignment: &Assignment) -> Result<Looked, Stop> {
         self.check_reviewed(unit)?;
-        let locked = self.lock_to_apply(unit)?;
-        if !self.gate.inspector.destroys_all {
-            note_unselected(&locked);
+        if assignment.demand.refresh && !unit.goal.destroy {
+            return Ok(Looked::NeedsWork(None));
         }
+        let locked = self.lock_to_apply(unit)?;
         let has_pending_hooks = pending_hooks(self.gate.books.record(), unit.id()).is_some();
         if !has_pending_hooks && let Some(finished) = self.without_plan(&locked, assignment)? {
             return Ok(finished.into());
@@ -71,6 +71,9 @@ impl Stages<'_> {
             StateNeed::Write,
         )?;
         self.gate.admit(&locked, Purpose::Change)?;
+        if !self.gate.inspector.destroys_all {
+            note_unselected(&locked);
+        }
         Ok(locked)
     }
 
@@ -86,6 +89,9 @@ impl Stages<'_> {
         if locked.unit.goal.destroy {
             return locked.require(Readiness::Apply).map(|()| None);
         }
+        if assignment.demand.refresh {
+            return Ok(None);
+        }
         let Some(lookup) = self.plans.look_up_early(locked, assignment.demand)? else {
             return Ok(None);
         };
@@ -93,6 +99,7 @@ impl Stages<'_> {
             return Ok(None);
         };
         self.adopt(locked, &lookup.key, plan);
+        self.control.note_spared(plan.age());
         Ok(Some(self.unchanged(locked, plan.clone())))
     }
 
@@ -105,6 +112,11 @@ impl Stages<'_> {
         if !planned.plan.has_changes {
             catch_up_on_hooks(&self.hooks, books.record(), unit)?;
             books.note_planned(prepared, &planned.plan);
+            if let Some(status) = prepared.state.status()
+                && !unit.goal.is_targeted()
+            {
+                books.share(prepared, status);
+            }
             return Ok(self.unchanged(prepared, planned.plan));
         }
         let permit = self.gate.judge(prepared, StateChange::Plan(&planned))?;

@@ -7,10 +7,15 @@ use crate::base::{Diagnostic, Result};
 use crate::plan::{Reached, Stop, Unit};
 use crate::run::aim::Intent;
 use crate::run::finished::Finished;
+use crate::run::outcome::Verdict;
 
 impl Stages<'_> {
     /// Takes no engine's plan and runs no hook.
     pub fn look(&self, unit: &Unit, assignment: &Assignment) -> Result<Looked, Stop> {
+        if assignment.selection.left_alone.contains(&unit.node) {
+            let reason = "it is only needed, and the report has no changes for it";
+            return Ok(Finished::new(Verdict::Unchanged(None), vec![reason.into()]).into());
+        }
         match assignment.intent {
             Intent::Check => self.check(unit).map(Looked::from),
             Intent::Render => self.render(unit).map(Looked::from),

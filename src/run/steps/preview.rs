@@ -243,7 +243,7 @@ impl Stages<'_> {
             return Ok(());
         }
         let unit = observed.unit;
-        for refusal in self.gate.foresee(observed, plan) {
+        for refusal in self.gate.foresee(observed, plan)? {
             if self.gate.consent.report().is_some() {
                 return Err(refusal);
             }

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use crate::analysis::Graph;
 use crate::base::Result;
-use crate::change::{Gate, Moved, check_status};
+use crate::change::{Gate, Moved, await_review};
 use crate::graph::NodeId;
 use crate::plan::{
     Analyzed, Cause, Demand, Hooks, KnownOutputs, Lookout, Observed, OwnState, Plan, PlanKey,
-    Plans, Readiness, Unit,
+    Plans, Readiness, Stop, Unit,
 };
 use crate::run::aim::Intent;
 use crate::run::control::Control;
@@ -74,11 +74,11 @@ impl<'a> Stages<'a> {
     }
 
     /// Stops a unit whose plan nobody has seen in the report.
-    pub fn check_reviewed(&self, unit: &Unit) -> Result<()> {
+    pub fn check_reviewed(&self, unit: &Unit) -> Result<(), Stop> {
         let is_skipped =
             self.plans.graph.summary(unit.node).state.located == Located::NeedsWorkspace;
         match self.gate.consent.report() {
-            Some(report) if !is_skipped => check_status(report, unit.id()),
+            Some(report) if !is_skipped => await_review(report, unit.id()),
             _ => Ok(()),
         }
     }

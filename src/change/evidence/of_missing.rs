@@ -1,0 +1,113 @@
+//! Looks at the states of the units that the project no longer has.
+
+use rayon::prelude::*;
+
+use super::inspector::Inspector;
+use crate::base::{Diagnostic, Result, shell_word};
+use crate::change::guards::hints::{env_of, migrate_command, stack_of};
+use crate::change::guards::holding::Holding;
+use crate::past::MissingUnit;
+use crate::plan::Observed;
+use crate::select::Selection;
+use crate::state::{EditedState, StateRef};
+
+impl Inspector<'_> {
+    /// The missing units that this one may be: under a new name in its env, or in another env.
+    pub fn may_duplicate(&self, observed: &Observed) -> Vec<&MissingUnit> {
+        if !observed.state.is_empty() || self.allow_destroy {
+            return Vec::new();
+        }
+        let id = observed.unit.id();
+        let envs = &self.graph().project().envs;
+        let has_no_present_env =
+            |id: &str| envs.iter().all(|env| Some(env.name.as_str()) != env_of(id));
+        let may_be = |other: &str| {
+            env_of(other) == env_of(id)
+                || stack_of(other) == stack_of(id)
+                || env_of(id).is_none()
+                || has_no_present_env(other)
+        };
+        let mut found: Vec<&MissingUnit> = self
+            .past()
+            .missing()
+            .iter()
+            .filter(|it| may_be(&it.id))
+            .collect();
+        // The likeliest goes into the block that a refusal offers.
+        found.sort_by_key(|it| {
+            (
+                env_of(&it.id) != env_of(id),
+                stack_of(&it.id) != stack_of(id),
+            )
+        });
+        found
+    }
+
+    /// Each missing state is read once in a run, after the moves.
+    pub fn addresses_in(&self, state: &StateRef) -> Result<Vec<String>> {
+        self.missing_addresses.get(state.address.clone(), || {
+            let state = EditedState::parse(self.read_former(state)?.bytes())?;
+            Ok(state.managed_addresses().map(str::to_owned).collect())
+        })
+    }
+
+    /// With the engine and the login of the present unit that is most like it.
+    fn state_of_missing(&self, missing: &MissingUnit) -> Option<StateRef> {
+        let graph = self.graph();
+        let unlikeness = |&unit: &_| {
+            let id = graph.id(unit);
+            let backend = &graph.summary(unit).state.backend;
+            (
+                backend.kind != missing.location.backend.kind,
+                env_of(id) != env_of(&missing.id),
+                stack_of(id) != stack_of(&missing.id),
+            )
+        };
+        let lender = graph.units().min_by_key(unlikeness)?;
+        Some(match self.known.state_of(lender) {
+            Some(own) => own.at_former(&missing.location),
+            None => StateRef::remembered(lender, &missing.location),
+        })
+    }
+
+    /// Warns of the missing units whose states have resources, and forgets those that have none.
+    pub fn missing_units(&self, selection: &Selection) -> Vec<Diagnostic> {
+        let project = self.graph().project();
+        let is_told_of = |id: &str| {
+            let is_beyond_a_wall = env_of(id).is_some_and(|env| selection.other_envs.contains(env));
+            is_beyond_a_wall || selection.removed.contains(id) || project.is_renamed(id)
+        };
+        let warning = |missing: &MissingUnit| {
+            let MissingUnit { id, location, .. } = missing;
+            let state = self.state_of_missing(missing)?;
+            let holding = match Holding::of(self.read_former(&state).map(|it| it.status.clone())) {
+                Holding::Resources(count) => format!("has {count} resources"),
+                Holding::Unknown(why) => format!("may have resources ({why})"),
+                Holding::Nothing => {
+                    if self.past().record.lies_at(id, &location.address) {
+                        self.past().record.forget_location(id);
+                    }
+                    return None;
+                }
+            };
+            let flags = self.past().flags();
+            let hint = format!(
+                "if it was renamed, add a `moved` block, or `tfgraph migrate NEW_UNIT{flags} --from {}`; to destroy it, bring it back with `destroy = true`; to leave it, `{} --forget`",
+                shell_word(id),
+                migrate_command(id, &flags),
+            );
+            Some(
+                Diagnostic::new(format!(
+                    "`{id}` is gone, and its state {} {holding}",
+                    location.address
+                ))
+                .hint(hint),
+            )
+        };
+        let missing = self.past().missing().par_iter();
+        missing
+            .filter(|it| !is_told_of(&it.id))
+            .filter_map(warning)
+            .collect()
+    }
+}

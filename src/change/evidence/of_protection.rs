@@ -1,0 +1,138 @@
+//! What protects a unit's resources, and the patterns that protect nothing.
+
+use std::collections::BTreeMap;
+
+use super::inspector::Inspector;
+use crate::base::{Diagnostic, Place};
+use crate::change::guards::on_protected::Protected;
+use crate::graph::NodeId;
+use crate::project::{UnitSpec, address_matcher, may_match_blocks};
+use crate::state::EditedState;
+
+impl<'a> Inspector<'a> {
+    /// The id of each unit from which a `moved` block leads to this one, with the block's resources.
+    pub fn givers_of(
+        &self,
+        unit: NodeId,
+    ) -> impl Iterator<Item = (&'a str, Option<&'a BTreeMap<String, String>>)> {
+        let units = &self.graph().project().units;
+        let blocks = self.moves.iter().filter(move |block| block.to == unit);
+        blocks.map(|block| (block.source(units).id.as_str(), block.resources.as_ref()))
+    }
+
+    /// The protected unit whose whole state it gets, and its own patterns with those of its givers.
+    /// Its own former protection does not count: a change that lifts that says so in plain sight.
+    pub fn protection_of(
+        &self,
+        unit: NodeId,
+        former_owner: Option<&str>,
+    ) -> (Option<String>, Vec<Protected<'_>>) {
+        let graph = self.graph();
+        let of_present = |node| &graph.unit(node).settings.protect_resources[..];
+        let mut protected = vec![Protected {
+            patterns: of_present(unit),
+            moved: None,
+        }];
+        let mut protected_giver = None;
+        let mut givers: Vec<(&str, _)> = self.givers_of(unit).collect();
+        givers.extend(former_owner.map(|id| (id, None)));
+        for (id, moved) in givers.into_iter().filter(|(id, _)| *id != graph.id(unit)) {
+            let present = graph.project().position(id).filter(|_| moved.is_some());
+            protected.extend(present.map(|node| Protected {
+                patterns: of_present(node),
+                moved,
+            }));
+            for former in self.past().versions_of(id) {
+                protected.push(Protected {
+                    patterns: &former.protected_resources,
+                    moved,
+                });
+                if former.is_protected && moved.is_none() {
+                    protected_giver = Some(id.to_owned());
+                }
+            }
+        }
+        (protected_giver, protected)
+    }
+
+    /// A pattern of the unit's that matches nothing in the code or the state of any unit that has it.
+    pub fn idle_protection(&self, unit: NodeId) -> Option<Diagnostic> {
+        let graph = self.graph();
+        let spec = graph.unit(unit);
+        if spec.settings.protect_resources.is_empty() || graph.loaded.past {
+            return None;
+        }
+        let declared = &graph.summary(unit).declared;
+        let is_idle = |pattern: &&String| {
+            let place = place_of(spec, pattern);
+            let name = ((*pattern).clone(), place.as_ref().map(Place::to_string));
+            !self
+                .pattern_matches
+                .get(name, || self.matches_anywhere(pattern, &place))
+        };
+        let pattern = declared.idle_protection.iter().find(is_idle)?;
+        let error = Diagnostic::new(format!(
+            "`{pattern}` in `protect_resources` matches no resource, so it protects nothing"
+        ));
+        Some(
+            error
+                .at(place_of(spec, pattern))
+                .hint("correct it, or remove it")
+                .suggest(pattern, &declared.resources),
+        )
+    }
+
+    fn matches_anywhere(&self, pattern: &String, place: &Option<Place>) -> bool {
+        let graph = self.graph();
+        let has_it = |&unit: &NodeId| {
+            let spec = graph.unit(unit);
+            spec.settings.protect_resources.contains(pattern) && place_of(spec, pattern) == *place
+        };
+        let units: Vec<NodeId> = graph.units().filter(has_it).collect();
+        let in_code = |&unit: &NodeId| {
+            !graph
+                .summary(unit)
+                .declared
+                .idle_protection
+                .contains(pattern)
+        };
+        let has_moved_out = |&unit: &NodeId| {
+            let blocks = self
+                .moves
+                .iter()
+                .filter(|it| it.to != unit && it.units().any(|it| it == unit));
+            let old: Vec<String> = blocks
+                .flat_map(|it| it.resources.iter().flat_map(BTreeMap::keys))
+                .cloned()
+                .collect();
+            may_match_blocks(pattern, &old)
+        };
+        let in_state = |&unit: &NodeId| {
+            let state = self.states().read(&self.known.state_of(unit)?).ok()?;
+            let matcher = address_matcher(std::slice::from_ref(pattern)).ok()?;
+            Some(
+                EditedState::parse(state.bytes())
+                    .ok()?
+                    .managed_addresses()
+                    .any(|it| matcher.is_match(it)),
+            )
+        };
+        units.iter().any(in_code)
+            || units.iter().any(has_moved_out)
+            || units.iter().any(|unit| in_state(unit) == Some(true))
+    }
+}
+
+/// Of the attribute that gives a unit the pattern.
+fn place_of(spec: &UnitSpec, pattern: &str) -> Option<Place> {
+    let given = spec
+        .given
+        .iter()
+        .filter(|it| it.counts())
+        .map(|it| &it.attribute);
+    let attributes: Vec<_> = given.filter(|it| it.name == "protect_resources").collect();
+    let spelling_it = attributes
+        .iter()
+        .find(|it| it.expr.text().contains(pattern));
+    spelling_it.or(attributes.first()).map(|it| it.place())
+}

@@ -1,0 +1,71 @@
+//! A removed unit's state may be a copy, as after a migration or an import. Destroying it would destroy
+//! what a present unit has.
+
+use rayon::prelude::*;
+
+use super::inspector::Inspector;
+use crate::base::{Diagnostic, Result};
+use crate::change::guards::hints::{env_of, moved_block};
+use crate::graph::NodeId;
+use crate::plan::{state_not_found, state_not_read};
+use crate::state::{EditedState, Located, State};
+
+impl Inspector<'_> {
+    /// Refuses where a present unit, which is not known to be in another env, has any of the objects
+    /// in these removed units' states.
+    pub fn refuse_shared_objects(&self, removed: &[(&str, &State)]) -> Result<()> {
+        let graph = self.graph();
+        let mut doomed = Vec::new();
+        for (id, state) in removed
+            .iter()
+            .filter(|(_, state)| state.status.resources > 0)
+        {
+            let env =
+                env_of(id).filter(|env| graph.project().envs.iter().any(|it| it.name == *env));
+            doomed.push((*id, env, EditedState::parse(state.bytes())?.identities()));
+        }
+        let check = |unit: NodeId| {
+            let id = graph.id(unit);
+            let may_share = |env: Option<&str>| {
+                env.zip(graph.unit(unit).env_name())
+                    .is_none_or(|(one, other)| one == other)
+            };
+            let near: Vec<_> = doomed
+                .iter()
+                .filter(|(_, env, _)| may_share(*env))
+                .collect();
+            if near.is_empty() || graph.summary(unit).state.located == Located::NeedsWorkspace {
+                return Ok(());
+            }
+            let own = self.known.state_of(unit).ok_or_else(|| state_not_found(id));
+            let read = own.and_then(|own| {
+                self.states()
+                    .read(&own)
+                    .map_err(|error| state_not_read(id, error))
+            });
+            let state = read.map_err(|error| {
+                error.hint(
+                    "it may have a removed unit's objects; if it has none, pass `--allow-destroy`",
+                )
+            })?;
+            let state = EditedState::parse(state.bytes())?;
+            for (gone, _, identities) in near {
+                if let Some(address) = state.find_among(identities) {
+                    let message = format!(
+                        "`{gone}` is not destroyed, since `{id}` has one of its objects too, as {address}"
+                    );
+                    return Err(Diagnostic::new(message).detail(moved_block(gone, id, "")).hint(
+                        "if that unit has all of them, put this block in the Buildfile; if they are other objects, pass `--allow-destroy`",
+                    ));
+                }
+            }
+            Ok(())
+        };
+        Vec::from_iter(graph.units())
+            .into_par_iter()
+            .map(check)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .collect()
+    }
+}

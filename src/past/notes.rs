@@ -1,0 +1,127 @@
+//! What all clones know of a state through the shared cache. A state inside a checkout is another
+//! file in each clone, so it has no notes.
+
+use crate::base::{Once, Result};
+use crate::cache::Kept;
+use crate::state::{Address, Status};
+
+/// The first word of a note's name. These are a part of the stored format.
+const UNSAVED: &str = "unsaved";
+const FILLED: &str = "filled";
+const FORGOTTEN: &str = "forgotten";
+
+#[derive(Default)]
+pub struct SharedNotes {
+    store: Option<Kept>,
+    /// As this run first saw them.
+    seen: Once<[String; 3], Result<Option<Vec<u8>>>>,
+}
+
+fn name(kind: &str, address: &Address, unit: &str) -> [String; 3] {
+    [kind.to_owned(), address.to_string(), unit.to_owned()]
+}
+
+impl SharedNotes {
+    pub fn new(store: Option<Kept>) -> SharedNotes {
+        SharedNotes {
+            store,
+            seen: Once::default(),
+        }
+    }
+
+    fn store_for(&self, address: &Address) -> Option<&Kept> {
+        self.store
+            .as_ref()
+            .filter(|_| address.local_path().is_none())
+    }
+
+    fn get(&self, kind: &str, address: &Address, unit: &str) -> Result<Option<Vec<u8>>> {
+        let Some(store) = self.store_for(address) else {
+            return Ok(None);
+        };
+        let name = name(kind, address, unit);
+        self.seen.get(name.clone(), || store.get(&name)).map_err(|error| {
+            error.hint("it knows of states that other clones could not save; `--cache-mode off` goes on without that")
+        })
+    }
+
+    /// No content removes the note.
+    fn set(&self, kind: &str, address: &Address, unit: &str, content: &[u8]) -> Result<()> {
+        let Some(store) = self.store_for(address) else {
+            return Ok(());
+        };
+        let name = name(kind, address, unit);
+        store.put(&name, content)?;
+        self.seen.forget(&name);
+        Ok(())
+    }
+
+    fn remove(&self, kind: &str, address: &Address, unit: &str) -> Result<()> {
+        match self.get(kind, address, unit)? {
+            Some(_) => self.set(kind, address, unit, &[]),
+            None => Ok(()),
+        }
+    }
+
+    /// A newer state than the backend has.
+    pub fn unsaved(&self, address: &Address) -> Result<Option<Vec<u8>>> {
+        self.get(UNSAVED, address, "")
+    }
+
+    pub fn add_unsaved(&self, address: &Address, state: &[u8]) {
+        // A full disk leaves an empty file, which must stop other clones too.
+        let content = if state.is_empty() { b"\n" } else { state };
+        if let (Err(error), Some(store)) = (self.set(UNSAVED, address, "", content), &self.store) {
+            store.warn(format!(
+                "no other clone knows of the unsaved state of {address}: {}",
+                error.message
+            ));
+        }
+    }
+
+    pub fn remove_unsaved(&self, address: &Address) -> Result<()> {
+        self.remove(UNSAVED, address, "")
+    }
+
+    /// The lineage of the state, if it had resources after the last apply.
+    pub fn filled(&self, address: &Address) -> Result<Option<String>> {
+        let lineage = self.get(FILLED, address, "")?;
+        Ok(lineage.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    /// After an apply. A failure costs only a guard in other clones, so it is a warning.
+    pub fn note_applied(&self, id: &str, address: &Address, status: &Status) {
+        let Some(store) = self.store_for(address).filter(|it| it.is_writable) else {
+            return;
+        };
+        let lineage = if status.resources > 0 {
+            &status.lineage
+        } else {
+            ""
+        };
+        let write = || {
+            if self.filled(address)?.unwrap_or_default() == lineage {
+                return Ok(());
+            }
+            self.set(FILLED, address, "", lineage.as_bytes())?;
+            self.remove(FORGOTTEN, address, id)
+        };
+        if let Err(error) = write() {
+            store.warn(error.message.clone());
+        }
+    }
+
+    pub fn remove_filled(&self, address: &Address) -> Result<()> {
+        self.remove(FILLED, address, "")
+    }
+
+    /// In doubt nothing is forgotten.
+    pub fn is_forgotten(&self, id: &str, address: &Address) -> bool {
+        matches!(self.get(FORGOTTEN, address, id), Ok(Some(_)))
+    }
+
+    pub fn forget(&self, id: &str, address: &Address) -> Result<()> {
+        self.set(FORGOTTEN, address, id, id.as_bytes())?;
+        self.remove_filled(address)
+    }
+}

@@ -1,0 +1,48 @@
+//! The Buildfile, and the files that it includes.
+
+use std::collections::HashSet;
+
+use super::scope::Names;
+use super::shape::{Buildfiles, attribute};
+use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{Kind, Tree, glob};
+use crate::lang::Parser;
+use crate::project::landmarks::BUILDFILE;
+use crate::project::spec::Locals;
+
+impl Buildfiles {
+    pub fn read(tree: &dyn Tree, parser: &Parser) -> Result<Buildfiles> {
+        let mut buildfiles = Buildfiles::default();
+        let main = ProjectPath::new(BUILDFILE);
+        if tree.kind(&main) == Kind::Absent {
+            return Ok(buildfiles);
+        }
+        buildfiles.add(parser.file(tree, &main)?)?;
+        let Some(include) = buildfiles
+            .single("project")?
+            .and_then(|block| attribute(block, "include"))
+            .cloned()
+        else {
+            return Ok(buildfiles);
+        };
+        let mut seen = HashSet::from([main]);
+        for pattern in Names::new(tree, &Locals::default()).texts(&include)? {
+            let found = glob(tree, &ProjectPath::root(), &pattern)
+                .map_err(|error| error.at(include.place()))?;
+            if found.is_empty() && !pattern.contains('*') {
+                return Err(Diagnostic::new(format!(
+                    "the included file `{pattern}` does not exist"
+                ))
+                .at(include.place()));
+            }
+            for path in found
+                .iter()
+                .map(|path| ProjectPath::new(path))
+                .filter(|path| seen.insert(path.clone()))
+            {
+                buildfiles.add(parser.file(tree, &path)?)?;
+            }
+        }
+        Ok(buildfiles)
+    }
+}

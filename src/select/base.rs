@@ -1,0 +1,173 @@
+//! What the base of `--since` tells of the past: the units that were not as they are now.
+
+use std::collections::BTreeSet;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::{Examined, Graph, Unknowns};
+use crate::base::Diagnostic;
+use crate::graph::NodeId;
+use crate::lang::SecretPlaces;
+use crate::state::{Located, StateLocation};
+
+/// A part of the JSON document: fields may be added, and none may change.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Base {
+    pub commit: Option<String>,
+    pub units: Vec<FormerUnit>,
+    /// The present units that it lacks.
+    pub new_units: BTreeSet<String>,
+    /// Why it tells nothing.
+    #[serde(skip)]
+    pub doubt: Option<Diagnostic>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FormerUnit {
+    pub id: String,
+    pub location: Option<StateLocation>,
+    /// The ids of the units that it needed.
+    pub reads: BTreeSet<String>,
+    pub is_protected: bool,
+    pub protected_resources: Vec<String>,
+    /// A place may have a secret key in it.
+    #[serde(skip)]
+    pub secret_places: SecretPlaces,
+}
+
+impl Base {
+    /// `changed` are the present nodes that may differ from the base's.
+    pub fn of(graph: &Graph, base: &Graph, commit: &str, changed: &BTreeSet<NodeId>) -> Base {
+        let if_different = |old: NodeId| {
+            let Some(node) = graph.project().position(base.id(old)) else {
+                return Some(FormerUnit::with_secrets(base, old));
+            };
+            let present = FormerUnit::of(graph, node);
+            let mut former = match changed.contains(&node) {
+                true => FormerUnit::with_secrets(base, old),
+                false => FormerUnit::of(base, old),
+            };
+            if former.location.is_none() {
+                former.location = present
+                    .location
+                    .as_ref()
+                    .and_then(|it| likely_location(base, old, it));
+            }
+            (former != present).then_some(former)
+        };
+        let ids = graph.units().map(|unit| graph.id(unit));
+        Base {
+            commit: Some(commit.to_owned()),
+            units: Vec::from_iter(base.units())
+                .into_par_iter()
+                .filter_map(if_different)
+                .collect(),
+            new_units: ids
+                .filter(|id| base.project().position(id).is_none())
+                .map(str::to_owned)
+                .collect(),
+            doubt: None,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.units.is_empty() && self.new_units.is_empty()
+    }
+
+    pub fn absorb(&mut self, other: Base) {
+        self.commit = self.commit.take().or(other.commit);
+        self.new_units.extend(other.new_units);
+        let known: BTreeSet<String> = self.units.iter().map(FormerUnit::as_text).collect();
+        self.units.extend(
+            other
+                .units
+                .into_iter()
+                .filter(|it| !known.contains(&it.as_text())),
+        );
+    }
+}
+
+impl FormerUnit {
+    pub fn of(graph: &Graph, unit: NodeId) -> FormerUnit {
+        let settings = &graph.unit(unit).settings;
+        let state = &graph.summary(unit).state;
+        let location = state.located.address().map(|address| StateLocation {
+            address: address.clone(),
+            backend: state.backend.clone(),
+            workspace: state.workspace.clone(),
+            pinned: settings.workspace.is_some(),
+            resources: 0,
+        });
+        let needs = graph.unit_needs(unit).into_iter();
+        FormerUnit {
+            id: graph.id(unit).to_owned(),
+            location,
+            reads: needs.map(|it| graph.id(it).to_owned()).collect(),
+            is_protected: settings.protect,
+            protected_resources: settings.protect_resources.clone(),
+            secret_places: SecretPlaces::default(),
+        }
+    }
+
+    fn with_secrets(graph: &Graph, unit: NodeId) -> FormerUnit {
+        let mut former = FormerUnit::of(graph, unit);
+        if graph.summary(unit).declared.has_secrets {
+            let flavor = graph.loaded.engine(graph.unit(unit)).likely_flavor();
+            let find = |it: &Examined| it.secret_places(&|_| BTreeSet::new());
+            former.secret_places = graph
+                .loaded
+                .analyze(unit, &graph.files, flavor, &Unknowns, find)
+                .1;
+        }
+        former
+    }
+
+    fn as_text(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+/// No program runs on the base, so a setting such as a bucket with the account's id may be unknown
+/// there. Where the object's name has changed, such settings are taken to be as they are now.
+fn likely_location(base: &Graph, old: NodeId, present: &StateLocation) -> Option<StateLocation> {
+    let state = &base.summary(old).state;
+    let Located::Unknown {
+        object: Some(object),
+    } = &state.located
+    else {
+        return None;
+    };
+    if object == present.address.object() || state.backend.kind != present.backend.kind {
+        return None;
+    }
+    let mut backend = state.backend.clone();
+    for (name, value) in backend
+        .settings
+        .iter_mut()
+        .filter(|(_, value)| value.is_none())
+    {
+        value.clone_from(present.backend.settings.get(name)?);
+    }
+    let spec = base.unit(old);
+    let getenv = |name: &str| {
+        spec.settings
+            .getenv(name)
+            .map(str::to_owned)
+            .or_else(|| std::env::var(name).ok())
+    };
+    let located = backend.locate(
+        state.workspace.as_deref(),
+        spec.state_dir(),
+        base.root(),
+        &getenv,
+    );
+    Some(StateLocation {
+        address: located.address()?.clone(),
+        backend,
+        workspace: state.workspace.clone(),
+        ..present.clone()
+    })
+}
