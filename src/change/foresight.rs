@@ -37,7 +37,7 @@ impl Gate<'_> {
         }
         let effects = Effects::of_preview(plan);
         judge_unfound(&self.inspector.unfound_moves(observed)?, &effects)?;
-        let mut facts = self.inspector.plan_facts(observed, &effects)?;
+        let mut facts = self.inspector.plan_facts(observed, &effects);
         if effects.is_teardown {
             facts.dependents = self.inspector.lasting_readers(observed.unit.node);
         }

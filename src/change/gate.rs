@@ -116,7 +116,7 @@ impl Gate<'_> {
 
     pub fn judge_effects(&self, locked: &Locked, effects: &Effects) -> Result<()> {
         judge_unfound(&self.inspector.unfound_moves(locked)?, effects)?;
-        let mut facts = self.inspector.plan_facts(locked, effects)?;
+        let mut facts = self.inspector.plan_facts(locked, effects);
         if effects.is_teardown && facts.protection.is_none() {
             facts.dependents = self.inspector.dependents_of_unit(locked.unit.node)?;
         }

@@ -20,6 +20,13 @@ pub enum Kind {
     Unreadable,
 }
 
+impl Kind {
+    /// For a file that is optional: one that is out of reach must be read, and fail.
+    pub fn may_be_file(self) -> bool {
+        matches!(self, Kind::File | Kind::Unreadable)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     pub name: String,

@@ -174,11 +174,12 @@ impl Past {
     }
 
     /// Whether a state that had resources is now absent, or another one.
-    pub fn has_lost(&self, id: &str, address: &Address, status: &Status) -> Result<bool> {
-        Ok(match self.record.shared.filled(address)? {
-            Some(lineage) => lineage != status.lineage,
-            None => self.record.has_lost(id, address, status),
-        })
+    /// A shared cache that cannot be read fails no preview, and has stopped an apply before this.
+    pub fn has_lost(&self, id: &str, address: &Address, status: &Status) -> bool {
+        match self.record.shared.filled(address) {
+            Ok(Some(lineage)) => lineage != status.lineage,
+            _ => self.record.has_lost(id, address, status),
+        }
     }
 
     /// The units that its applied code may read.

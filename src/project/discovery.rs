@@ -48,6 +48,8 @@ pub struct Found {
     pub unreadable: Vec<(ProjectPath, Diagnostic)>,
     /// The directories whose rules of what git ignores could not be read, and why.
     pub without_rules: Vec<(ProjectPath, Diagnostic)>,
+    /// Why a directory without a backend, which nothing seems to call, may be no stack.
+    pub doubt_about_uncalled: Option<Diagnostic>,
 }
 
 pub fn discover(loader: &Loader, hints: &Hints) -> Found {

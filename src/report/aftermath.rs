@@ -30,7 +30,9 @@ fn standing(outcome: &Outcome) -> Option<&'static str> {
 
 /// Empty for any other run, and for one unit alone, whose error says it all.
 pub fn aftermath(report: &Report) -> String {
-    let is_cut_short = report.failed() || report.interrupted;
+    // The run's own errors say what to do next.
+    let has_failure = report.outcomes.iter().any(|it| it.verdict.is_failure());
+    let is_cut_short = has_failure || report.interrupted;
     let concerned = || report.outcomes.iter().filter(|it| standing(it).is_some());
     let is_half_done = |it: &&Outcome| {
         matches!(
@@ -68,7 +70,7 @@ pub fn aftermath(report: &Report) -> String {
             more.unwrap_or_default()
         );
     }
-    let first = if report.failed() {
+    let first = if has_failure {
         "mend the error, then "
     } else {
         ""

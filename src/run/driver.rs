@@ -176,6 +176,7 @@ impl<'a> Driver<'a> {
     }
 
     fn look_at(&self, dag: &Dag, node: NodeId) -> Option<Work<'a>> {
+        let _span = tracing::debug_span!("look", node = self.run.graph.id(node)).entered();
         let started = Instant::now();
         if self.end_if_held_back(dag, node) {
             return None;
@@ -204,6 +205,7 @@ impl<'a> Driver<'a> {
     }
 
     fn work_on(&self, dag: &Dag, node: NodeId, work: Work) {
+        let _span = tracing::debug_span!("work", node = self.run.graph.id(node)).entered();
         let stages = &self.run.stages;
         let started = Instant::now();
         if self.end_if_held_back(dag, node) {

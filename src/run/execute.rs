@@ -41,7 +41,7 @@ impl Run<'_> {
             verb: self.aim.verb,
             outcomes,
             notices,
-            errors: Vec::new(),
+            errors: self.stages.gate.inspector.units_out_of_sight(),
             engines: self.stages.plans.launcher.engines_used(),
             duration: started.elapsed(),
             interrupted: control.is_stopping(),

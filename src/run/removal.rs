@@ -46,8 +46,8 @@ impl<'a> Removal<'a> {
     /// Runs the present project, and then the removed units. The second report is about `base`.
     pub fn execute_after(&self, first: &Run) -> Result<(Report, Report)> {
         let (report, moves) = first.execute_with(|| first.moves())?;
-        let unsettled = first
-            .unsettled(&report)
+        let unsettled = self
+            .unsettled(first, &report)
             .map(|id| format!("nothing is destroyed while {id} is not applied"));
         let second = match first.stages.control.reason_not_to_start().or(unsettled) {
             Some(reason) => self.ended(report.verb, Verdict::Skipped, reason),
@@ -93,6 +93,25 @@ impl<'a> Removal<'a> {
             self.refuse_copies(first, &second, &moves)?;
         }
         Ok(second.execute_with(|| moves)?.0)
+    }
+
+    /// A node that an apply has not brought up to date. A unit that is to be destroyed cannot be while a
+    /// removed one reads it, so that does not count.
+    fn unsettled<'r>(&self, first: &Run, report: &'r Report) -> Option<&'r str> {
+        let graph = first.graph;
+        let read = self.base.dag_with_cycles().with_dependencies(self.units);
+        let waits_for_removal = |node| {
+            let old = self.base.project().position(graph.id(node));
+            first.stages.known().is_leaving(node) && old.is_some_and(|it| read.contains(&it))
+        };
+        let needs_workspace = |node| {
+            graph.is_unit(node) && graph.summary(node).state.located == Located::NeedsWorkspace
+        };
+        let mut outcomes = report.outcomes.iter().filter(|_| first.aim.writes_states);
+        let found = outcomes.find(|it| {
+            !it.verdict.is_settled() && !needs_workspace(it.node) && !waits_for_removal(it.node)
+        });
+        found.map(|it| it.id.as_str())
     }
 
     fn refuse_copies(&self, first: &Run, second: &Run, moves: &MovedUnits) -> Result<()> {
@@ -229,19 +248,5 @@ impl<'a> Removal<'a> {
             interrupted: false,
             secrets: Mask::default(),
         }
-    }
-}
-
-impl Run<'_> {
-    /// A node that this run, if it writes states, has not brought up to date.
-    fn unsettled<'r>(&self, report: &'r Report) -> Option<&'r str> {
-        let needs_workspace = |node| {
-            self.graph.is_unit(node)
-                && self.graph.summary(node).state.located == Located::NeedsWorkspace
-        };
-        let mut outcomes = report.outcomes.iter().filter(|_| self.aim.writes_states);
-        outcomes
-            .find(|it| !it.verdict.is_settled() && !needs_workspace(it.node))
-            .map(|it| it.id.as_str())
     }
 }

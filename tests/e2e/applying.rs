@@ -35,7 +35,7 @@ fn slow_pair(p: &Project) {
 }
 
 on_both_engines!(
-    apply_plans_afresh_with_the_lock_and_skips_what_is_clean,
+    apply_plans_afresh_with_the_lock_unless_told_to_skip_what_is_clean,
     an_apply_that_finds_no_changes_is_not_repeated,
     a_review_passes_only_what_it_showed,
     a_failed_apply_keeps_its_part_and_the_next_picks_up,
@@ -47,7 +47,7 @@ on_both_engines!(
     a_marked_secret_appears_nowhere
 );
 
-fn apply_plans_afresh_with_the_lock_and_skips_what_is_clean(p: &mut Project) {
+fn apply_plans_afresh_with_the_lock_unless_told_to_skip_what_is_clean(p: &mut Project) {
     pair(p);
     p.run("build");
     p.fails("apply").says("--auto-approve");
@@ -69,11 +69,17 @@ fn apply_plans_afresh_with_the_lock_and_skips_what_is_clean(p: &mut Project) {
 
     p.run("build --detailed-exitcode");
     let plans = p.count("plan");
-    assert_eq!(
-        p.statuses("apply --auto-approve"),
-        ["down unchanged", "up unchanged"]
-    );
+    p.apply("--skip-clean")
+        .says("2 unchanged")
+        .says("spared 2 of the units");
     assert_eq!(p.count("plan"), plans);
+    p.apply("").says("2 unchanged");
+    assert_eq!(p.count("plan"), plans + 2);
+
+    // No output of `up` changes, and `down` is planned all the same.
+    p.append("stacks/up/main.tf", data("more", "1"));
+    p.apply("--skip-clean").never_says("spared");
+    assert_eq!(p.count("plan"), plans + 4);
 }
 
 fn an_apply_that_finds_no_changes_is_not_repeated(p: &mut Project) {
@@ -107,7 +113,7 @@ fn a_review_passes_only_what_it_showed(p: &mut Project) {
             .replacen("\"planned\"", "\"deferred\"", 1),
     );
     p.fails("apply --reviewed ../bad.json")
-        .says("`deferred` in the report");
+        .says("wait for a second review: down, up");
     p.fails("apply --reviewed Buildfile")
         .says("no build report");
     assert_eq!(p.count("apply"), 0);
@@ -163,6 +169,7 @@ fn a_signal_lets_the_apply_write_its_state_and_starts_no_more(p: &mut Project) {
         );
         p.remove("../started");
         p.remove("stacks/up/terraform.tfstate");
+        p.run("migrate up --forget");
     }
 }
 

@@ -109,7 +109,9 @@ fn a_remote_state_in_a_module_is_an_edge_once_it_is_fetched(p: &mut Project) {
     p.write("net/main.tf", output("2"));
     p.apply("");
     assert_eq!(p.applied("app", "o"), 2);
-    assert_eq!(p.count("get"), 1);
+    // Each apply fetches a branch again, and a build does not.
+    p.run("build");
+    assert_eq!(p.count("get"), 2);
 }
 
 fn all_units_get_the_fetched_copy_until_an_upgrade(p: &mut Project) {

@@ -318,15 +318,19 @@ fn run_passes_any_command_on_in_order(p: &mut Project) {
         )
     });
     p.fails("run down -- plan").says("up.o");
-    p.run("run -- apply -auto-approve");
+    p.fails("run -- apply -auto-approve")
+        .says("states of 2 units: up, down");
+    p.run("run --auto-approve -- apply -auto-approve");
     assert_eq!(p.run("run down -- output -raw o").stdout, "given");
     p.fails("run up -- state show nothing.here");
 
-    p.run("run -- destroy -auto-approve");
+    let before = p.calls().len();
+    p.run("run --auto-approve -- destroy -auto-approve");
     let order: Vec<_> = p
         .calls()
         .into_iter()
-        .filter(|call| call.is("destroy"))
+        .skip(before)
+        .filter(|call| call.is("apply"))
         .map(|call| call.dir)
         .collect();
     assert_eq!(order, [p.path("stacks/down"), p.path("stacks/up")]);

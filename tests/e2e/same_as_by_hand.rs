@@ -216,9 +216,16 @@ fn compare(engine: &'static str, seed: u64, layout: Layout) {
             STACK,
             &format!("apply -auto-approve -var-file=tfvars/base.tfvars{inputs}{flags}"),
         );
-        p.spawn_tested(&format!("apply --auto-approve{flags}"))
-            .finish()
-            .exited(0);
+        // An apply plans afresh, so only a build can show that the last round's plan is served stale.
+        for command in [
+            "build --verify",
+            "apply --auto-approve",
+            "build --detailed-exitcode",
+        ] {
+            p.spawn_tested(&format!("{command}{flags}"))
+                .finish()
+                .exited(0);
+        }
 
         let ours = what_is_left(&p);
         let theirs = what_is_left(&by_hand);

@@ -8,7 +8,7 @@ use super::data::Collector;
 use crate::analysis::summary::{Content, Part};
 use crate::analysis::unit::{Source, View};
 use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
-use crate::files::{Digest, Kind, Tree};
+use crate::files::{Digest, Tree};
 use crate::lang::{File, Flavor, LOCK_FILE, Module, Survey};
 
 /// Adds the tokens of each file, and returns a digest of them all that holds no secret and needs no
@@ -88,7 +88,7 @@ fn tokens_without_credentials(
 /// Returns its text.
 pub fn add_lock_file(view: &View, data: &mut Collector, flavor: Flavor) -> Result<String> {
     let path = view.unit.source.join(LOCK_FILE);
-    if view.kind(&path) != Kind::File {
+    if !view.kind(&path).may_be_file() {
         return Ok(String::new());
     }
     let bytes = view

@@ -162,7 +162,7 @@ fn data_files<'a>(
         }
     }
     for path in &walk.arguments.files {
-        if matches!(view.kind(path), Kind::File | Kind::Unreadable) {
+        if view.kind(path).may_be_file() {
             data.file(path);
         }
     }

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use super::view::View;
 use crate::analysis::summary::Storage;
-use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::files::{Kind, Tree};
+use crate::base::{Context, Diagnostic, ProjectPath, Result};
+use crate::files::Tree;
 use crate::lang::{Value, escape_hcl};
 use crate::state::Located;
+use std::sync::Arc;
 
 impl Storage {
     /// A private data directory knows nothing of an earlier `init -backend-config` by hand, and
@@ -16,7 +17,11 @@ impl Storage {
         let Some(file) = left_by_hand(view, "terraform.tfstate") else {
             return Ok(());
         };
-        let Some(recorded) = self.recorded_in(view, &file) else {
+        // `backend_config` gives its own settings.
+        if !self.extra.is_empty() || self.place.is_none() {
+            return Ok(());
+        }
+        let Some(recorded) = self.recorded_in(&read(view, &file)?) else {
             return Ok(());
         };
         let names = self.lacks(view, &recorded);
@@ -32,12 +37,9 @@ impl Storage {
         .hint(hint))
     }
 
-    /// The same backend with the recorded settings, unless `backend_config` gives its own.
-    fn recorded_in(&self, view: &View, file: &ProjectPath) -> Option<Storage> {
-        if !self.extra.is_empty() || self.place.is_none() {
-            return None;
-        }
-        let record: serde_json::Value = serde_json::from_slice(&view.read(file).ok()?).ok()?;
+    /// The same backend with the recorded settings.
+    fn recorded_in(&self, record: &[u8]) -> Option<Storage> {
+        let record: serde_json::Value = serde_json::from_slice(record).ok()?;
         let backend = &record["backend"];
         if backend["type"] != *self.kind.as_str() {
             return None;
@@ -104,32 +106,37 @@ fn left_by_hand(view: &View, name: &str) -> Option<ProjectPath> {
         .filter(|dir| !dir.is_empty())
         .or_else(usual)?;
     Some(view.unit.state_dir().join(&data_dir).join(name))
-        .filter(|file| view.kind(file) == Kind::File)
+        .filter(|file| view.kind(file).may_be_file())
+}
+
+fn read(view: &View, file: &ProjectPath) -> Result<Arc<[u8]>> {
+    let bytes = view.read(file).context(|| format!("cannot read {file}"));
+    bytes.map_err(|error| {
+        error.hint("it may say which state the engine uses here; make it readable, or remove it")
+    })
 }
 
 /// The workspace that the engine would use by hand, with a note if that is not plain to see.
-pub fn workspace(view: &View) -> (Option<String>, Option<String>) {
+pub fn workspace(view: &View) -> Result<(Option<String>, Option<String>)> {
     let unit = view.unit;
     if unit.settings.workspace.is_some() {
-        return (unit.settings.workspace.clone(), None);
+        return Ok((unit.settings.workspace.clone(), None));
     }
-    let selected = || {
-        let file =
-            left_by_hand(view, "environment").filter(|_| unit.env.is_none() && unit.alone)?;
-        let bytes = view.read(&file).ok()?;
-        Some((
-            String::from_utf8_lossy(&bytes).trim().to_owned(),
-            file.to_string(),
-        ))
-    };
-    let from_variable = view
-        .getenv("TF_WORKSPACE")
-        .filter(|name| !name.is_empty())
-        .map(|name| (name, "TF_WORKSPACE".into()));
-    match from_variable
-        .or_else(selected)
-        .filter(|(name, _)| !name.is_empty())
+    let from_variable = view.getenv("TF_WORKSPACE").filter(|name| !name.is_empty());
+    let mut chosen = from_variable.map(|name| (name, "TF_WORKSPACE".to_owned()));
+    if chosen.is_none()
+        && unit.env.is_none()
+        && unit.alone
+        && let Some(file) = left_by_hand(view, "environment")
     {
+        chosen = Some((
+            String::from_utf8_lossy(&read(view, &file)?)
+                .trim()
+                .to_owned(),
+            file.to_string(),
+        ));
+    }
+    Ok(match chosen.filter(|(name, _)| !name.is_empty()) {
         Some((name, _)) if name == "default" => (Some(name), None),
         Some((name, source)) => (
             Some(name.clone()),
@@ -138,5 +145,5 @@ pub fn workspace(view: &View) -> (Option<String>, Option<String>) {
             )),
         ),
         None => (None, None),
-    }
+    })
 }

@@ -83,7 +83,7 @@ impl<'a> Walk<'a> {
             view.forget_configuration();
             view.reader.variables.take();
         };
-        let (workspace, workspace_note) = workspace(view);
+        let (workspace, workspace_note) = errors.or_default(workspace(view));
         Walk {
             view,
             flavor,

@@ -70,7 +70,7 @@ impl<'a> Inspector<'a> {
 
     /// A state that a unit has left. It may be from before the unit was encrypted, or from after.
     pub fn read_former(&self, state: &StateRef) -> Result<Arc<State>> {
-        if self.past().record.shared.unsaved(&state.address)?.is_some() {
+        if let Ok(Some(_)) = self.past().record.shared.unsaved(&state.address) {
             return Err(Diagnostic::new("a newer state could not be saved there"));
         }
         match self.states().read(&state.in_clear()) {

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::inspector::Inspector;
-use crate::base::{Diagnostic, Result, shell_word};
+use crate::base::{Diagnostic, ProjectPath, Result, shell_word};
 use crate::change::guards::hints::{env_of, migrate_command, stack_of};
 use crate::change::guards::holding::Holding;
 use crate::past::MissingUnit;
@@ -68,6 +68,25 @@ impl Inspector<'_> {
             Some(own) => own.at_former(&missing.location),
             None => StateRef::remembered(lender, &missing.location),
         })
+    }
+
+    /// An error for each missing unit that may still be there, in a directory that cannot be read.
+    pub fn units_out_of_sight(&self) -> Vec<Diagnostic> {
+        let error = |missing: &MissingUnit| {
+            let home = ProjectPath::new(stack_of(&missing.id));
+            let dir = self
+                .unreadable
+                .iter()
+                .find(|dir| home.under(dir).is_some())?;
+            Some(
+                Diagnostic::new(format!(
+                    "`{}` lies in {dir}, which cannot be read",
+                    missing.id
+                ))
+                .hint("make it readable"),
+            )
+        };
+        self.past().missing().iter().filter_map(error).collect()
     }
 
     /// Warns of the missing units whose states have resources, and forgets those that have none.

@@ -9,11 +9,7 @@ use crate::plan::{Effects, Observed};
 
 impl Inspector<'_> {
     /// Without the dependents, which are found in another way for a preview than for an apply.
-    pub fn plan_facts<'o>(
-        &'o self,
-        observed: &'o Observed,
-        effects: &Effects,
-    ) -> Result<PlanFacts<'o>> {
+    pub fn plan_facts<'o>(&'o self, observed: &'o Observed, effects: &Effects) -> PlanFacts<'o> {
         let spec = observed.unit.spec;
         let id = spec.id.as_str();
         let settings = &spec.settings;
@@ -31,7 +27,7 @@ impl Inspector<'_> {
                 ));
             }
             if let Some(status) = observed.state.status()
-                && self.past().has_lost(id, &own.address, status)?
+                && self.past().has_lost(id, &own.address, status)
             {
                 lost_state = Some(own.address.to_string());
             }
@@ -44,7 +40,7 @@ impl Inspector<'_> {
             self.givers_of(observed.unit.node)
                 .any(|(giver, moved)| giver == owner && moved.is_none())
         };
-        Ok(PlanFacts {
+        PlanFacts {
             id,
             flags: self.past().flags(),
             place: spec.place.clone(),
@@ -56,7 +52,7 @@ impl Inspector<'_> {
             taken_from: former_owner.filter(|owner| !is_given(owner)),
             missing,
             dependents: Dependents::default(),
-        })
+        }
     }
 
     /// What the unit must not do, since `moved` blocks have found nothing.

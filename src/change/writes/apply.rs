@@ -133,9 +133,7 @@ pub fn record_part(prepared: &Prepared, books: &Bookkeeper) -> Result<(), Stop> 
     let status = &prepared.read_state()?.status;
     books.note_state(prepared, status);
     let own = prepared.own_state().map(|it| &it.address);
-    if own.is_some_and(|address| {
-        books.past.has_lost(prepared.unit.id(), address, status) == Ok(false)
-    }) {
+    if own.is_some_and(|address| !books.past.has_lost(prepared.unit.id(), address, status)) {
         books.share(prepared, status);
     }
     Ok(books.record().save_unit(prepared.unit.id())?)

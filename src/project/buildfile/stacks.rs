@@ -57,7 +57,17 @@ impl UnitMaker<'_> {
                     each: None,
                     block: None,
                 };
+                let first = units.len();
                 self.add(&mut units, &stack)?;
+                if let Some(doubt) = found
+                    .doubt_about_uncalled
+                    .as_ref()
+                    .filter(|_| candidate.verdict == Verdict::Uncalled)
+                {
+                    units[first..]
+                        .iter_mut()
+                        .for_each(|unit| unit.fault = Some(doubt.clone()));
+                }
             }
         }
         drop_overlays(&mut units, found);

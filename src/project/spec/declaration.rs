@@ -1,11 +1,6 @@
-//! What says that a unit exists. Only where that is deleted is the unit removed: one that is merely
-//! excluded, ignored or no longer discovered is still there.
+//! What says that a unit exists.
 
-use super::project::Project;
-use super::unit::UnitSpec;
 use crate::base::ProjectPath;
-use crate::files::{Kind, Tree};
-use crate::lang::{Flavor, is_config_file};
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Declaration {
@@ -17,54 +12,4 @@ pub enum Declaration {
     Files(Vec<ProjectPath>),
     /// A file that lists several units.
     List(ProjectPath),
-}
-
-impl Project {
-    /// Whether the declaration of an earlier commit's unit is gone from `tree`, which is this project's.
-    pub fn has_deleted(&self, old: &UnitSpec, tree: &dyn Tree) -> bool {
-        let is_absent = |file: &ProjectPath| tree.kind(file) == Kind::Absent;
-        let is_sibling = |unit: &&UnitSpec| match (&old.declaration, &unit.declaration) {
-            (Declaration::Block { label, .. }, Declaration::Block { label: other, .. }) => {
-                label == other
-            }
-            _ => unit.stack == old.stack,
-        };
-        let siblings: Vec<&UnitSpec> = self.units.iter().filter(is_sibling).collect();
-        if !siblings.is_empty() {
-            // A stack that gains envs or keys gives its units other ids, and loses none.
-            let lost_env =
-                old.env.is_some() && siblings.iter().all(|it| it.env_name() != old.env_name());
-            let lost_key = old.each.is_some() && siblings.iter().all(|it| it.stack != old.stack);
-            let has_dropped_it = || {
-                siblings
-                    .iter()
-                    .any(|it| it.stack == old.stack && it.env.is_some())
-                    && old.env.is_some()
-            };
-            return siblings.iter().all(|it| it.fault.is_none())
-                && (lost_env || lost_key || has_dropped_it());
-        }
-        match &old.declaration {
-            Declaration::Code => {
-                let is_code = |name: &str| {
-                    is_config_file(
-                        self.rendering(name).map_or(name, |(target, _)| target),
-                        Flavor::Tofu,
-                    )
-                };
-                tree.list(&old.home)
-                    .is_ok_and(|entries| !entries.iter().any(|it| is_code(&it.name)))
-            }
-            Declaration::Block { file, .. } => self.buildfiles.contains(file) || is_absent(file),
-            Declaration::Files(files) => files.iter().all(is_absent),
-            Declaration::List(file) => {
-                let is_read = self
-                    .units
-                    .iter()
-                    .any(|it| it.declaration == old.declaration);
-                let mut above = std::path::Path::new(old.home.as_str()).ancestors();
-                is_absent(file) || is_read && !above.any(|dir| self.exclude.is_match(dir))
-            }
-        }
-    }
 }

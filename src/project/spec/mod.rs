@@ -3,6 +3,7 @@
 mod actions;
 mod candidate;
 mod declaration;
+mod deletion;
 mod env;
 mod env_filter;
 mod given;

@@ -44,12 +44,15 @@ impl Adoption<'_> {
             }
             .find(found);
             let is_theirs = owner_test(&units);
-            if self.has_declared_stacks
-                || found
-                    .candidates
-                    .iter()
-                    .any(|it| may_be_plain(it) && !is_theirs(it))
-            {
+            let mut plain = found
+                .candidates
+                .iter()
+                .filter(|it| may_be_plain(it) && !is_theirs(it))
+                .peekable();
+            if self.has_declared_stacks || plain.peek().is_some() {
+                if !self.has_declared_stacks && plain.all(|it| it.verdict == Verdict::Uncalled) {
+                    found.doubt_about_uncalled = units.doubt();
+                }
                 return (Vec::new(), units.first_dir().map(notice));
             }
         }
@@ -64,6 +67,7 @@ impl Adoption<'_> {
                 .any(|it| self.exclude.is_match(it))
         };
         units.leave_out(|dir| !self.exclude.is_empty() && is_excluded(dir));
+        found.doubt_about_uncalled = units.doubt();
         let hidden = found.hidden.iter().filter(|dir| !is_excluded(dir));
         let hidden = hidden.filter_map(|dir| first_unit(front.tree, dir)).next();
         (

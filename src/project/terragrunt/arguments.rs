@@ -88,7 +88,8 @@ impl Reader<'_> {
         }
         let tree = self.shared.context.tree;
         let exists = |file: &String| {
-            tree.kind(&self.shared.locate(&self.shared.origin.dir, file)) == Kind::File
+            tree.kind(&self.shared.locate(&self.shared.origin.dir, file))
+                .may_be_file()
         };
         let optional = section
             .texts("optional_var_files")?

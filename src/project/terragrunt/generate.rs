@@ -69,9 +69,8 @@ impl Generator<'_> {
     }
 
     fn is_own_file(&self, path: &str) -> bool {
-        let exists = |dir: &ProjectPath| {
-            self.shared.context.tree.kind(&dir.join(path)) == crate::files::Kind::File
-        };
+        let exists =
+            |dir: &ProjectPath| self.shared.context.tree.kind(&dir.join(path)).may_be_file();
         exists(&self.shared.origin.dir) || self.source.local_dir().as_ref().is_some_and(exists)
     }
 

@@ -2,7 +2,7 @@
 
 use super::evaluation::Shared;
 use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
-use crate::files::{Kind, matcher};
+use crate::files::matcher;
 
 const EXCLUDES: &str = ".terragrunt-excludes";
 const FILTERS: &str = ".terragrunt-filters";
@@ -22,7 +22,7 @@ pub fn is_left_out(shared: &Shared) -> Result<bool> {
 
 fn names_unit(shared: &Shared, file: &ProjectPath) -> Result<bool> {
     let tree = shared.context.tree;
-    if tree.kind(file) != Kind::File {
+    if !tree.kind(file).may_be_file() {
         return Ok(false);
     }
     let bytes = tree.read(file).context(|| format!("cannot read {file}"))?;

@@ -67,6 +67,11 @@ pub struct Loaded {
 }
 
 impl Loaded {
+    /// The error that keeps its source from being known.
+    pub fn hidden_source(&self) -> Option<&Diagnostic> {
+        self.fault.as_ref().filter(|_| self.source.is_none())
+    }
+
     pub fn broken(origin: Origin, error: Diagnostic) -> Loaded {
         Loaded {
             fault: Some(error),

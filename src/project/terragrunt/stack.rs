@@ -79,7 +79,7 @@ impl Expanded {
         self.templates.extend(templates);
         for (is_stack, member) in members {
             let template = member.real(&member.dir);
-            let has = |name: &&str| front.tree.kind(&template.join(name)) == Kind::File;
+            let has = |name: &&str| front.tree.kind(&template.join(name)).may_be_file();
             if is_stack && has(&STACK_FILE) {
                 self.nested.push(member.dir.clone());
                 self.add_stack(front, found, member.clone());

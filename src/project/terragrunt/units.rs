@@ -10,7 +10,7 @@ use super::origin::Origin;
 use super::provide::Recipe;
 use super::spec::Loaded;
 use super::stack;
-use crate::base::ProjectPath;
+use crate::base::{Diagnostic, ProjectPath};
 use crate::files::Tree;
 use crate::lang::{Flavor, is_config_file};
 use crate::project::buildfile::UnitMaker;
@@ -28,6 +28,18 @@ pub struct Units {
 impl Units {
     pub fn first_dir(&self) -> Option<&ProjectPath> {
         self.loaded.first().map(|it| &it.origin.dir)
+    }
+
+    /// Why a directory that nothing calls may be the source of one of these all the same.
+    pub fn doubt(&self) -> Option<Diagnostic> {
+        self.loaded.iter().find_map(|unit| {
+            let mut error = unit.hidden_source()?.clone();
+            error.message = format!(
+                "it may be the source of the Terragrunt unit {}, which does not load: {}",
+                unit.origin.dir, error.message
+            );
+            Some(error.hint("mend that; or give this stack a backend or a `stack` block"))
+        })
     }
 
     pub fn leave_out(&mut self, is_excluded: impl Fn(&ProjectPath) -> bool) {

@@ -6,6 +6,7 @@ mod discovery;
 mod engine_words;
 mod inputs;
 mod log;
+mod optional_files;
 mod read_only;
 mod tunnels;
 

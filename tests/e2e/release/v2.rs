@@ -1,4 +1,4 @@
-//! What the second release stored still opens, and its reports still serve as reviews.
+//! What the second release stored still opens.
 
 use std::fs;
 use std::path::PathBuf;
@@ -30,33 +30,17 @@ fn rescued_state(p: &Project) -> (String, PathBuf) {
     p.files("stacks/net").into_iter().find_map(named).unwrap()
 }
 
-on_both_engines!(
-    its_report_of_new_units_is_applied,
-    its_report_of_an_update_allows_that_update_only
-);
-
-fn its_report_of_new_units_is_applied(p: &mut Project) {
-    p.copy_from(&fixture("v2/project"));
-    let statuses = p.statuses(&format!("apply --reviewed {}", report(p, "v2", "create")));
-    assert_eq!(statuses, ["app@dev applied", "net applied"]);
-}
-
-fn its_report_of_an_update_allows_that_update_only(p: &mut Project) {
-    restore(p, "v2/checkout");
-    let apply = format!("apply --reviewed {}", report(p, "v2", "update"));
+/// They do not bind the variables behind an unknown.
+#[test]
+fn its_reports_are_sent_back_for_a_new_build() {
+    let p = restored("checkout");
     p.replace(APP, "small", "large");
-
-    // The configuration is the reviewed one, so only the values can give these away.
-    p.fails(&format!("{apply} -var size=huge"))
-        .says("not the reviewed one");
-    p.fails(&format!("{apply} -var password=another-password"))
-        .says("not the reviewed one");
-    p.append("window.txt", "until noon\n");
-    p.fails(&apply).says("the hook `window`");
+    for name in ["create", "update"] {
+        p.fails(&format!("apply --reviewed {}", report(&p, "v2", name)))
+            .says("from an earlier tfgraph")
+            .says("tfgraph build");
+    }
     assert_eq!(p.count("apply"), 0);
-
-    p.write("window.txt", "open\n");
-    assert_eq!(p.statuses(&apply), ["app@dev applied", "net unchanged"]);
 }
 
 #[test]
@@ -68,8 +52,8 @@ fn its_reports_are_merged() {
     ));
     assert!(p.read("../plan.md").contains("terraform_data.certificate"));
     p.copy_from(&fixture("v2/project"));
-    p.run("apply --reviewed ../plan.json");
-    assert_eq!(p.applied("net", "cidr"), "10.0.0.0/16");
+    p.fails("apply --reviewed ../plan.json")
+        .says("from an earlier tfgraph");
 }
 
 #[test]

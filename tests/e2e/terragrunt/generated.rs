@@ -254,6 +254,8 @@ fn each_tool_finds_no_changes_after_the_others_apply(p: &mut Project) {
             if round % 2 == 0 {
                 terragrunt(&p, ".", "run --all -- apply");
             } else {
+                // An apply plans afresh, so only a build can show that the last round's plan is served stale.
+                p.run("build --verify");
                 p.apply("");
             }
             p.run("build --refresh --detailed-exitcode");

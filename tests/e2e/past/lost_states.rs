@@ -1,0 +1,102 @@
+//! A state that is gone, or that could not be saved, stops its unit in every clone.
+
+use super::*;
+
+on_both_engines!(
+    a_state_that_is_gone_is_not_filled_again_unasked,
+    an_unsaved_state_outlives_its_runner
+);
+
+fn on_a_server(p: &mut Project) -> HttpServer {
+    let server = HttpServer::start();
+    server.authorize(p);
+    share_a_cache(p);
+    p.write("app/main.tf", server.backend("app") + &logged("db"));
+    server
+}
+
+fn a_state_that_is_gone_is_not_filled_again_unasked(p: &mut Project) {
+    let server = on_a_server(p);
+    p.apply("");
+    // One that a destroy has emptied is in order.
+    fresh(p).run("destroy --auto-approve");
+    p.apply("");
+    assert_eq!(events(p), "made gone made ");
+
+    let other = br#"{"version": 4, "terraform_version": "1.5.0", "serial": 9, "lineage": "other", "resources": []}"#;
+    for state in [&b""[..], other] {
+        server.put("app", state);
+        p.run("build").says("REFUSED");
+        p.fails("apply --auto-approve --cache-mode off")
+            .says("had resources");
+        fresh(p).fails("apply --auto-approve").says("had resources");
+    }
+    fresh(p).run("migrate app --forget");
+    fresh(p).apply("");
+    p.append("app/main.tf", data("more", "1"));
+    p.apply("");
+    assert_eq!(events(p), "made gone made made ");
+}
+
+fn with_a_refused_write(p: &mut Project) -> HttpServer {
+    let server = on_a_server(p);
+    server.fail("POST", 403);
+    fresh(p).fails("apply --auto-approve");
+    server.recover();
+    server
+}
+
+fn an_unsaved_state_outlives_its_runner(p: &mut Project) {
+    let _server = with_a_refused_write(p);
+    p.run("cache prune --shared --older-than 0s");
+    for file in p.files("../shared") {
+        assert!(!String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains("lineage"));
+    }
+
+    fresh(p)
+        .fails("apply --auto-approve")
+        .says("could not be saved");
+    let refused = p.fails("apply --auto-approve");
+    p.run(&printed_command(&refused, "state push"));
+    p.append("app/main.tf", data("more", "1"));
+    p.apply("");
+    assert_eq!(fresh(p).statuses("apply --auto-approve"), ["app unchanged"]);
+    assert_eq!(events(p), "made ");
+}
+
+#[test]
+fn an_unsaved_state_that_is_forgotten_is_kept_as_a_file() {
+    let p = &mut Project::new("tofu");
+    let _server = with_a_refused_write(p);
+    let other = fresh(p);
+    p.run("migrate app --forget").says(".tfstate.backup");
+    other.apply("");
+    assert_eq!(events(p), "made made ");
+}
+
+#[test]
+fn an_apply_stops_where_the_shared_cache_cannot_tell() {
+    let p = &mut Project::new("tofu");
+    let _server = on_a_server(p);
+    p.set(
+        "TFGRAPH_CACHE_URL",
+        &format!("http://127.0.0.1:{}/cache", free_port()),
+    );
+    p.run("build");
+    p.fails("apply --auto-approve").says("--cache-mode off");
+    p.apply("--cache-mode off");
+}
+
+#[test]
+fn a_warning_rests_on_a_look() {
+    let p = &mut Project::new("tofu");
+    let _server = on_a_server(p);
+    p.write("keep/main.tf", output("1"));
+    p.run("build");
+    let pipeline = fresh(p);
+    pipeline.apply("");
+    p.remove("app");
+    p.run("build").says("`app` is gone").says("has 1 resources");
+    pipeline.run("destroy app --auto-approve");
+    p.run("build").never_says("is gone");
+}
