@@ -4,6 +4,7 @@
 #[path = "../../tests/e2e/support/mod.rs"]
 pub mod support;
 
+mod changes;
 mod engines;
 mod latency;
 mod measure;
@@ -13,7 +14,7 @@ mod sources;
 mod statics;
 mod warm;
 
-const BENCHMARKS: [(&str, fn()); 19] = [
+const BENCHMARKS: [(&str, fn()); 21] = [
     ("noop", warm::no_op),
     ("scale", warm::scale),
     ("source", sources::remote_source),
@@ -22,6 +23,8 @@ const BENCHMARKS: [(&str, fn()); 19] = [
     ("graph", statics::graph),
     ("check", statics::check),
     ("templates", statics::templates),
+    ("apply", changes::apply),
+    ("move", changes::large_move),
     ("jobs", engines::jobs),
     ("new", engines::new_units),
     ("applied", engines::applied_units),

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::entries::UnitRecord;
 use super::record::Record;
 use crate::analysis::Graph;
-use crate::base::{Diagnostic, Result};
+use crate::base::Diagnostic;
 use crate::lang::SecretPlaces;
 use crate::project::UnitSpec;
 use crate::select::{Base, FormerUnit};
