@@ -7,13 +7,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{Content, Examined, Graph, Part, Unknowns, command_files};
+use crate::analysis::{Content, Examined, Graph, Node, Part, Unknowns, command_files};
 use crate::base::ProjectPath;
-use crate::files::{Files, Tracker, Tree};
+use crate::files::{Files, Kind, Probe, Tracker, Tree};
 use crate::graph::NodeId;
 use crate::lang::{LOCK_FILE, Value};
 use crate::plan::{Digester, file_value, plain_digest};
-use crate::secrets::sounds_secret;
+use crate::secrets::{Mask, sounds_secret};
+use crate::sources::InStore;
 
 /// A part of the JSON document: fields may be added, and none may change.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -54,10 +55,12 @@ pub struct Comparison {
 
 impl Causes {
     /// From the files as they are now, after the unit's tasks, hooks and `init`.
-    pub fn of(graph: &Graph, node: NodeId) -> Causes {
+    /// `ambient` has the secrets in tfgraph's environment.
+    pub fn of(graph: &Graph, node: NodeId, ambient: &Mask) -> Causes {
         let files = graph.files.renewed();
         let spec = graph.unit(node);
         let collect = |examined: &Examined| {
+            examined.detail.mask.absorb(ambient);
             let digester = Digester {
                 mask: &examined.detail.mask,
                 hash: graph.hash(),
@@ -70,7 +73,9 @@ impl Causes {
                 values: BTreeMap::new(),
             };
             found.add_variables();
+            found.add_ingredients();
             found.add_files();
+            found.add_generators(node);
             found.add_settings();
             (found.digester.key_name(), found.values)
         };
@@ -100,10 +105,15 @@ impl Causes {
         let mut found = Comparison::default();
         let names: BTreeSet<&String> = self.values.keys().chain(fresh.values.keys()).collect();
         for name in names {
-            let pair = self.values.get(name).zip(fresh.values.get(name));
-            match pair.map_or(Some(false), |(seen, now)| {
-                seen.equals(now, self.key == fresh.key)
-            }) {
+            let is_equal = match (self.values.get(name), fresh.values.get(name)) {
+                (Some(seen), Some(now)) => seen.equals(now, self.key == fresh.key),
+                // What cannot be compared may be there in one job only.
+                (one, other) => one
+                    .or(other)
+                    .and_then(|it| it.equals(it, true))
+                    .map(|_| false),
+            };
+            match is_equal {
                 Some(true) => {}
                 Some(false) => found.differing.push(name.clone()),
                 None => found.not_compared.push(name.clone()),
@@ -172,14 +182,14 @@ impl Collector<'_> {
 
     /// The digest of a file that the repository gives.
     fn committed(&self, path: &ProjectPath) -> Option<String> {
-        let content =
-            Some(file_value(self.files, path)).filter(|it| !it.is_sensitive() && !it.is_null())?;
-        self.graph
-            .loaded
-            .generated
-            .maker(path)
-            .is_none()
-            .then(|| plain_digest(&content.canonical()))
+        let content = match self.files.probe(path) {
+            Probe::File { digest, .. } if path.is_fetched() => Value::string(digest.to_string()),
+            Probe::File { .. } if self.graph.loaded.generated.maker(path).is_none() => {
+                file_value(self.files, path)
+            }
+            _ => return None,
+        };
+        (!content.is_sensitive()).then(|| plain_digest(&content.canonical()))
     }
 
     fn add_variables(&mut self) {
@@ -209,7 +219,47 @@ impl Collector<'_> {
                 file.filter(is_plain_values),
             );
         }
-        // Its secrets are those of the variables above.
+    }
+
+    /// A value that holds an unknown does not tell what else went into it.
+    fn add_ingredients(&mut self) {
+        /// A job has these for itself, and a front end's files read them for its login.
+        const OF_THE_JOB: [&str; 13] = [
+            "ARM_",
+            "AWS_",
+            "AZURE_",
+            "CI_",
+            "GITHUB_",
+            "GOOGLE_",
+            "HOME",
+            "PATH",
+            "RUNNER_",
+            "TERRAGRUNT_",
+            "TF_",
+            "TG_",
+            "USER",
+        ];
+        let detail = self.examined.detail;
+        detail
+            .ingredient_files
+            .iter()
+            .for_each(|path| self.add_file(path, path));
+        for name in detail
+            .ingredient_variables
+            .iter()
+            .filter(|name| !OF_THE_JOB.iter().any(|it| name.starts_with(it)))
+        {
+            self.add(
+                format!("${name}"),
+                &self
+                    .files
+                    .getenv(name)
+                    .map_or_else(Value::null, Value::string),
+                None,
+            );
+        }
+
+        // Their secrets are those of the variables.
         let mask = self.digester.mask;
         let public = detail.ingredients.iter().filter(|it| !it.is_sensitive());
         let texts: Vec<String> = public.map(|it| mask.text(&it.canonical())).collect();
@@ -222,15 +272,48 @@ impl Collector<'_> {
         }
     }
 
-    fn add_file(&mut self, path: &ProjectPath) {
-        if let Some(digest) = self.committed(path) {
-            self.values.insert(
-                path.to_string(),
-                Cause {
-                    plain: Some(digest),
-                    secret: None,
-                },
+    /// One that git does not have is named as not compared, unless it is generated: then its sources count.
+    fn add_file(&mut self, name: &ProjectPath, path: &ProjectPath) {
+        let plain = self.committed(path);
+        let is_there = || {
+            self.files.kind(path) == Kind::File && self.graph.loaded.generated.maker(path).is_none()
+        };
+        if plain.is_some() || is_there() && !path.is_outside() {
+            let name = if name.is_fetched() {
+                name.name()
+            } else {
+                name.as_str()
+            };
+            let secret = plain.is_none().then(SecretCause::default);
+            self.values.insert(name.to_owned(), Cause { plain, secret });
+        }
+    }
+
+    /// The tasks and templates whose outputs it reads, through any chain of them.
+    fn add_generators(&mut self, unit: NodeId) {
+        let graph = self.graph;
+        let mut seen = BTreeSet::new();
+        let mut open = vec![unit];
+        while let Some(next) = open.pop() {
+            open.extend(
+                graph
+                    .needs(next)
+                    .into_iter()
+                    .filter(|&need| !graph.is_unit(need) && seen.insert(need)),
             );
+        }
+        for node in seen {
+            graph
+                .trace(node)
+                .paths()
+                .for_each(|path| self.add_file(path, path));
+            if let Node::Task(task) = graph.node(node) {
+                self.add(
+                    format!("the command of {}", task.id),
+                    &Value::string(task.command.join("\n")),
+                    None,
+                );
+            }
         }
     }
 
@@ -251,18 +334,19 @@ impl Collector<'_> {
         for (path, content) in &detail.files {
             if let Content::Copy(source) = content
                 && is_read(path)
-                && [path, source]
-                    .iter()
-                    .any(|it| inputs.parts.contains_key(&Part::File((*it).clone())))
+                && (source.is_fetched()
+                    || [path, source]
+                        .iter()
+                        .any(|it| inputs.parts.contains_key(&Part::File((*it).clone()))))
             {
-                self.add_file(source);
+                self.add_file(path, source);
             }
         }
         inputs
             .templates
             .iter()
             .chain(&inputs.encrypted)
-            .for_each(|path| self.add_file(path));
+            .for_each(|path| self.add_file(path, path));
     }
 
     fn add_settings(&mut self) {
@@ -299,8 +383,10 @@ impl Collector<'_> {
             &[],
         );
         for part in named.iter().flat_map(BTreeMap::keys) {
-            if let Part::File(path) = part {
-                self.add_file(path);
+            if let Part::File(path) = part
+                && self.committed(path).is_some()
+            {
+                self.add_file(path, path);
             }
         }
         for call in &summary.install.calls {

@@ -36,7 +36,7 @@ impl Gate<'_> {
             return Ok(Vec::new());
         }
         let effects = Effects::of_preview(plan);
-        judge_unfound(&self.inspector.unfound_moves(observed)?, &effects)?;
+        judge_unfound(&self.inspector.unfound_moves(observed, &effects)?, &effects)?;
         let mut facts = self.inspector.plan_facts(observed, &effects);
         if effects.is_teardown {
             facts.dependents = self.inspector.lasting_readers(observed.unit.node);

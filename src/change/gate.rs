@@ -115,7 +115,7 @@ impl Gate<'_> {
     }
 
     pub fn judge_effects(&self, locked: &Locked, effects: &Effects) -> Result<()> {
-        judge_unfound(&self.inspector.unfound_moves(locked)?, effects)?;
+        judge_unfound(&self.inspector.unfound_moves(locked, effects)?, effects)?;
         let mut facts = self.inspector.plan_facts(locked, effects);
         if effects.is_teardown && facts.protection.is_none() {
             facts.dependents = self.inspector.dependents_of_unit(locked.unit.node)?;

@@ -6,9 +6,11 @@ use serde_json::Value as Json;
 
 use super::causes::Causes;
 use crate::analysis::Summary;
-use crate::base::{Diagnostic, Result};
+use crate::base::{Diagnostic, Result, shell_word};
 use crate::engine::{Action, PlanDocument, PlanEntry};
-use crate::plan::{Analyzed, Change, Comparer, Digester, Locked, ReviewContext, Stop, state_name};
+use crate::plan::{
+    Analyzed, Change, Comparer, Digester, Locked, ReviewContext, Stop, Unit, state_name,
+};
 use crate::secrets::Mask;
 
 /// By unit id.
@@ -22,6 +24,8 @@ pub struct Reviewed {
     pub changes: Vec<Change>,
     /// Only for a plan with changes.
     pub causes: Option<Causes>,
+    /// What `--replace` named.
+    pub replace: Vec<String>,
 }
 
 /// What a unit's plan is about, so that a review of it fits no other.
@@ -84,7 +88,17 @@ fn check_status(review: &Review, id: &str) -> Result<()> {
 }
 
 /// The same before a unit starts. One that was deferred waits, which fails no other.
-pub fn await_review(review: &Review, id: &str) -> Result<(), Stop> {
+pub fn await_review(review: &Review, unit: &Unit) -> Result<(), Stop> {
+    let id = unit.id();
+    let mut replaced = review.get(id).into_iter().flat_map(|it| &it.replace);
+    if let Some(address) = replaced.find(|it| !unit.goal.replace.contains(it)) {
+        let error = Diagnostic::new(format!(
+            "the report replaces {address} on request, and this run would not"
+        ));
+        return Err(error
+            .hint(format!("pass `--replace {}`", shell_word(address)))
+            .into());
+    }
     if review.get(id).is_some_and(|it| it.status == "deferred") {
         return Err(Stop::Deferred(
             "it was deferred in the report, and waits for a second review".into(),
@@ -200,7 +214,7 @@ pub fn compare_plan(
         None => {}
     }
     if let Some(causes) = &reviewed.causes {
-        let found = causes.compare(&Causes::of(locked.graph(), locked.unit.node));
+        let found = causes.compare(&Causes::of(locked.graph(), locked.unit.node, ambient));
         objections.extend(
             found
                 .differing

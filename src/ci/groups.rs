@@ -58,7 +58,7 @@ pub fn divide(
     }
     // The guards and the moves of a job's preview rest on it as an apply's do.
     let past = &selection.past;
-    let matters = !past.units.is_empty() || !past.is_empty() && !graph.project().moves.is_empty();
+    let matters = !past.units.is_empty() || !graph.project().moves.is_empty();
     if let Some(since) = since.filter(|_| matters) {
         for group in groups.values_mut() {
             group.removed.get_or_insert_with(|| Removed {

@@ -150,13 +150,39 @@ impl EngineCommand {
         self.items.iter().any(|item| matches!(item, Item::Flag { name, value } if name == wanted && value.as_deref() != Some("false")))
     }
 
+    fn asks_for_help(&self) -> bool {
+        self.has_flag("help") || self.has_flag("h")
+    }
+
+    /// Its flags that change what a plan does, each as `-NAME` or `-NAME=VALUE`.
+    pub fn shaping_flags(&self) -> Vec<String> {
+        const SHAPING: [&str; 10] = [
+            "destroy",
+            "exclude",
+            "exclude-file",
+            "invoke",
+            "refresh-only",
+            "replace",
+            "target",
+            "target-file",
+            "var",
+            "var-file",
+        ];
+        let shapes = |item: &&Item| matches!(item, Item::Flag { name, .. } if SHAPING.contains(&name.as_str()));
+        self.items
+            .iter()
+            .filter(shapes)
+            .map(Item::spelled)
+            .collect()
+    }
+
     pub fn verb(&self) -> &str {
         self.word(0).unwrap_or_default()
     }
 
     /// A command that is not known here may.
     pub fn may_write_state(&self) -> bool {
-        if self.has_flag("help") {
+        if self.asks_for_help() {
             return false;
         }
         match (self.verb(), self.word(1).unwrap_or_default()) {
@@ -180,7 +206,7 @@ impl EngineCommand {
 
     /// Whether it makes a plan and applies it, or applies a saved one.
     pub fn applies(&self) -> bool {
-        matches!(self.verb(), "apply" | "destroy") && !self.has_flag("help")
+        matches!(self.verb(), "apply" | "destroy") && !self.asks_for_help()
     }
 
     /// By its own words. Only its plan can tell for sure.

@@ -54,6 +54,11 @@ impl Trace {
             && paths.all(|(path, answers)| answers.iter().all(|it| it.holds(&path, files)))
     }
 
+    /// The names of the environment variables that were asked for.
+    pub fn variables(&self) -> impl Iterator<Item = String> {
+        self.variables.stream().map(|(name, _)| name)
+    }
+
     /// Whether it still holds on the disk as it is now, but for the expected paths and their places
     /// in listings. `files` is a view in which it holds.
     pub fn holds_apart_from(

@@ -29,6 +29,9 @@ pub struct UnitRecord {
     /// The units that its applied code reads.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub reads: BTreeSet<String>,
+    /// The `protect_resources` of its applied code.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub protected_resources: Vec<String>,
     /// The places in its state that a secret has reached.
     #[serde(skip_serializing_if = "SecretPlaces::is_empty")]
     pub secret_places: SecretPlaces,

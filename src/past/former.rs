@@ -2,14 +2,16 @@
 //! and a reviewed report. They cannot tell its source.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, OnceLock};
 
 use super::entries::UnitRecord;
 use super::record::Record;
 use crate::analysis::Graph;
 use crate::base::Diagnostic;
+use crate::graph::NodeId;
 use crate::lang::SecretPlaces;
 use crate::project::UnitSpec;
-use crate::select::{Base, FormerUnit};
+use crate::select::{Base, FormerUnit, with_ancestors};
 use crate::state::{Address, StateLocation, StateRef, Status};
 
 /// A unit of the past that the project no longer has, and whose state has no heir.
@@ -22,16 +24,18 @@ pub struct MissingUnit {
 
 pub struct Past {
     /// Where a run notes what it learns.
-    pub record: Record,
+    pub record: Arc<Record>,
     base: Base,
     /// Positions in the base's units. Two sources may each tell of one id.
     by_id: HashMap<String, Vec<usize>>,
     by_address: HashMap<Address, usize>,
     missing: Vec<MissingUnit>,
+    /// The same with the base's ancestors.
+    longer: OnceLock<Box<Past>>,
 }
 
 impl Past {
-    pub fn of(graph: &Graph, record: Record, base: Base) -> Past {
+    pub fn of(graph: &Graph, record: Arc<Record>, base: Base) -> Past {
         let mut past = Past {
             base,
             ..Past::of_record(record)
@@ -64,14 +68,33 @@ impl Past {
     }
 
     /// For a graph of an earlier commit: what that lacks is new, and not missing.
-    pub fn of_record(record: Record) -> Past {
+    pub fn of_record(record: Arc<Record>) -> Past {
         Past {
             record,
             base: Base::default(),
             by_id: HashMap::new(),
             by_address: HashMap::new(),
             missing: Vec::new(),
+            longer: OnceLock::new(),
         }
+    }
+
+    /// The past by which a unit with this state is judged. One that the base has already, and that
+    /// still has no state, was never applied as it is: its rename or its new key may lie further back.
+    pub fn for_unit(&self, graph: &Graph, unit: NodeId, status: Option<&Status>) -> &Past {
+        let is_vacant = status.is_some_and(|it| it.is_unused() || it.moved_to.is_some());
+        let is_heir = || graph.project().moves.iter().any(|block| block.to == unit);
+        if self.base.commit.is_none() || !is_vacant || self.is_new(graph.id(unit)) && !is_heir() {
+            return self;
+        }
+        let load = || {
+            Box::new(Past::of(
+                graph,
+                self.record.clone(),
+                with_ancestors(graph, self.base.clone()),
+            ))
+        };
+        self.longer.get_or_init(|| on_own_threads(load))
     }
 
     /// Why the past is not known, although it should be.
@@ -208,6 +231,19 @@ impl Past {
             .collect()
     }
 
+    /// The patterns of `protect_resources` that it has had.
+    pub fn protected_resources(&self, id: &str) -> BTreeSet<String> {
+        let mut patterns = BTreeSet::from_iter(
+            self.record
+                .look(id, |unit| unit.protected_resources.clone()),
+        );
+        patterns.extend(
+            self.versions_of(id)
+                .flat_map(|unit| unit.protected_resources.clone()),
+        );
+        patterns
+    }
+
     /// The places in its state that a secret has reached.
     pub fn secret_places(&self, id: &str) -> SecretPlaces {
         let mut places = self.record.look(id, |unit| unit.secret_places.clone());
@@ -215,4 +251,14 @@ impl Past {
             .for_each(|unit| places.absorb(&unit.secret_places));
         places
     }
+}
+
+/// Threads of the common pool may be waiting for this very work, so it must not need them.
+fn on_own_threads<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let in_own_pool = || match rayon::ThreadPoolBuilder::new().stack_size(16 << 20).build() {
+        Ok(pool) => pool.install(work),
+        Err(_) => work(),
+    };
+    std::thread::scope(|scope| scope.spawn(in_own_pool).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -22,6 +22,7 @@ mod unit;
 mod values;
 mod work;
 
+pub use credentials::secrets_in_environment;
 pub use history::{HISTORY_FILE, History};
 pub use hooks::{Hooks, Occasion};
 pub use launcher::Launcher;
@@ -47,6 +48,7 @@ pub use values::reach::Reach;
 pub use values::state_refs::StateRefs;
 pub use work::calls::format_in_place;
 pub use work::contents::write_mirror;
+pub use work::implied::refuse_lost_arguments;
 pub use work::leftovers::{rescue_from_mirrors, rescue_leftovers, rescue_leftovers_if_idle};
 pub use work::locked::{Locked, StateNeed};
 pub use work::mirror::Mirror;

@@ -68,7 +68,7 @@ impl Stop {
         Stop::NeedsUpstream {
             reason: format!("waits for {values}: {why}"),
             error: Diagnostic::new(format!("it needs {values}, which is not applied"))
-                .hint("apply that unit too: leave out `--no-deps` and `--exclude`, or name it if it is `manual`"),
+                .hint("apply that unit first, or select it too: `--no-deps`, `--exclude`, `--env`, `--target`, `manual` or a Terragrunt directory keeps it out"),
         }
     }
 }

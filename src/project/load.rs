@@ -12,7 +12,7 @@ use super::spec::{
 };
 use super::terragrunt::{Adoption, FrontEnd};
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::files::{Digest, Tracker, Tree, matcher};
+use crate::files::{Digest, Tracker, matcher};
 use crate::graph::NodeId;
 use crate::lang::Block;
 

@@ -9,8 +9,9 @@ use crate::analysis::{Graph, Node};
 use crate::base::{Context, Diagnostic, Result};
 use crate::change::{Causes, Identity, Review, Reviewed};
 use crate::engine::Action;
-use crate::plan::{Change, Counts, ReviewContext};
+use crate::plan::{Change, Counts, ReviewContext, secrets_in_environment};
 use crate::run::{Outcome, Report, Verb, Verdict};
+use crate::secrets::Mask;
 use crate::select::Base;
 
 const VERSION: u32 = 1;
@@ -60,6 +61,9 @@ pub struct Entry {
     pub context: Option<ReviewContext>,
     /// Digests of its variables, files and settings, likewise.
     pub causes: Option<Causes>,
+    /// The resources that it replaces because `--replace` named them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replace: Vec<String>,
     pub resources: Vec<Resource>,
     pub drift: Vec<Resource>,
     /// The masked text of a plan with changes.
@@ -144,7 +148,7 @@ impl From<&Diagnostic> for Error {
 }
 
 impl Entry {
-    fn new(graph: &Graph, report: &Report, outcome: &Outcome) -> Entry {
+    fn new(graph: &Graph, report: &Report, outcome: &Outcome, ambient: &Mask) -> Entry {
         let plan = outcome.verdict.plan();
         let speculative = outcome.verdict.is_speculative();
         let resource = |change: &Change| Resource {
@@ -157,6 +161,11 @@ impl Entry {
             before: serde_json::from_str(&change.before).unwrap_or_default(),
         };
         let identity = outcome.identity.as_ref();
+        let is_replaced = |address: &&String| {
+            plan.iter()
+                .flat_map(|plan| &plan.changes)
+                .any(|it| it.action == Action::Replace && it.address == **address)
+        };
         let is_reviewable = report.verb == Verb::Build && plan.is_some_and(|plan| plan.has_changes);
         let text = plan
             .filter(|plan| plan.has_changes)
@@ -185,7 +194,8 @@ impl Entry {
             state: identity.map(|it| it.state.clone()),
             configuration: identity.map(|it| it.configuration.clone()),
             context: identity.and_then(|it| it.context.clone()),
-            causes: is_reviewable.then(|| Causes::of(graph, outcome.node)),
+            causes: is_reviewable.then(|| Causes::of(graph, outcome.node, ambient)),
+            replace: report.replace.iter().filter(is_replaced).cloned().collect(),
             resources: plan
                 .iter()
                 .flat_map(|plan| &plan.changes)
@@ -211,11 +221,12 @@ impl Entry {
 impl Document {
     pub fn new(graph: &Graph, report: &Report) -> Document {
         use rayon::prelude::*;
+        let ambient = secrets_in_environment(graph);
         // A plan's text may have to come from the shared cache.
         let entries = report
             .outcomes
             .par_iter()
-            .map(|outcome| Entry::new(graph, report, outcome));
+            .map(|outcome| Entry::new(graph, report, outcome, &ambient));
         let (units, files) = entries.partition(|entry| entry.path.is_some());
         let with_detail = |notice: &Diagnostic| match &notice.detail {
             Some(detail) => format!("{notice}\n{detail}"),
@@ -328,6 +339,7 @@ impl Entry {
         Reviewed {
             status: self.status,
             causes: self.causes,
+            replace: self.replace,
             identity: self.state.zip(self.configuration).map(identity),
             changes: self.resources.into_iter().map(change).collect(),
         }

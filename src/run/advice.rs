@@ -8,6 +8,7 @@ use crate::base::Diagnostic;
 use crate::change::moved_block;
 use crate::engine::Action;
 use crate::lang::Value;
+use crate::project::UnitSpec;
 
 fn addresses(outcome: &Outcome, action: Action) -> impl Iterator<Item = &str> {
     let changes = outcome
@@ -18,6 +19,15 @@ fn addresses(outcome: &Outcome, action: Action) -> impl Iterator<Item = &str> {
     changes
         .filter(move |change| change.action == action && !change.is_output())
         .map(|change| change.address.as_str())
+}
+
+/// Those of the outcomes that are of units, each with its spec.
+pub fn of_units<'a>(
+    graph: &'a Graph,
+    outcomes: &'a [Outcome],
+) -> impl Iterator<Item = (&'a UnitSpec, &'a Outcome)> {
+    let units = outcomes.iter().filter(|it| graph.is_unit(it.node));
+    units.map(|outcome| (graph.unit(outcome.node), outcome))
 }
 
 /// The engines pass over a `-replace` that names nothing.
@@ -35,21 +45,23 @@ pub fn unmatched_replacements(replace: &[String], outcomes: &[Outcome]) -> Vec<D
 }
 
 /// Where one unit destroys what another in its env creates at the same address.
-pub fn likely_moves(graph: &Graph, outcomes: &[Outcome]) -> Vec<Diagnostic> {
-    let spec = |outcome: &Outcome| graph.unit(outcome.node);
-    let env = |outcome: &Outcome| spec(outcome).env.as_ref().map(|env| env.name.as_str());
+pub fn likely_moves<'a>(
+    givers: impl Iterator<Item = (&'a UnitSpec, &'a Outcome)>,
+    receivers: impl Iterator<Item = (&'a UnitSpec, &'a Outcome)>,
+) -> Vec<Diagnostic> {
     let mut losers = BTreeMap::new();
-    for outcome in outcomes {
-        for address in addresses(outcome, Action::Delete) {
-            losers.insert((env(outcome), address), &spec(outcome).stack);
-        }
+    for (spec, outcome) in givers {
+        losers.extend(
+            addresses(outcome, Action::Delete)
+                .map(|address| ((spec.env_name(), address), &spec.stack)),
+        );
     }
     let mut moves: BTreeMap<(&String, &String), BTreeSet<&str>> = BTreeMap::new();
-    for outcome in outcomes {
+    for (spec, outcome) in receivers {
         for address in addresses(outcome, Action::Create) {
-            if let Some(&from) = losers.get(&(env(outcome), address)) {
+            if let Some(&from) = losers.get(&(spec.env_name(), address)) {
                 moves
-                    .entry((from, &spec(outcome).stack))
+                    .entry((from, &spec.stack))
                     .or_default()
                     .insert(address);
             }

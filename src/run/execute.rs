@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::advice::{likely_moves, unmatched_replacements};
+use super::advice::{likely_moves, of_units, unmatched_replacements};
 use super::aim::{Baseline, Intent};
 use super::driver::Driver;
 use super::outcome::Report;
@@ -34,7 +34,8 @@ impl Run<'_> {
         notices.extend(control.take_warnings());
         notices.extend(unmatched_replacements(&self.options.replace, &outcomes));
         if self.aim.intent == Intent::Preview(Baseline::Planned) {
-            notices.extend(likely_moves(self.graph, &outcomes));
+            let units = || of_units(self.graph, &outcomes);
+            notices.extend(likely_moves(units(), units()));
         }
         notices.extend(self.save());
         let report = Report {
@@ -42,6 +43,7 @@ impl Run<'_> {
             outcomes,
             notices,
             errors: self.stages.gate.inspector.units_out_of_sight(),
+            replace: self.options.replace.clone(),
             engines: self.stages.plans.launcher.engines_used(),
             duration: started.elapsed(),
             interrupted: control.is_stopping(),

@@ -175,6 +175,8 @@ pub struct Report {
     pub notices: Vec<Diagnostic>,
     /// What fails the run, and is no node's failure.
     pub errors: Vec<Diagnostic>,
+    /// What `--replace` named.
+    pub replace: Vec<String>,
     /// Such as `tofu 1.11.5`.
     pub engines: Vec<String>,
     pub duration: Duration,

@@ -162,7 +162,20 @@ impl Run<'_> {
 
     /// `migrate --forget`; says what was forgotten.
     pub fn forget(&self, id: &str) -> Result<String> {
-        forget(self.graph, &self.stages.gate.books.past, id)
+        let inspector = &self.stages.gate.inspector;
+        let of_present = |node| {
+            let seen = inspector
+                .states()
+                .observe_now(&inspector.known.state_of(node)?)
+                .ok()?;
+            Some(
+                inspector
+                    .past()
+                    .for_unit(self.graph, node, Some(&seen.status)),
+            )
+        };
+        let past = self.graph.project().position(id).and_then(of_present);
+        forget(self.graph, past.unwrap_or(inspector.past()), id)
     }
 
     pub fn migrate(

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::advice::{likely_moves, of_units};
 use super::aim::Verb;
 use super::outcome::{Outcome, Report, Verdict};
 use super::shown_error::ShownError;
@@ -49,12 +50,18 @@ impl<'a> Removal<'a> {
         let unsettled = self
             .unsettled(first, &report)
             .map(|id| format!("nothing is destroyed while {id} is not applied"));
-        let second = match first.stages.control.reason_not_to_start().or(unsettled) {
+        let mut second = match first.stages.control.reason_not_to_start().or(unsettled) {
             Some(reason) => self.ended(report.verb, Verdict::Skipped, reason),
             None => self
                 .destroy(first, &report, &moves)
                 .unwrap_or_else(|error| self.failed(report.verb, error)),
         };
+        if !first.aim.writes_states {
+            // For a new unit, the guard against duplicates offers a rename.
+            let receivers = of_units(first.graph, &report.outcomes).filter(|(_, it)| !it.is_new);
+            let advice = likely_moves(of_units(self.base, &second.outcomes), receivers);
+            second.notices.extend(advice);
+        }
         Ok((report, second))
     }
 
@@ -243,6 +250,7 @@ impl<'a> Removal<'a> {
             outcomes: self.units.iter().map(outcome).collect(),
             notices: Vec::new(),
             errors: Vec::new(),
+            replace: Vec::new(),
             engines: Vec::new(),
             duration: Duration::ZERO,
             interrupted: false,

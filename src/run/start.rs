@@ -76,11 +76,11 @@ impl<'a> Run<'a> {
         let history = Arc::new(history?);
         let (past, moves, cleared) = match epoch {
             Epoch::Present => (
-                Past::of(graph, record?, selection.past.clone()),
+                Past::of(graph, record?.into(), selection.past.clone()),
                 &graph.project().moves[..],
                 BTreeSet::new(),
             ),
-            Epoch::Base { cleared, .. } => (Past::of_record(record?), &[][..], cleared),
+            Epoch::Base { cleared, .. } => (Past::of_record(record?.into()), &[][..], cleared),
         };
         let past = Arc::new(past);
         // Before removed units are destroyed, the present project has answered for these.

@@ -8,19 +8,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use rayon::prelude::*;
 
 use super::base::Base;
-use super::history::History;
+use super::earlier::{Earlier, at_commit, nearest_that_loads, with_history};
+use super::removed::removed_units;
 use crate::analysis::{Graph, Node, Part, command_files};
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{Digest, Probe, Tracker, Tree};
 use crate::graph::NodeId;
 use crate::lang::VERSION_FILES;
-use crate::load::load_past_graph;
-use crate::process::Git;
-use crate::project::UnitSpec;
-use crate::state::Located;
-
-/// How far back a commit is looked for that stands in for a base which does not load.
-const MOST_ANCESTORS: usize = 50;
+use crate::project::{BackendConfig, Move, MoveSource};
 
 /// The work tree beside its merge base with a reference.
 pub struct Since<'a> {
@@ -40,32 +35,6 @@ pub struct Since<'a> {
     pub notices: Vec<Diagnostic>,
 }
 
-fn with_history<T>(graph: &Graph, ask: impl FnOnce(&History) -> T) -> T {
-    let analyzer = graph.loaded.analyzer;
-    ask(&History(Git {
-        dir: graph.files.root(),
-        env: &[],
-        scratch: &analyzer.workdir.scratch(),
-        cancel: &analyzer.cancel,
-        timeout: None,
-    }))
-}
-
-/// The commit that is checked out, in a git repository that has one.
-pub fn head_commit(graph: &Graph) -> Option<String> {
-    with_history(graph, |git| git.commit_of("HEAD").ok())
-}
-
-/// The project at another commit; `None` where the work tree does not differ from that.
-fn at_commit<'a>(graph: &Graph<'a>, commit: &str) -> Result<Option<Result<Graph<'a>>>> {
-    let changes = with_history(graph, |git| git.changes(commit))?;
-    if changes.is_empty() {
-        return Ok(None);
-    }
-    let files = graph.files.overlaid(changes);
-    Ok(Some(load_past_graph(graph.loaded.analyzer, files)))
-}
-
 pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>> {
     let (merge_base, tip) = with_history(graph, |git| {
         rayon::join(|| git.merge_base(reference), || git.commit_of(reference))
@@ -83,26 +52,9 @@ pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>>
         outdated: BTreeSet::new(),
         notices: Vec::new(),
     };
-    let mut commit = merge_base.clone();
-    let mut found = at_commit(graph, &commit)?;
-    if let Some(Err(error)) = &found {
-        let error = error.clone();
-        for ancestor in with_history(graph, |git| git.ancestors(&merge_base, MOST_ANCESTORS))? {
-            commit = ancestor;
-            found = at_commit(graph, &commit)?;
-            if !matches!(found, Some(Err(_))) {
-                break;
-            }
-        }
-        let outcome = match found {
-            Some(Err(_)) => "everything is affected".to_owned(),
-            _ => format!("the earlier commit {commit:.12} stands in for it"),
-        };
-        since.notices.push(Diagnostic::new(format!(
-            "`{reference}` does not load, so {outcome}: {error}"
-        )));
-    }
-    let base = match found {
+    let (commit, found) = nearest_that_loads(graph, &merge_base, reference, &mut since.notices)?;
+    since.past.commit = Some(commit.clone());
+    let Earlier { graph: base, added } = match found {
         None => return Ok(since),
         Some(Ok(base)) => base,
         Some(Err(_)) => {
@@ -134,15 +86,18 @@ pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>>
             .filter(|&unit| graph.unit(unit).lacks_its_source()),
     );
     changed.extend(unreadable);
+    // A move that an earlier run has left undone needs both of its units.
+    for block in &graph.project().moves {
+        if block.units().any(|unit| changed.contains(&unit)) {
+            changed.extend(block.units());
+        }
+    }
     since.affected = graph.dag_with_cycles().with_dependents(&changed);
     since.past = Base::of(graph, &base, &commit, &changed);
-    since.removed = base
-        .units()
-        .filter(|&unit| is_removed(graph, &base, unit))
-        .collect();
+    since.removed = removed_units(graph, &base, &added);
     let tip = tip?;
     if tip != merge_base
-        && let Some(Ok(newer)) = at_commit(graph, &tip)?
+        && let Some(Ok(Earlier { graph: newer, .. })) = at_commit(graph, &tip)?
     {
         let moved_on: BTreeSet<&str> = differing_from(&newer, &base)
             .into_iter()
@@ -192,27 +147,6 @@ fn edits(graph: &Graph, node: NodeId, base: &Graph, reference: &str) -> Vec<Stri
         return vec![format!("its settings changed since {reference}")];
     }
     edits
-}
-
-/// Whether one of the base's units was deleted, and its state has no heir.
-fn is_removed(graph: &Graph, base: &Graph, unit: NodeId) -> bool {
-    let project = graph.project();
-    let id = base.id(unit);
-    let is_taken = matches!(&base.summary(unit).state.located, Located::At(address) if !graph.owners(address).is_empty());
-    project.position(id).is_none()
-        && !is_taken
-        && !project.is_renamed(id)
-        && !is_out_of_sight(graph, base.unit(unit))
-        && project.has_deleted(base.unit(unit), &graph.files)
-}
-
-/// Whether a unit may still be there, in a directory that cannot be read.
-fn is_out_of_sight(graph: &Graph, unit: &UnitSpec) -> bool {
-    let unreadable = &graph.project().unreadable;
-    let declared_in = unit.place.as_ref().map(|place| place.file.parent());
-    unit.dirs().chain(&declared_in).any(|dir| {
-        graph.files.list(dir).is_err() || unreadable.iter().any(|top| dir.under(top).is_some())
-    })
 }
 
 /// Stands for all of a node's inputs but states and other nodes' results. `None` if they cannot
@@ -284,6 +218,7 @@ fn shape_of(graph: &Graph, unit: NodeId) -> impl serde::Serialize {
             &it.source(&project.units).id,
             graph.id(it.to),
             &it.resources,
+            former_place(it),
         )
     });
     let settings = &graph.unit(unit).settings;
@@ -292,6 +227,20 @@ fn shape_of(graph: &Graph, unit: NodeId) -> impl serde::Serialize {
         &settings.protect_resources,
         Vec::from_iter(moves),
     )
+}
+
+/// Where a block says that a unit which is gone had its state.
+fn former_place(block: &Move) -> Option<impl serde::Serialize> {
+    let MoveSource::Former(spec) = &block.from else {
+        return None;
+    };
+    let backend_config = Vec::from_iter(
+        spec.settings
+            .backend_config
+            .iter()
+            .map(BackendConfig::canonical),
+    );
+    Some((&spec.home, &spec.settings.workspace, backend_config))
 }
 
 /// The version managers' files that choose the engine, whose version is in a plan's key.

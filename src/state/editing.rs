@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Map, Value, json};
 
-use super::document::MOVED_TO;
+use super::document::{MOVED_TO, Status};
 use super::object::{NewNames, Object, Slot, is_within};
 use crate::base::{Diagnostic, Result};
 use crate::files::Digest;
@@ -76,6 +76,19 @@ impl EditedState {
     /// Whether anything is in the instance, resource or module at this address.
     pub fn has(&self, address: &str) -> bool {
         self.within(address).next().is_some()
+    }
+
+    /// Whether anything there has one of these identities.
+    pub fn has_any_at(&self, address: &str, identities: &HashSet<Digest>) -> bool {
+        self.within(address)
+            .any(|it| identities.contains(&it.identity()))
+    }
+
+    /// Makes it the successor of a state that a backend holds.
+    pub fn follow(&mut self, status: &Status) {
+        self.head
+            .insert("lineage".into(), status.lineage.as_str().into());
+        self.head.insert("serial".into(), status.serial.into());
     }
 
     /// Whether each of the other's objects is here too, at the same address.

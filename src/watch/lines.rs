@@ -58,6 +58,7 @@ impl Ui for Lines {
             outcomes,
             notices: report.notices.clone(),
             errors: report.errors.clone(),
+            replace: Vec::new(),
             engines: report.engines.clone(),
             secrets: report.secrets.clone(),
             ..*report

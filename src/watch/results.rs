@@ -113,6 +113,7 @@ impl Results {
             outcomes,
             notices,
             errors: Vec::new(),
+            replace: Vec::new(),
             engines,
             duration,
             interrupted: false,

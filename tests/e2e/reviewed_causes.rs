@@ -18,7 +18,7 @@ on_both_engines!(each_cause_is_bound_in_another_clone);
 
 fn each_cause_is_bound_in_another_clone(p: &mut Project) {
     let settings = [
-        "inputs = { wired = \"${local.word} ${stack.net.o}\" }",
+        "inputs = { wired = \"${local.word} ${stack.net.o} ${file(\"word.txt\")} ${getenv(\"IMAGE\")}\" }",
         "credentials_command = [\"sh\", \"login.sh\", \"sandbox\"]",
         "plan_args = [\"-parallelism=3\"]",
     ];
@@ -30,6 +30,11 @@ fn each_cause_is_bound_in_another_clone(p: &mut Project) {
             stack("app", &settings)
         ),
     );
+    p.append("Buildfile", "task \"copy\" {\n command = [\"cp\", \"source.txt\", \"made.txt\"]\n outputs = [\"made.txt\"]\n}\n");
+    p.write(".gitignore", "made.txt\n");
+    p.write("source.txt", "small");
+    p.write("word.txt", "red");
+    p.set("IMAGE", "1.0");
     p.write("login.sh", "echo ACCOUNT=$1\n");
     p.write(
         "stacks/net/main.tf",
@@ -40,7 +45,7 @@ fn each_cause_is_bound_in_another_clone(p: &mut Project) {
         + &variable("hidden", &["sensitive = true"]);
     p.write(
         "stacks/app/main.tf",
-        variables + &hidden("join(\"\", [var.plain, var.wired, var.hidden, file(\"rules.txt\")])"),
+        variables + &hidden("join(\"\", [var.plain, var.wired, var.hidden, file(\"rules.txt\"), file(\"../../made.txt\")])"),
     );
     p.write("stacks/app/terraform.tfvars", "plain = \"read\"\n");
     p.write("stacks/app/secret.auto.tfvars", "hidden = \"marker-one\"\n");
@@ -48,7 +53,7 @@ fn each_cause_is_bound_in_another_clone(p: &mut Project) {
     p.clone("request").run(REVIEW);
     assert!(!p.read("../review.json").contains("marker-one"));
 
-    let merged = p.clone("merged");
+    let mut merged = p.clone("merged");
     for (file, old, new, named) in [
         ("stacks/app/terraform.tfvars", "read", "write", "var.plain"),
         ("stacks/app/secret.auto.tfvars", "one", "two", "var.hidden"),
@@ -67,6 +72,8 @@ fn each_cause_is_bound_in_another_clone(p: &mut Project) {
         ("Buildfile", "sandbox", "production", "the login command"),
         ("Buildfile", "=3", "=4", "`plan_args`"),
         ("login.sh", "$1", "other", "login.sh"),
+        ("word.txt", "red", "blue", "word.txt"),
+        ("source.txt", "small", "large", "source.txt"),
     ] {
         merged.replace(file, old, new);
         merged
@@ -77,6 +84,9 @@ fn each_cause_is_bound_in_another_clone(p: &mut Project) {
     merged
         .fails(&format!("{APPLY} -var plain=write"))
         .says("var.plain");
+    merged.set("IMAGE", "2.0");
+    merged.fails(APPLY).says("$IMAGE is not as it was");
+    merged.set("IMAGE", "1.0");
     assert_eq!(merged.statuses(APPLY), ["app applied", "net unchanged"]);
 }
 
@@ -85,13 +95,21 @@ fn a_jobs_login_may_differ_within_its_account() {
     let p = &mut Project::new("tofu");
     p.write(
         "app/main.tf",
-        variable("role", &[]) + &variable("token", &["sensitive = true"]) + &data("x", "1"),
+        variable("role", &[])
+            + &variable("token", &["sensitive = true"])
+            + &variable("unmarked", &[])
+            + &data("x", "1"),
+    );
+    p.write(
+        "Buildfile",
+        "defaults {\n  inputs = { unmarked = getenv(\"API_TOKEN\") }\n}\n",
     );
     let log_in = |p: &mut Project, account: u8, role: &str| {
         p.set(
             "TF_VAR_role",
             &format!("arn:aws:iam::{account}:role/{role}"),
         );
+        p.set("API_TOKEN", &format!("api-token-of-{role}"));
         p.set("TF_VAR_token", &format!("token-of-{role}"));
     };
     log_in(p, 1, "plan");
@@ -99,7 +117,8 @@ fn a_jobs_login_may_differ_within_its_account() {
     log_in(p, 2, "apply");
     p.fails(APPLY).says("var.role");
     log_in(p, 1, "apply");
-    p.run(APPLY).says("not compared with the report: var.token");
+    p.run(APPLY)
+        .says("not compared with the report: var.token, var.unmarked");
 }
 
 #[test]
@@ -155,4 +174,15 @@ fn a_deferred_unit_holds_up_only_its_dependents() {
         .says("second review: app");
     p.run(REVIEW);
     p.run(APPLY).says("1 applied");
+}
+
+#[test]
+fn a_reviewed_replacement_is_not_dropped() {
+    let p = Project::new("tofu");
+    p.write("app/main.tf", data("x", "1"));
+    p.apply("");
+    p.run(&format!("{REVIEW} --replace terraform_data.x"));
+    p.fails(APPLY).says("pass `--replace terraform_data.x`");
+    p.run(&format!("{APPLY} --replace terraform_data.x"))
+        .says("1 to replace");
 }

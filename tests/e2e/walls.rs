@@ -145,3 +145,15 @@ fn a_destroy_says_which_output_it_lacks(p: &mut Project) {
     p.run("destroy app --auto-approve")
         .says("it gets null for net.o");
 }
+
+#[test]
+fn a_target_in_the_environment_is_not_dropped() {
+    let p = &mut Project::new("tofu");
+    p.write("app/main.tf", data("a", "1") + &data("b", "1"));
+    p.apply("");
+    p.set("TF_CLI_ARGS_destroy", "-target terraform_data.a");
+    p.fails("destroy --auto-approve")
+        .says("TF_CLI_ARGS_destroy has a `-target`");
+    p.set("TF_CLI_ARGS_plan", "-target=terraform_data.a");
+    p.run("destroy --auto-approve").says("1 to destroy");
+}

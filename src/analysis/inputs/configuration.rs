@@ -24,13 +24,17 @@ pub fn add_configuration(
     for file in modules.iter().flat_map(|module| &module.files) {
         let sensitive =
             matches!(data.provide(&file.path), Some(Content::Rendered(it)) if it.value.sensitive);
+        let is_rendered = matches!(data.provide(&file.path), Some(Content::Rendered(_)));
         let backend = survey
             .backend
             .as_ref()
             .map(|block| &block.place)
             .filter(|place| place.file == file.path);
         let tokens = match sensitive || backend.is_some() && !secrets.is_empty() {
-            true => tokens_without_credentials(view, &file.path, backend, secrets)
+            true => text_of(view, &file.path)
+                .and_then(|text| {
+                    tokens_without_credentials(view, &file.path, text, backend, secrets)
+                })
                 .unwrap_or(file.tokens),
             false => file.tokens,
         };
@@ -42,6 +46,8 @@ pub fn add_configuration(
             &file.path,
             if sensitive {
                 Digest::of_value(&view.reader.disk.probe(&real()))
+            } else if is_rendered {
+                tokens_without_root(view, &file.path, backend, secrets).unwrap_or(tokens)
             } else {
                 tokens
             },
@@ -54,14 +60,30 @@ pub fn add_configuration(
     Digest::of_value(&public)
 }
 
-/// A CI job's token differs in every job, and must not make every plan a miss.
-fn tokens_without_credentials(
+fn text_of(view: &View, path: &ProjectPath) -> Option<String> {
+    String::from_utf8(view.read(path).ok()?.to_vec()).ok()
+}
+
+/// Generated code may hold the checkout's path, which is another in each clone. `None` if it does not.
+fn tokens_without_root(
     view: &View,
     path: &ProjectPath,
     backend: Option<&Place>,
     secrets: &[String],
 ) -> Option<Digest> {
-    let mut text = String::from_utf8(view.read(path).ok()?.to_vec()).ok()?;
+    let root = view.root().to_str()?;
+    let text = text_of(view, path).filter(|text| text.contains(root))?;
+    tokens_without_credentials(view, path, text.replace(root, ""), backend, secrets)
+}
+
+/// A CI job's token differs in every job, and must not make every plan a miss.
+fn tokens_without_credentials(
+    view: &View,
+    path: &ProjectPath,
+    mut text: String,
+    backend: Option<&Place>,
+    secrets: &[String],
+) -> Option<Digest> {
     if let Some(place) = backend {
         let start = text
             .split_inclusive('\n')

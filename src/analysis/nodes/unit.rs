@@ -135,6 +135,7 @@ impl LoadedProject<'_> {
             upstream,
         );
         let (late, late_error) = evaluate(unit, &reader);
+        let late_trace = late.tokens.map(|_| disk.trace());
         let mut view = View::new(self, unit, &reader, &late);
         let first_error = match unit.unseen {
             Some(_) => late_error.or(unit.fault.clone()),
@@ -199,7 +200,17 @@ impl LoadedProject<'_> {
             in_home.map_or_else(|| glob.clone(), |rest| unit.source.join(rest))
         });
         let products = survey.products.iter().cloned().chain(generates);
+        let traces = late_trace
+            .iter()
+            .chain([&walk.wiring.trace])
+            .filter(|_| walk.wiring.digest.is_some());
+        let read = traces.clone().flat_map(Trace::paths);
         let detail = Detail {
+            ingredient_files: read
+                .filter(|path| !late.evaluated.contains(*path))
+                .cloned()
+                .collect(),
+            ingredient_variables: traces.flat_map(Trace::variables).collect(),
             files: collected.files,
             observed: collected.observed,
             targets: collected.targets,

@@ -227,6 +227,9 @@ pub struct Detail {
     pub output_types: BTreeMap<String, Type>,
     /// What its inputs are made from, where other units' values hide that from their own.
     pub ingredients: Vec<Value>,
+    /// The files and the environment variables that were read for those.
+    pub ingredient_files: BTreeSet<ProjectPath>,
+    pub ingredient_variables: BTreeSet<String>,
 }
 
 impl Detail {

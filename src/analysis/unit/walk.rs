@@ -11,7 +11,7 @@ use super::variables::Sources;
 use super::view::View;
 use crate::analysis::loaded::Arguments;
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::files::{Digest, Tracker};
+use crate::files::{Digest, Trace, Tracker};
 use crate::lang::{Deployment, Flavor, Module, Value};
 use crate::project::{Input, InputContext};
 use crate::secrets::Mask;
@@ -185,6 +185,7 @@ fn evaluate_inputs(
     let mut wiring = Wiring {
         digest: view.late.tokens,
         ingredients: Vec::from_iter(view.late.tokens.map(as_value)),
+        trace: trace.clone(),
     };
     if unit.has_inputs() {
         let locals = &loaded.project.locals;
@@ -209,4 +210,6 @@ pub struct Wiring {
     pub digest: Option<Digest>,
     /// The same without a key: the expressions' digest, and the value of each name in them.
     pub ingredients: Vec<Value>,
+    /// What the expressions read.
+    pub trace: Trace,
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use crate::analysis::Graph;
 use crate::base::{Diagnostic, Once, ProjectPath, Result};
-use crate::change::moves::group::{Group, Outlook};
+use crate::change::moves::group::{Group, Outlook, concerned};
 use crate::graph::NodeId;
 use crate::past::Past;
-use crate::plan::KnownOutputs;
+use crate::plan::{KnownOutputs, Observed};
 use crate::project::Move;
 use crate::state::{Address, State, StateRef, States};
 
@@ -43,12 +43,17 @@ impl<'a> Inspector<'a> {
         &self.known.binder.past
     }
 
+    pub fn past_of(&self, observed: &Observed) -> &Past {
+        self.past()
+            .for_unit(self.graph(), observed.unit.node, observed.state.status())
+    }
+
     /// What the `moved` blocks that have to do with a unit have still to do.
     pub fn outlook(&self, unit: NodeId) -> Result<Outlook> {
         if !self
             .moves
             .iter()
-            .any(|block| block.units().any(|it| it == unit))
+            .any(|block| concerned(block, self.graph()).any(|it| it == unit))
         {
             return Ok(Outlook::default());
         }

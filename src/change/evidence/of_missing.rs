@@ -28,7 +28,7 @@ impl Inspector<'_> {
                 || has_no_present_env(other)
         };
         let mut found: Vec<&MissingUnit> = self
-            .past()
+            .past_of(observed)
             .missing()
             .iter()
             .filter(|it| may_be(&it.id))
@@ -43,11 +43,38 @@ impl Inspector<'_> {
         found
     }
 
-    /// Each missing state is read once in a run, after the moves.
-    pub fn addresses_in(&self, state: &StateRef) -> Result<Vec<String>> {
+    /// What a missing unit's state holds once the `moved` blocks are done. Each is read once in a run.
+    pub fn addresses_in(&self, missing: &MissingUnit, state: &StateRef) -> Result<Vec<String>> {
         self.missing_addresses.get(state.address.clone(), || {
-            let state = EditedState::parse(self.read_former(state)?.bytes())?;
-            Ok(state.managed_addresses().map(str::to_owned).collect())
+            let mut left = self.read_former(state)?;
+            if left.status.resources == 0
+                && self
+                    .past()
+                    .has_lost(&missing.id, &state.address, &left.status)
+            {
+                return Err(Diagnostic::new(
+                    "it had resources, and is now absent, empty or another state",
+                ));
+            }
+            let units = &self.graph().project().units;
+            if let Some(block) = self
+                .moves
+                .iter()
+                .find(|it| it.source(units).id.as_str() == missing.id)
+            {
+                let mut givers = self
+                    .outlook(block.to)?
+                    .steps
+                    .into_iter()
+                    .map(|step| step.giver);
+                left = givers
+                    .rfind(|it| it.state.address == state.address)
+                    .map_or(left, |it| it.after);
+            }
+            Ok(EditedState::parse(left.bytes())?
+                .managed_addresses()
+                .map(str::to_owned)
+                .collect())
         })
     }
 

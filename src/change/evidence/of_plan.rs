@@ -1,11 +1,15 @@
 //! The facts by which a plan is judged. States are read only where the plan's effects make them matter.
 
+use std::collections::BTreeSet;
+
 use super::inspector::Inspector;
-use crate::base::Result;
+use crate::base::{Diagnostic, Result};
 use crate::change::guards::on_dependents::Dependents;
-use crate::change::guards::on_moves::Unfound;
+use crate::change::guards::on_moves::{Harm, Unfound};
 use crate::change::guards::on_plan::PlanFacts;
 use crate::plan::{Effects, Observed};
+use crate::project::MoveSource;
+use crate::state::is_within;
 
 impl Inspector<'_> {
     /// Without the dependents, which are found in another way for a preview than for an apply.
@@ -23,7 +27,7 @@ impl Inspector<'_> {
             for unit in self.may_duplicate(observed) {
                 missing.push((
                     unit.id.as_str(),
-                    self.addresses_in(&own.at_former(&unit.location)),
+                    self.addresses_in(unit, &own.at_former(&unit.location)),
                 ));
             }
             if let Some(status) = observed.state.status()
@@ -56,12 +60,45 @@ impl Inspector<'_> {
     }
 
     /// What the unit must not do, since `moved` blocks have found nothing.
-    pub fn unfound_moves(&self, observed: &Observed) -> Result<Vec<Unfound>> {
+    pub fn unfound_moves(&self, observed: &Observed, effects: &Effects) -> Result<Vec<Unfound>> {
         let node = observed.unit.node;
-        let all = self.outlook(node)?.unfound.into_iter();
-        Ok(all
-            .filter(|(unit, _)| *unit == node)
-            .map(|(_, it)| it)
-            .collect())
+        let own = self
+            .outlook(node)?
+            .unfound
+            .into_iter()
+            .filter(|(unit, _)| *unit == node);
+        let mut found: Vec<Unfound> = own.map(|(_, it)| it).collect();
+        for block in self.moves.iter().filter(|_| !effects.deleted.is_empty()) {
+            let pairs = || block.resources.iter().flatten();
+            if block.to == node {
+                let problem = Diagnostic::new("`moved` leads to an instance that the code does not have").at(block.place.clone())
+.hint("give it the key that the code has; if that move is long done, remove the block");
+                found.extend(pairs().map(|(_, new)| Unfound {
+                    problem: problem.clone(),
+                    harm: Harm::Rekeying(new.clone()),
+                }));
+            } else if matches!(block.from, MoveSource::Former(_))
+                && self
+                    .graph()
+                    .unit(block.to)
+                    .serves(observed.unit.spec.env.as_deref())
+            {
+                // Its `from` may be a slip for this very unit.
+                let named = effects
+                    .deleted
+                    .iter()
+                    .filter(|it| pairs().any(|(old, _)| is_within(it, old)));
+                let named: BTreeSet<String> = named.cloned().collect();
+                if !named.is_empty()
+                    && let Some((_, unfound)) = self.outlook(block.to)?.unfound.pop()
+                {
+                    found.push(Unfound {
+                        harm: Harm::Destroying(named),
+                        ..unfound
+                    });
+                }
+            }
+        }
+        Ok(found)
     }
 }

@@ -21,16 +21,34 @@ impl<'a> Inspector<'a> {
     }
 
     /// The protected unit whose whole state it gets, and its own patterns with those of its givers.
-    /// Its own former protection does not count: a change that lifts that says so in plain sight.
+    /// A pattern that it has dropped counts where another unit of its env has that: it may have gone
+    /// there with its resource.
     pub fn protection_of(
         &self,
         unit: NodeId,
         former_owner: Option<&str>,
     ) -> (Option<String>, Vec<Protected<'_>>) {
         let graph = self.graph();
-        let of_present = |node| &graph.unit(node).settings.protect_resources[..];
+        let of_present = |node| graph.unit(node).settings.protect_resources.clone();
+        let spec = graph.unit(unit);
+        let mut patterns = of_present(unit);
+        let is_elsewhere = |pattern: &String| {
+            let mut others = graph
+                .project()
+                .units
+                .iter()
+                .filter(|it| it.serves(spec.env.as_deref()));
+            !spec.settings.protect_resources.contains(pattern)
+                && others.any(|it| it.settings.protect_resources.contains(pattern))
+        };
+        patterns.extend(
+            self.past()
+                .protected_resources(graph.id(unit))
+                .into_iter()
+                .filter(is_elsewhere),
+        );
         let mut protected = vec![Protected {
-            patterns: of_present(unit),
+            patterns,
             moved: None,
         }];
         let mut protected_giver = None;
@@ -42,14 +60,12 @@ impl<'a> Inspector<'a> {
                 patterns: of_present(node),
                 moved,
             }));
-            for former in self.past().versions_of(id) {
-                protected.push(Protected {
-                    patterns: &former.protected_resources,
-                    moved,
-                });
-                if former.is_protected && moved.is_none() {
-                    protected_giver = Some(id.to_owned());
-                }
+            protected.push(Protected {
+                patterns: Vec::from_iter(self.past().protected_resources(id)),
+                moved,
+            });
+            if moved.is_none() && self.past().versions_of(id).any(|it| it.is_protected) {
+                protected_giver = Some(id.to_owned());
             }
         }
         (protected_giver, protected)

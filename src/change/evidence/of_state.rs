@@ -32,6 +32,7 @@ impl Inspector<'_> {
             id: locked.unit.id(),
             flags: self.past().flags(),
             is_empty: locked.state.is_empty(),
+            is_removed: self.graph().loaded.past,
             ..StateFacts::default()
         };
         if purpose == Purpose::Repair {
@@ -137,7 +138,9 @@ Diagnostic::new(format!("it has no backend, and may be a module of a stack in {d
         let (Some(present), Some(_)) = (observed.own_state(), observed.state.status()) else {
             return Ok(Vec::new());
         };
-        let mut formers = self.past().former_locations(observed.unit.spec, present);
+        let mut formers = self
+            .past_of(observed)
+            .former_locations(observed.unit.spec, present);
         if !formers.is_empty() {
             let steps = self.outlook(observed.unit.node)?.steps;
             formers.retain(|it| {

@@ -1,5 +1,7 @@
 //! A `moved` block that finds nothing must not let a plan make or destroy what it should have moved.
 
+use std::collections::BTreeSet;
+
 use crate::base::{Diagnostic, Result};
 use crate::plan::Effects;
 use crate::state::is_within;
@@ -17,8 +19,10 @@ pub enum Harm {
     CreatingAnything,
     /// The instance, resource or module at this address.
     Creating(String),
-    /// One of these, which the giver has and no longer declares: one of them was meant.
-    Destroying(Vec<String>),
+    /// One of these, which the giver has: one of them may have been meant.
+    Destroying(BTreeSet<String>),
+    /// Deleting the instance at this address, while making one with another key.
+    Rekeying(String),
 }
 
 pub fn judge_unfound(unfound: &[Unfound], effects: &Effects) -> Result<()> {
@@ -31,8 +35,9 @@ pub fn judge_unfound(unfound: &[Unfound], effects: &Effects) -> Result<()> {
             ),
             Harm::Destroying(left) => (
                 "destroy",
-                effects.destroyed.iter().find(|it| left.contains(it)),
+                effects.destroyed.iter().find(|it| left.contains(*it)),
             ),
+            Harm::Rekeying(new) => ("destroy", rekeyed(new, effects)),
         };
         if let Some(address) = found {
             let mut error = problem.clone();
@@ -41,6 +46,21 @@ pub fn judge_unfound(unfound: &[Unfound], effects: &Effects) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn rekeyed<'e>(new: &str, effects: &'e Effects) -> Option<&'e String> {
+    let block = new
+        .strip_suffix(']')
+        .and_then(|rest| rest.rsplit_once('['))
+        .map_or(new, |(block, _)| block);
+    let is_it =
+        |address: &&String| is_within(address, new) && !address[new.len()..].starts_with('[');
+    let deleted = effects.deleted.iter().find(is_it)?;
+    effects
+        .created
+        .iter()
+        .any(|it| is_within(it, block) && !is_it(&it))
+        .then_some(deleted)
 }
 
 #[cfg(test)]
@@ -58,8 +78,8 @@ mod tests {
             (Harm::CreatingAnything, true),
             (Harm::Creating("t.new".into()), true),
             (Harm::Creating("t.ne".into()), false),
-            (Harm::Destroying(vec!["t.old".into()]), true),
-            (Harm::Destroying(vec!["t.new[0]".into()]), false),
+            (Harm::Destroying(["t.old".into()].into()), true),
+            (Harm::Destroying(["t.new[0]".into()].into()), false),
         ] {
             let unfound = [Unfound {
                 problem: Diagnostic::new("it finds nothing"),

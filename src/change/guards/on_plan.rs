@@ -171,7 +171,7 @@ mod tests {
             match word {
                 "protect" => facts.protection = Some("protect = true"),
                 "protect-db" => facts.protected_resources.push(Protected {
-                    patterns: &patterns,
+                    patterns: patterns.to_vec(),
                     moved: None,
                 }),
                 "protected-giver" => facts.protected_giver = Some("old".into()),

@@ -9,7 +9,7 @@ use crate::state::is_within;
 
 /// The `protect_resources` of a unit, or of one whose resources it has got.
 pub struct Protected<'a> {
-    pub patterns: &'a [String],
+    pub patterns: Vec<String>,
     /// The old and new addresses of what came from that unit; `None` if all did, unchanged.
     pub moved: Option<&'a BTreeMap<String, String>>,
 }
@@ -20,7 +20,7 @@ impl Protected<'_> {
         if self.patterns.is_empty() || effects.destroyed.is_empty() {
             return Ok(Vec::new());
         }
-        let matcher = address_matcher(self.patterns)?;
+        let matcher = address_matcher(&self.patterns)?;
         let matches = |address: &String| match self.moved {
             None => matcher.is_match(address),
             Some(moved) => moved.iter().any(|(old, new)| {
@@ -57,7 +57,7 @@ mod tests {
         let moved = [("db.main".into(), "module.m.db.this".into())].into();
         let losses = |moved| {
             Protected {
-                patterns: &patterns,
+                patterns: patterns.to_vec(),
                 moved,
             }
             .losses(&effects)

@@ -13,6 +13,8 @@ pub struct StateFacts<'a> {
     /// See [`migrate_command`].
     pub flags: String,
     pub is_empty: bool,
+    /// The present project does not have it.
+    pub is_removed: bool,
     /// A newer state, which its backend refused.
     pub rescued: Option<PathBuf>,
     pub left_behind: Vec<LeftBehind>,
@@ -54,6 +56,8 @@ pub fn judge_state(facts: &StateFacts) -> Result<()> {
 /// The next change would make its resources again.
 fn refuse_unsaved_state(facts: &StateFacts) -> Result<()> {
     match &facts.rescued {
+        Some(file) if facts.is_removed => Err(advice_on_rescued(facts.id, file)
+            .detail("first bring the unit's code back, since the commands below need it")),
         Some(file) => Err(advice_on_rescued(facts.id, file)),
         None => Ok(()),
     }

@@ -39,7 +39,16 @@ pub fn find_giver(known: &KnownOutputs, block: &Move, to: &StateRef) -> Result<G
 
     let keeps_its_name = id == graph.id(block.to);
     let namesake = graph.project().position(id);
-    let mut locations = known.binder.past.locations(id);
+    let seen = known
+        .binder
+        .states
+        .observe_now(to)
+        .map_err(|error| state_not_read(graph.id(block.to), error))?;
+    let mut locations = known
+        .binder
+        .past
+        .for_unit(graph, block.to, Some(&seen.status))
+        .locations(id);
     // That is where a present unit of this name lies now.
     locations.retain(|it| namesake.is_none_or(|unit| !graph.owners(&it.address).contains(&unit)));
     let is_known = !locations.is_empty();

@@ -67,7 +67,7 @@ impl<'a> Group<'a> {
                 units: BTreeSet::new(),
             });
             group.moves.push(block);
-            group.units.extend(block.units());
+            group.units.extend(concerned(block, graph));
         }
         let mut groups: Vec<Group> = groups.into_values().collect();
         groups.retain(|group| !group.units.is_disjoint(units));
@@ -126,6 +126,14 @@ impl Outlook {
         }
         units
     }
+}
+
+/// A block's units, and a present one with the giver's name: that may still lie on the giver's state.
+pub fn concerned(block: &Move, graph: &Graph) -> impl Iterator<Item = NodeId> + use<> {
+    let project = graph.project();
+    block
+        .units()
+        .chain(project.position(block.source(&project.units).id.as_str()))
 }
 
 pub fn preview_moves(

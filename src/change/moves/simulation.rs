@@ -212,8 +212,25 @@ impl<'a> Simulation<'a> {
             it.to == block.to && it.source(&project.units).id.as_str() == step.giver.id
         });
         let names = NewNames::of(alike.flat_map(|it| it.resources.iter().flatten()));
+        let received = receiving.identities();
         let mut unmatched = Vec::new();
         for (old, new) in resources {
+            // Once the move is done, the giver may have a new resource at the old address.
+            if receiving.has(new)
+                && self.declares(&step.giver, old)
+                && !giving.has_any_at(old, &received)
+            {
+                if !self.declares(&step.receiver, &block_of(new)) && !giving.has(old) {
+                    let message = format!(
+                        "`{}` has {new} already and no longer declares it, so it would destroy it",
+                        step.receiver.id
+                    );
+                    return Err(
+                        Diagnostic::new(message).hint("swap `from` and `to`, and the addresses")
+                    );
+                }
+                continue;
+            }
             let taken = giving.take(old, new, &names)?;
             if taken.is_empty() {
                 unmatched.extend((!receiving.has(new)).then_some((old, new)));
@@ -275,9 +292,12 @@ impl<'a> Simulation<'a> {
         ));
         if let Some(giver) = step.giver.unit {
             let declared = &self.graph.summary(giver).declared.resources;
-            let kind = old.split('.').next();
+            let kinds = [old, new].map(|it| it.split('.').next());
+            // A part of a block may have left it, and the block stayed.
+            let may_have_left =
+                |address: &str| block_of(old) != old || !declared.contains(&block_of(address));
             let may_be_meant = |address: &&str| {
-                address.split('.').next() == kind && !declared.contains(&block_of(address))
+                kinds.contains(&address.split('.').next()) && may_have_left(address)
             };
             let left = giving
                 .managed_addresses()
@@ -293,23 +313,23 @@ impl<'a> Simulation<'a> {
         }
     }
 
+    fn declares(&self, side: &Side, block: &str) -> bool {
+        let declared = side
+            .unit
+            .map(|node| &self.graph.summary(node).declared.resources);
+        declared.is_some_and(|all| all.iter().any(|it| it == block))
+    }
+
     /// A move must not end as a destroy, or as a second copy.
     fn check_code(&self, step: &Step, old: &str, new: &str) -> Result<()> {
-        let declares = |side: &Side, block: &str| {
-            let declared = side
-                .unit
-                .map(|node| &self.graph.summary(node).declared.resources);
-            declared.is_some_and(|all| all.iter().any(|it| it == block))
-        };
-
-        if !declares(&step.receiver, &block_of(new)) {
+        if !self.declares(&step.receiver, &block_of(new)) {
             let message = format!(
                 "`{}` does not declare {new}, so it would destroy what it gets",
                 step.receiver.id
             );
             return Err(Diagnostic::new(message).hint("move the block in the code too"));
         }
-        if declares(&step.giver, old) {
+        if self.declares(&step.giver, old) {
             let message = format!(
                 "`{}` still declares {old}, so it would make it again",
                 step.giver.id

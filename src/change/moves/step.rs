@@ -17,6 +17,7 @@ pub struct Step {
     pub addresses: Vec<(String, String)>,
 }
 
+#[derive(Clone)]
 pub struct Side {
     pub id: String,
     /// `None` for a unit that is gone.

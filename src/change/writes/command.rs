@@ -11,7 +11,7 @@ use crate::files::Digest;
 use crate::past::{Rescuer, advice_on_rescued, find_rescued};
 use crate::plan::{
     Answer, Effects, Hooks, Locked, OwnState, Prepared, Readiness, Setup, StateNeed, Stop, Unit,
-    format_in_place, read_plan,
+    format_in_place, read_plan, refuse_lost_arguments,
 };
 use crate::project::HookPoint;
 
@@ -98,6 +98,7 @@ fn settle_plan(
     let unit = prepared.unit;
     let dir = &prepared.dir;
     let whole = command.with_implied(&dir.implied_arguments(command.verb()));
+    refuse_lost_arguments(prepared.unit, command.verb(), &whole.shaping_flags())?;
     if prepared.runs_remotely() && whole.saved_plan().is_none() {
         if !hooks.at(unit, HookPoint::AfterPlan)?.is_empty() {
             let error = Diagnostic::new(
@@ -161,7 +162,7 @@ fn settle_plan(
         {
             return Err(
                 Diagnostic::new("the plan was declined, so nothing was changed")
-                    .hint("`-auto-approve` asks nothing")
+                    .hint("with the engine's `-auto-approve`, after the `--`, it asks nothing")
                     .into(),
             );
         }

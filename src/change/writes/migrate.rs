@@ -42,7 +42,7 @@ pub fn migrate_state<'a>(
     let own = locked
         .own_state()
         .ok_or_else(|| Diagnostic::new("its present address is not known before a plan"))?;
-    let old = own.at_former(&source(inspector, unit, own, from.as_ref())?);
+    let old = own.at_former(&source(inspector, &locked, own, from.as_ref())?);
     if let [owner, ..] = graph.owners(&old.address) {
         return Err(Diagnostic::new(format!(
             "{} is the state of `{}`",
@@ -100,9 +100,8 @@ pub fn migrate_state<'a>(
 
     let record = gate.books.record();
     let giver = from.as_ref().map_or(unit.id(), |(id, _)| id);
-    if gate
-        .books
-        .past
+    if inspector
+        .past_of(&locked)
         .locations(giver)
         .iter()
         .any(|it| it.address == old.address)
@@ -123,25 +122,23 @@ pub fn migrate_state<'a>(
 
 fn source(
     inspector: &Inspector,
-    unit: &Unit,
+    locked: &Locked,
     own: &StateRef,
     from: Option<&(&str, ProjectPath)>,
 ) -> Result<StateLocation> {
+    let unit = locked.unit;
+    let past = inspector.past_of(locked);
     let Some((id, path)) = from else {
-        return first_with_resources(
-            inspector,
-            own,
-            inspector.past().former_locations(unit.spec, own),
-        )
-        .ok_or_else(|| {
-            Diagnostic::new(format!(
+        return first_with_resources(inspector, own, past.former_locations(unit.spec, own))
+            .ok_or_else(|| {
+                Diagnostic::new(format!(
                 "this checkout remembers no other state of `{}`",
                 unit.id()
             ))
             .hint("pass `--since REF`; or name a state file, or a unit that is gone, with `--from`")
-        });
+            });
     };
-    if let Some(location) = first_with_resources(inspector, own, inspector.past().locations(id)) {
+    if let Some(location) = first_with_resources(inspector, own, past.locations(id)) {
         return Ok(location);
     }
     let root = inspector.graph().root();

@@ -3,7 +3,7 @@
 //! The receiver is written first. So a crash leaves a resource in both states and never in neither,
 //! and the next run finds it in both and only takes it from the giver.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -17,7 +17,7 @@ use crate::files::sync_to_disk;
 use crate::graph::NodeId;
 use crate::past::{advice_on_rescued, find_rescued, slug};
 use crate::plan::{Locked, Readiness, StateNeed, Stop, Unit, UnitLock};
-use crate::state::{State, States};
+use crate::state::{EditedState, State, States};
 
 /// The directory in `.tfgraph/` with each state as it was before a move.
 pub const BACKUPS: &str = "backups";
@@ -75,7 +75,18 @@ fn move_group(
             agreed.insert(unit.node, (locked, agreement));
         }
     }
+    let mut written = HashSet::new();
     for step in &outlook.steps {
+        let mut current = |side: &Side| match written.insert(side.state.address.clone()) {
+            true => Ok(side.clone()),
+            false => after_earlier_push(gate.inspector.states(), side),
+        };
+        let step = &Step {
+            giver: current(&step.giver)?,
+            receiver: current(&step.receiver)?,
+            is_rename: step.is_rename,
+            addresses: Vec::new(),
+        };
         let receiver = step.receiver.state.unit;
         let permit = |side: &Side| {
             let (locked, agreement) = &agreed[&side.unit.unwrap_or(receiver)];
@@ -84,6 +95,19 @@ fn move_group(
         write(gate, step, [permit(&step.receiver)?, permit(&step.giver)?])?;
     }
     Ok(by_unit)
+}
+
+/// A push raises the serial once more, and a backend may give a first state a lineage of its own.
+fn after_earlier_push(states: &States, side: &Side) -> Result<Side> {
+    if Arc::ptr_eq(&side.before, &side.after) {
+        return Ok(side.clone());
+    }
+    let mut edited = EditedState::parse(side.after.bytes())?;
+    edited.follow(&states.observe_now(&side.state)?.status);
+    Ok(Side {
+        after: State::from_bytes(edited.next_version(), states.access.hash)?.into(),
+        ..side.clone()
+    })
 }
 
 /// The unit that stays behind would keep code for what it has lost, or have none for what it got.

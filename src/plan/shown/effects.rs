@@ -15,6 +15,8 @@ pub struct Effects {
     pub renamed: BTreeMap<String, String>,
     /// The addresses of the resources that it deletes or replaces.
     pub destroyed: Vec<String>,
+    /// Those of them that it does not replace.
+    pub deleted: Vec<String>,
     /// The addresses of those that it creates anew.
     pub created: Vec<String>,
     /// It may destroy anything.
@@ -54,6 +56,7 @@ impl Effects {
                 .filter_map(|it| Some((it.address.clone(), it.moved_from.clone()?)))
                 .collect(),
             destroyed: addresses(&[Action::Delete, Action::Replace]),
+            deleted: addresses(&[Action::Delete]),
             created: addresses(&[Action::Create]),
             is_unknown: false,
         }
@@ -101,6 +104,7 @@ impl Effects {
             renamed: managed.iter().filter_map(former).collect(),
             is_teardown: only_deletes && (is_destroy_mode || leaves_nothing),
             destroyed: addresses(&[Action::Delete, Action::Replace]),
+            deleted: addresses(&[Action::Delete]),
             created: addresses(&[Action::Create]),
             is_unknown: false,
         }

@@ -4,6 +4,7 @@
 pub mod calls;
 pub mod contents;
 pub mod engine_variables;
+pub mod implied;
 pub mod leftovers;
 pub mod locked;
 pub mod mirror;

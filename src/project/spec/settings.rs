@@ -58,6 +58,15 @@ pub enum BackendConfig {
     Values(BTreeMap<String, Value>),
 }
 
+impl BackendConfig {
+    pub fn canonical(&self) -> String {
+        match self {
+            BackendConfig::File(path) => path.to_string(),
+            BackendConfig::Values(values) => Value::object(values.clone()).canonical(),
+        }
+    }
+}
+
 pub struct Retry {
     pub on: Vec<Regex>,
     pub attempts: u32,
@@ -106,10 +115,7 @@ impl Settings {
             manual: _,
             must_be_asked_for: _,
         } = self;
-        let backend_config = backend_config.iter().map(|config| match config {
-            BackendConfig::File(path) => path.to_string(),
-            BackendConfig::Values(values) => Value::object(values.clone()).canonical(),
-        });
+        let backend_config = backend_config.iter().map(BackendConfig::canonical);
         let role = aws_role.as_ref().map(|role| &role.arn);
         (
             (

@@ -12,6 +12,7 @@ use crate::change::{
 };
 use crate::plan::{
     Depth, Locked, Observed, Plan, PlanKey, Prepared, Reached, Readiness, StateNeed, Stop, Unit,
+    refuse_lost_arguments,
 };
 use crate::project::HookPoint;
 use crate::run::finished::Finished;
@@ -33,6 +34,12 @@ impl Stages<'_> {
     }
 
     pub fn apply(&self, unit: &Unit, assignment: &Assignment) -> Result<Finished, Stop> {
+        let command = if unit.goal.destroy {
+            "destroy"
+        } else {
+            "apply"
+        };
+        refuse_lost_arguments(unit, command, &[])?;
         let mut locked = self.lock_to_apply(unit)?;
         if let Some(finished) = self.without_plan(&locked, assignment)? {
             catch_up_on_hooks(&self.hooks, self.gate.books.record(), unit)?;
@@ -47,11 +54,6 @@ impl Stages<'_> {
         let prepared =
             locked.prepare_for_plan(&self.known().binder, &self.hooks, Readiness::Apply)?;
         let key = PlanKey::of(&prepared, &prepared.versions, &self.plans.launcher)?;
-        let command = if unit.goal.destroy {
-            "destroy"
-        } else {
-            "apply"
-        };
         let after_work = |done: Finished, error: Diagnostic| match done.verdict {
             Verdict::Applied(plan) | Verdict::Destroyed(plan) => {
                 Stop::FailedAt(Reached::EndOfApply(plan), error.into())

@@ -78,7 +78,7 @@ impl<'a> Stages<'a> {
         let is_skipped =
             self.plans.graph.summary(unit.node).state.located == Located::NeedsWorkspace;
         match self.gate.consent.report() {
-            Some(report) if !is_skipped => await_review(report, unit.id()),
+            Some(report) if !is_skipped => await_review(report, unit),
             _ => Ok(()),
         }
     }

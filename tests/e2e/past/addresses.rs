@@ -168,3 +168,17 @@ fn an_ancestor_stands_in_for_a_base_that_does_not_load() {
         .says("stands in")
         .says("address changed");
 }
+
+#[test]
+fn a_refused_change_is_still_refused_some_merges_later() {
+    let p = Project::new("tofu");
+    with_a_changed_key(&p);
+    for round in 0..3 {
+        p.commit();
+        p.write("stacks/app/more.tf", output(&round.to_string()));
+    }
+    let refused = fresh(&p).fails("apply --since main --auto-approve");
+    p.append("Buildfile", printed_block(&refused));
+    fresh(&p).apply(SINCE);
+    assert_eq!(events(&p), "made ");
+}

@@ -4,6 +4,7 @@ mod addresses;
 mod lost_states;
 mod protection;
 mod removals;
+mod slips;
 
 use crate::support::*;
 

@@ -95,3 +95,27 @@ fn an_included_buildfile_is_no_root() {
         .says("protected");
     assert_eq!(p.statuses("-C other build"), ["db planned"]);
 }
+
+#[test]
+fn a_pattern_that_leaves_with_its_resource_still_protects() {
+    let p = Project::new("tofu");
+    let head = p.states_by_name();
+    p.write(
+        "Buildfile",
+        head.clone() + &stack("app", &[PROTECT_DB]) + &stack("net", &[]),
+    );
+    p.write(APP, logged("db") + &data("keep", "1"));
+    p.write("stacks/net/main.tf", output("1"));
+    apply_on_main(&p);
+    p.write(
+        "Buildfile",
+        head + &stack("app", &[]) + &stack("net", &[PROTECT_DB]),
+    );
+    p.write(APP, data("keep", "1"));
+    p.append("stacks/net/main.tf", logged("db"));
+    fresh(&p)
+        .fails("apply app --since main --auto-approve")
+        .says("names: terraform_data.db");
+    p.fails("apply app --auto-approve")
+        .says("names: terraform_data.db");
+}

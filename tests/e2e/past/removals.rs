@@ -48,6 +48,7 @@ fn a_unit_that_is_only_left_out_stays() {
     let leave_out =
         |p: &Project| p.write("Buildfile", "project {\n  exclude = [\"live/app\"]\n}\n");
     assert_events(&TERRAGRUNT, leave_out, "made ");
+    assert_events(&[], |p| p.rename("live/app", "live/.parked"), "made ");
 }
 
 #[test]

@@ -1,0 +1,99 @@
+//! The project at earlier commits.
+
+use std::collections::BTreeSet;
+
+use super::base::Base;
+use super::history::History;
+use crate::analysis::Graph;
+use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::files::{Overlay, Tree};
+use crate::load::load_past_graph;
+use crate::process::Git;
+
+/// How far before a base tfgraph looks.
+const MOST_ANCESTORS: usize = 64;
+
+pub struct Earlier<'a> {
+    pub graph: Graph<'a>,
+    /// The files that have come since.
+    pub added: Vec<ProjectPath>,
+}
+
+/// `None` where the work tree does not differ from the commit, and an error where that does not load.
+type AtCommit<'a> = Option<Result<Earlier<'a>>>;
+
+pub fn with_history<T>(graph: &Graph, ask: impl FnOnce(&History) -> T) -> T {
+    let analyzer = graph.loaded.analyzer;
+    ask(&History(Git {
+        dir: graph.files.root(),
+        env: &[],
+        scratch: &analyzer.workdir.scratch(),
+        cancel: &analyzer.cancel,
+        timeout: None,
+    }))
+}
+
+/// The commit that is checked out, in a git repository that has one.
+pub fn head_commit(graph: &Graph) -> Option<String> {
+    with_history(graph, |git| git.commit_of("HEAD").ok())
+}
+
+pub fn at_commit<'a>(graph: &Graph<'a>, commit: &str) -> Result<AtCommit<'a>> {
+    let changes = with_history(graph, |git| git.changes(commit))?;
+    if changes.is_empty() {
+        return Ok(None);
+    }
+    let new = changes.iter().filter(|(_, was)| **was == Overlay::Absent);
+    let added = new.map(|(path, _)| path.clone()).collect();
+    let loaded = load_past_graph(graph.loaded.analyzer, graph.files.overlaid(changes));
+    Ok(Some(loaded.map(|graph| Earlier { graph, added })))
+}
+
+/// The merge base, or else the ancestor that stands in for it, which a notice then says.
+pub fn nearest_that_loads<'a>(
+    graph: &Graph<'a>,
+    merge_base: &str,
+    reference: &str,
+    notices: &mut Vec<Diagnostic>,
+) -> Result<(String, AtCommit<'a>)> {
+    let error = match at_commit(graph, merge_base)? {
+        Some(Err(error)) => error,
+        found => return Ok((merge_base.to_owned(), found)),
+    };
+    let notice = |outcome: &str| {
+        Diagnostic::new(format!(
+            "`{reference}` does not load, so {outcome}: {error}"
+        ))
+    };
+    for commit in with_history(graph, |git| git.ancestors(merge_base, MOST_ANCESTORS))? {
+        let found = at_commit(graph, &commit)?;
+        if !matches!(found, Some(Err(_))) {
+            notices.push(notice(&format!(
+                "the earlier commit {commit:.12} stands in for it"
+            )));
+            return Ok((commit, found));
+        }
+    }
+    notices.push(notice("everything is affected"));
+    Ok((merge_base.to_owned(), Some(Err(error))))
+}
+
+/// Adds what the commits before a base tell: its first, second, fourth ancestor and so on, and the
+/// farthest. A clone that lacks them adds nothing.
+pub fn with_ancestors(graph: &Graph, mut base: Base) -> Base {
+    let ask =
+        |commit: &String| with_history(graph, |git| git.ancestors(commit, MOST_ANCESTORS)).ok();
+    let ancestors = base.commit.as_ref().and_then(ask).unwrap_or_default();
+    for (distance, commit) in (1usize..).zip(&ancestors) {
+        if (distance.is_power_of_two() || distance == ancestors.len())
+            && let Ok(Some(Ok(earlier))) = at_commit(graph, commit)
+        {
+            let units = Base::of(graph, &earlier.graph, commit, &BTreeSet::new()).units;
+            base.absorb(Base {
+                units,
+                ..Base::default()
+            });
+        }
+    }
+    base
+}
