@@ -91,7 +91,7 @@ impl Record {
     pub fn note_applied(&self, graph: &Graph, node: NodeId) {
         let needs = graph.unit_needs(node).into_iter();
         let reads: BTreeSet<String> = needs.map(|need| graph.id(need).to_owned()).collect();
-        let protected = graph.unit(node).settings.protect_resources.clone();
+        let protected = graph.project().protection_of(node);
         self.update(graph.id(node), move |unit| {
             unit.protected_resources = protected.clone();
             unit.taken_from = None;

@@ -107,7 +107,7 @@ impl FormerUnit {
             location,
             reads: needs.map(|it| graph.id(it).to_owned()).collect(),
             is_protected: settings.protect,
-            protected_resources: settings.protect_resources.clone(),
+            protected_resources: graph.project().protection_of(unit),
             secret_places: SecretPlaces::default(),
         }
     }

@@ -72,7 +72,7 @@ impl Inspector<'_> {
             let pairs = || block.resources.iter().flatten();
             if block.to == node {
                 let problem = Diagnostic::new("`moved` leads to an instance that the code does not have").at(block.place.clone())
-.hint("give it the key that the code has; if that move is long done, remove the block");
+.hint("give it the key that the code has; once the move is done, a `moved` block in the stack's own code changes the key; if that is meant, remove the block");
                 found.extend(pairs().map(|(_, new)| Unfound {
                     problem: problem.clone(),
                     harm: Harm::Rekeying(new.clone()),

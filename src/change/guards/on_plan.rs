@@ -129,7 +129,7 @@ fn refuse_duplicates(facts: &PlanFacts, effects: &Effects) -> Result<()> {
     for (id, addresses) in &facts.missing {
         let addresses = addresses.as_ref().map_err(|error| {
             let message = format!(
-                "`{id}` was removed, and its state cannot be compared: {}",
+                "`{id}` is gone, and its state cannot be compared: {}",
                 error.message
             );
             Diagnostic::new(message).hint("if this is another stack, pass `--allow-destroy`")
@@ -139,7 +139,7 @@ fn refuse_duplicates(facts: &PlanFacts, effects: &Effects) -> Result<()> {
             .filter(|it| created.contains(it.as_str()))
             .count();
         if shared * 2 >= created.len().max(addresses.len()) {
-            return Err(Diagnostic::new(format!("it would make again the resources of `{id}`, which was removed"))
+            return Err(Diagnostic::new(format!("it would make again the resources of `{id}`, which is gone"))
                 .detail(moved_block(id, facts.id, ""))
                 .hint("if it was renamed, put this block in the Buildfile; if it is another stack, pass `--allow-destroy`"));
         }

@@ -8,6 +8,7 @@ use super::candidate::Candidate;
 use super::env::Env;
 use super::locals::Locals;
 use super::moves::{Move, MoveSource};
+use super::protection::may_match_blocks;
 use super::selector::Selector;
 use super::unit::UnitSpec;
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
@@ -54,6 +55,19 @@ impl Project {
         renames.any(|it| {
             it.source(&self.units).id.as_str() == id && self.units[it.to].id.as_str() != id
         })
+    }
+
+    /// A unit's `protect_resources`, and those of other units that name what it has from them.
+    pub fn protection_of(&self, unit: NodeId) -> Vec<String> {
+        let mut patterns = self.units[unit].settings.protect_resources.clone();
+        for block in self.moves.iter().filter(|it| it.to == unit) {
+            if let (MoveSource::Unit(giver), Some(resources)) = (&block.from, &block.resources) {
+                let moved = Vec::from_iter(resources.keys().cloned());
+                let given = self.units[*giver].settings.protect_resources.iter();
+                patterns.extend(given.filter(|it| may_match_blocks(it, &moved)).cloned());
+            }
+        }
+        patterns
     }
 
     /// The units, and the former ones of `moved` blocks.

@@ -119,3 +119,30 @@ fn a_pattern_that_leaves_with_its_resource_still_protects() {
     p.fails("apply app --auto-approve")
         .says("names: terraform_data.db");
 }
+
+#[test]
+fn it_outlasts_the_revert_of_a_move() {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        p.states_by_name() + &stack("app", &[PROTECT_DB]) + &stack("net", &[]),
+    );
+    p.write(APP, logged("db") + &data("keep", "1"));
+    p.write("stacks/net/main.tf", data("keep", "1"));
+    apply_on_main(&p);
+    p.append(
+        "Buildfile",
+        moved(
+            "app",
+            "net",
+            "resources = { \"terraform_data.db\" = \"terraform_data.db\" }\n",
+        ),
+    );
+    p.write(APP, data("keep", "1"));
+    p.append("stacks/net/main.tf", logged("db"));
+    apply_on_main(&p);
+    p.git("revert --no-commit HEAD");
+    fresh(&p)
+        .fails("apply net --since main --auto-approve")
+        .says("names: terraform_data.db");
+}
