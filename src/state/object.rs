@@ -25,15 +25,18 @@ pub fn is_within(address: &str, outer: &str) -> bool {
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[', ' ']))
 }
 
+/// The resource's own address, of all its instances in all its module's.
+pub fn without_keys(address: &str) -> Option<String> {
+let names = steps(address)?.into_iter().map(|(name, _)| name);
+Some(Vec::from_iter(names).join("."))
+}
+
 /// The names that resources and modules get in another state. Like `dependencies`, they have no keys.
 pub struct NewNames(HashMap<String, String>);
 
 impl NewNames {
     pub fn of<'a>(moves: impl Iterator<Item = (&'a String, &'a String)>) -> NewNames {
-        let without_keys = |address: &str| {
-            let names = steps(address)?.into_iter().map(|(name, _)| name);
-            Some(Vec::from_iter(names).join("."))
-        };
+        
         NewNames(
             moves
                 .filter_map(|(old, new)| without_keys(old).zip(without_keys(new)))

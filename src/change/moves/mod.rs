@@ -2,5 +2,6 @@
 
 pub mod givers;
 pub mod group;
+pub mod instances;
 pub mod simulation;
 pub mod step;

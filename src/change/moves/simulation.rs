@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::givers::{Giver, find_giver, is_guess_proven, not_located};
+use super::instances::DeclaredInstances;
+use std::cell::LazyCell;
 use super::step::{Side, Step};
 use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
@@ -213,7 +215,8 @@ impl<'a> Simulation<'a> {
         });
         let names = NewNames::of(alike.flat_map(|it| it.resources.iter().flatten()));
         let received = receiving.identities();
-        let mut unmatched = Vec::new();
+        let declared = LazyCell::new(|| DeclaredInstances::of_unit(self.known, block.to));
+let mut unmatched = Vec::new();
         for (old, new) in resources {
             // Once the move is done, the giver may have a new resource at the old address.
             if receiving.has(new)
@@ -237,6 +240,11 @@ impl<'a> Simulation<'a> {
                 continue;
             }
             self.check_code(step, old, new)?;
+let mut managed = taken.iter().filter(|it| it.is_managed()).peekable();
+if let Some(first) = managed.peek().copied() && managed.all(|it| declared.lacks(&it.address)) {
+let message = format!("`moved` leads to an instance that the code does not have, so `{}` would destroy {}", step.receiver.id, first.address);
+return Err(Diagnostic::new(message).hint("give it the key that the code has"));
+}
             for object in taken {
                 if object.is_managed() {
                     let former = format!(
