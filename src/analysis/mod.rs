@@ -13,7 +13,7 @@ mod nodes;
 mod summary;
 mod unit;
 
-pub use links::{Graph, Link, Node, Via};
+pub use links::{Graph, Link, Node, SensitiveOutputs, Via};
 pub use loaded::{
     Analyzer, Failures, Fetch, Host, LoadedProject, Options, SourceMap, VarFlag, in_place,
 };

@@ -5,37 +5,11 @@ use std::collections::BTreeMap;
 use super::Finding;
 use super::origin::AtOrigin;
 use crate::analysis::{Examined, Graph, Link, Origin, Upstream, flatten};
-use crate::base::{Diagnostic, Result};
+use crate::base::Diagnostic;
 use crate::files::Tree;
 use crate::graph::NodeId;
-use crate::lang::{Assignment, Given, Value};
+use crate::lang::{Assignment, Given};
 use crate::state::{Backend, BackendKind};
-use crate::template::Wanted;
-
-/// Every value of another unit is unknown, and sensitive where its output is.
-pub struct SensitiveOutputs<'a>(pub &'a Graph<'a>);
-
-impl Upstream for SensitiveOutputs<'_> {
-    fn read(&self, unit: NodeId, wanted: &Wanted) -> Result<Value> {
-        Ok(match wanted {
-            Wanted::Output(name)
-                if self
-                    .0
-                    .summary(unit)
-                    .declared
-                    .sensitive_outputs
-                    .contains(name) =>
-            {
-                Value::unknown().sensitive()
-            }
-            _ => Value::unknown(),
-        })
-    }
-
-    fn has_values(&self) -> bool {
-        false
-    }
-}
 
 pub fn check(graph: &Graph, unit: NodeId, examined: &Examined) -> Vec<Finding> {
     [

@@ -29,7 +29,8 @@ pub use modules::ModuleCall;
 pub use permit::{Permit, StateWrite};
 pub use phrases::{NeedOfValue, Symptom};
 pub use plan_document::{
-    Action, Difference, PlanDocument, PlanEntry, PlanJson, ResourceChange, ResourceMode, any_true,
+    Action, Difference, PlanDocument, PlanEntry, PlanJson, ResourceChange, ResourceMode,
+    add_marked, any_true,
 };
 pub use pool::EnginePool;
 pub use printed::PrintedPlan;

@@ -220,6 +220,16 @@ impl PlanDocument {
     }
 
     /// The engines give it only for a value that is wholly known.
+    /// Each part of a resource or an output that the engine marks as sensitive, before or after.
+    pub fn sensitive_values(&self) -> Vec<&Json> {
+        let mut found = Vec::new();
+        for PlanEntry { change, .. } in self.changes() {
+            add_marked(&change.before, &change.before_sensitive, &mut found);
+            add_marked(&change.after, &change.after_sensitive, &mut found);
+        }
+        found
+    }
+
     pub fn output_type(&self, name: &str) -> Option<&Json> {
         self.planned_values.outputs.get(name)?.kind.as_ref()
     }
@@ -310,6 +320,21 @@ fn without_empties(value: &Json) -> Json {
         Json::Array(items) if items.is_empty() => Json::Null,
         Json::Array(items) => items.iter().map(without_empties).collect(),
         other => other.clone(),
+    }
+}
+
+/// Adds the parts of `value` at which `marks` has `true`.
+pub fn add_marked<'j>(value: &'j Json, marks: &Json, found: &mut Vec<&'j Json>) {
+    match marks {
+        Json::Bool(true) => found.push(value),
+        Json::Array(items) => items
+            .iter()
+            .enumerate()
+            .for_each(|(at, marks)| add_marked(&value[at], marks, found)),
+        Json::Object(fields) => fields
+            .iter()
+            .for_each(|(name, marks)| add_marked(&value[name], marks, found)),
+        _ => {}
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
 use crate::process::run_command;
-use crate::secrets::{Mask, sounds_secret};
+use crate::secrets::{Mask, holds_secret};
 use crate::state::Variables;
 
 /// Runs the command. `ambient` hides the secrets that it may print as it fails.
@@ -71,8 +71,6 @@ pub fn variable_in(variables: &Variables, name: &str) -> Option<String> {
 /// The values of the variables whose names say that they are secret, or that set a variable which
 /// any unit declares sensitive or ephemeral.
 pub fn secrets_in_environment(graph: &Graph) -> Mask {
-    /// A shorter value, such as `true` or `test`, is a setting or a placeholder.
-    const SHORTEST: usize = 8;
     let is_declared_secret = |variable: &str| {
         let declared = graph.units().map(|unit| &graph.summary(unit).declared);
         let mut names = declared.flat_map(|it| it.sensitive_variables.iter().chain(&it.ephemeral));
@@ -82,9 +80,7 @@ pub fn secrets_in_environment(graph: &Graph) -> Mask {
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy();
         let value = value.to_string_lossy();
-        let is_secret = name == "TFGRAPH_CACHE_KEY" || sounds_secret(&name);
-        let is_path = value.starts_with('/') && std::path::Path::new(&*value).exists();
-        if is_secret && value.len() >= SHORTEST && !is_path
+        if holds_secret(&name, &value)
             || name.strip_prefix("TF_VAR_").is_some_and(is_declared_secret)
         {
             mask.add(&value);

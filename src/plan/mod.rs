@@ -33,6 +33,7 @@ pub use look::plans::{Lookup, Plans};
 pub use look::policies::pass_policies;
 pub use narrator::Narrator;
 pub use shown::effects::Effects;
+pub use shown::marked::learn_made;
 pub use shown::output_value::OutputValue;
 pub use shown::plan::{BODY_VERSION, Change, Counts, Plan, body_key, cached_body};
 pub use shown::shape::{Comparer, Digester, plain_digest};

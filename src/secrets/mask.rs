@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use parking_lot::RwLock;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::base::Diagnostic;
 
@@ -58,7 +59,7 @@ impl Mask {
     /// A shorter string is all over any text, and its masking would give it away.
     const SHORTEST: usize = 4;
 
-    /// Adds a secret as it is, line by line, in base64, and as the engines spell it inside quotes.
+    /// Adds a secret as it is, line by line, in a URL, in base64, and as the engines spell it inside quotes.
     pub fn add(&self, secret: &str) {
         if secret.len() < Self::SHORTEST {
             return;
@@ -71,9 +72,23 @@ impl Mask {
             .replace('&', "\\u0026");
         let in_hcl = quoted.replace("${", "$${").replace("%{", "%%{");
         let in_base64 = BASE64_STANDARD_NO_PAD.encode(secret);
-        let whole = [secret, quoted, &in_go_json, &in_hcl, &in_base64];
+        let in_query: String = utf8_percent_encode(secret, IN_URL).collect();
+        let in_form = in_query.replace("%20", "+");
+        let inside = [0, 1, 2].map(|offset| inside_base64(secret, offset));
+        let whole = [
+            secret,
+            quoted,
+            &in_go_json,
+            &in_hcl,
+            &in_base64,
+            &in_query,
+            &in_form,
+        ];
+        let whole = whole
+            .into_iter()
+            .chain(inside.iter().flatten().map(String::as_str));
         let lines = secret.lines().map(str::trim);
-        let spellings = whole.into_iter().chain(lines);
+        let spellings = whole.chain(lines);
         self.extend(spellings.filter(|spelling| spelling.len() >= Self::SHORTEST));
     }
 
@@ -146,22 +161,18 @@ impl Mask {
     }
 }
 
-/// Whether a variable's name says that it holds a secret.
-pub fn sounds_secret(name: &str) -> bool {
-    let words = [
-        "TOKEN",
-        "PASSWORD",
-        "PASSWD",
-        "SECRET",
-        "CREDENTIALS",
-        "APIKEY",
-    ];
-    name.to_uppercase()
-        .split('_')
-        .any(|word| words.contains(&word))
-        || ["API_KEY", "ACCESS_KEY", "PRIVATE_KEY"]
-            .iter()
-            .any(|end| name.ends_with(end))
+/// What `urlencode` escapes.
+const IN_URL: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
+
+/// The letters that only the secret gives in the base64 of a longer text, if its first whole group of
+/// three bytes starts after `offset` of its own. `None` if so few could be chance.
+fn inside_base64(secret: &str, offset: usize) -> Option<String> {
+    let (groups, _) = secret.as_bytes().get(offset..)?.as_chunks::<3>();
+    (groups.len() >= 2).then(|| BASE64_STANDARD_NO_PAD.encode(groups.as_flattened()))
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Text that must not be shown, and its removal from text that is.
 
 mod mask;
+mod names;
 
-pub use mask::{Mask, Secret, sounds_secret};
+pub use mask::{Mask, Secret};
+pub use names::{holds_secret, sounds_secret};

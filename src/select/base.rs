@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{Examined, Graph, Unknowns};
+use crate::analysis::Graph;
 use crate::base::Diagnostic;
 use crate::graph::NodeId;
 use crate::lang::SecretPlaces;
@@ -113,16 +113,10 @@ impl FormerUnit {
     }
 
     fn with_secrets(graph: &Graph, unit: NodeId) -> FormerUnit {
-        let mut former = FormerUnit::of(graph, unit);
-        if graph.summary(unit).declared.has_secrets {
-            let flavor = graph.loaded.engine(graph.unit(unit)).likely_flavor();
-            let find = |it: &Examined| it.secret_places(&|_| BTreeSet::new());
-            former.secret_places = graph
-                .loaded
-                .analyze(unit, &graph.files, flavor, &Unknowns, find)
-                .1;
+        FormerUnit {
+            secret_places: graph.secret_places(unit),
+            ..FormerUnit::of(graph, unit)
         }
-        former
     }
 
     fn as_text(&self) -> String {

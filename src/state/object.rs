@@ -27,8 +27,8 @@ pub fn is_within(address: &str, outer: &str) -> bool {
 
 /// The resource's own address, of all its instances in all its module's.
 pub fn without_keys(address: &str) -> Option<String> {
-let names = steps(address)?.into_iter().map(|(name, _)| name);
-Some(Vec::from_iter(names).join("."))
+    let names = steps(address)?.into_iter().map(|(name, _)| name);
+    Some(Vec::from_iter(names).join("."))
 }
 
 /// The names that resources and modules get in another state. Like `dependencies`, they have no keys.
@@ -36,7 +36,6 @@ pub struct NewNames(HashMap<String, String>);
 
 impl NewNames {
     pub fn of<'a>(moves: impl Iterator<Item = (&'a String, &'a String)>) -> NewNames {
-        
         NewNames(
             moves
                 .filter_map(|(old, new)| without_keys(old).zip(without_keys(new)))

@@ -29,6 +29,7 @@ mod logins_google;
 mod mirrors;
 pub mod model;
 mod moves;
+mod old_secrets;
 mod past;
 mod pipeline_groups;
 mod pipelines;

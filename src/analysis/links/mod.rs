@@ -5,6 +5,8 @@ mod cycles;
 mod edges;
 mod fault;
 mod graph;
+mod sensitive;
 
 pub use edges::{Link, Via};
 pub use graph::{Graph, Node};
+pub use sensitive::SensitiveOutputs;

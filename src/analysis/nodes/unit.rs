@@ -13,7 +13,7 @@ use crate::analysis::summary::{
 };
 use crate::analysis::unit::{
     Origin, Reader, States, View, Walk, check_links, check_paths, check_unedited, declared,
-    evaluate, output_types, preset_environment,
+    evaluate, is_secret_by_name, output_types, preset_environment,
 };
 use crate::base::{Place, ProjectPath};
 use crate::files::{Digest, Files, Packed, Trace, Traced, Tracker, Tree};
@@ -66,7 +66,12 @@ impl Examined<'_> {
                 .given
                 .as_ref()
                 .is_some_and(|given| self.is_rendered_secret(name, given));
-            if is_credential || may_be_printed || is_rendered_secret || is_in_doubt {
+            if is_credential
+                || is_secret_by_name(binding)
+                || may_be_printed
+                || is_rendered_secret
+                || is_in_doubt
+            {
                 variables.insert(name.clone());
             }
         }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::walk::Walk;
 use crate::analysis::summary::Declared;
-use crate::lang::{Deployment, Module, Survey, Type};
+use crate::lang::{Binding, Deployment, Module, Survey, Type};
 use crate::project::may_match_blocks;
+use crate::secrets::holds_secret;
 
 pub fn declared(walk: &Walk, survey: &Survey, modules: &[Arc<Module>], partial: bool) -> Declared {
     let module = &walk.root.module;
@@ -23,6 +24,11 @@ pub fn declared(walk: &Walk, survey: &Survey, modules: &[Arc<Module>], partial: 
             || module.variables.values().any(|variable| variable.sensitive)
             || !walk.view.reader.encrypted.borrow().is_empty()
             || !walk.view.late.secrets.is_empty()
+            || walk
+                .root
+                .bindings
+                .values()
+                .any(|it| it.value.is_sensitive() || is_secret_by_name(it))
             || !sensitive_outputs.is_empty(),
         runs_commands: survey.runs_commands
             || partial
@@ -36,6 +42,18 @@ pub fn declared(walk: &Walk, survey: &Survey, modules: &[Arc<Module>], partial: 
         sensitive_outputs,
         sensitive_variables: names(&module.variables, |variable| variable.sensitive),
     }
+}
+
+/// Whether a `TF_VAR_*` gives it, whose name says that it is secret.
+pub fn is_secret_by_name(binding: &Binding) -> bool {
+    let text = || {
+        binding
+            .given
+            .as_ref()
+            .map(|it| it.to_text().unwrap_or_else(|| it.canonical()))
+    };
+    binding.source.starts_with("TF_VAR_")
+        && text().is_some_and(|text| holds_secret(&binding.source, &text))
 }
 
 fn idle_protection(walk: &Walk, modules: &[Arc<Module>]) -> Vec<String> {

@@ -18,7 +18,7 @@ mod view;
 mod walk;
 
 pub use confinement::{check_links, check_paths, check_unedited};
-pub use declared::{declared, output_types};
+pub use declared::{declared, is_secret_by_name, output_types};
 pub use encrypted::Encrypted;
 pub use late::evaluate;
 pub use names::{is_debris, is_engine_file, is_engines_own, is_test_or_prose};

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::givers::{Giver, find_giver, is_guess_proven, not_located};
 use super::instances::DeclaredInstances;
-use std::cell::LazyCell;
 use super::step::{Side, Step};
 use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
@@ -14,6 +13,7 @@ use crate::graph::NodeId;
 use crate::plan::{KnownOutputs, Unit, state_not_read};
 use crate::project::{Move, MoveSource, UnitSpec};
 use crate::state::{Address, EditedState, NewNames, State, StateRef};
+use std::cell::LazyCell;
 
 pub struct Simulation<'a> {
     graph: &'a Graph<'a>,
@@ -216,7 +216,7 @@ impl<'a> Simulation<'a> {
         let names = NewNames::of(alike.flat_map(|it| it.resources.iter().flatten()));
         let received = receiving.identities();
         let declared = LazyCell::new(|| DeclaredInstances::of_unit(self.known, block.to));
-let mut unmatched = Vec::new();
+        let mut unmatched = Vec::new();
         for (old, new) in resources {
             // Once the move is done, the giver may have a new resource at the old address.
             if receiving.has(new)
@@ -240,11 +240,16 @@ let mut unmatched = Vec::new();
                 continue;
             }
             self.check_code(step, old, new)?;
-let mut managed = taken.iter().filter(|it| it.is_managed()).peekable();
-if let Some(first) = managed.peek().copied() && managed.all(|it| declared.lacks(&it.address)) {
-let message = format!("`moved` leads to an instance that the code does not have, so `{}` would destroy {}", step.receiver.id, first.address);
-return Err(Diagnostic::new(message).hint("give it the key that the code has"));
-}
+            let mut managed = taken.iter().filter(|it| it.is_managed()).peekable();
+            if let Some(first) = managed.peek().copied()
+                && managed.all(|it| declared.lacks(&it.address))
+            {
+                let message = format!(
+                    "`moved` leads to an instance that the code does not have, so `{}` would destroy {}",
+                    step.receiver.id, first.address
+                );
+                return Err(Diagnostic::new(message).hint("give it the key that the code has"));
+            }
             for object in taken {
                 if object.is_managed() {
                     let former = format!(

@@ -13,7 +13,7 @@ use crate::engine::{Failure, Permit};
 use crate::past::{ERRORED, Record, Rescuer, advice_on_rescued};
 use crate::plan::{
     Applied, Hooks, Locked, Narrator, OutputValue, OwnState, Planned, Prepared, Reached, Stop,
-    UnitOutputs,
+    UnitOutputs, learn_made,
 };
 use crate::project::HookPoint;
 use crate::secrets::Secret;
@@ -43,6 +43,10 @@ pub fn apply_plan(
             return Err(failure.into());
         }
         let _ = record_part(prepared, books);
+        // Its error may quote a secret that this very apply has made.
+        if let (Some(json), Ok(state)) = (&planned.json, prepared.read_state()) {
+            learn_made(&unit.mask, &json.document, &state);
+        }
         return Err(Stop::FailedAt(Reached::PartOfApply, failure));
     }
 

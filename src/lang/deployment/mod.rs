@@ -191,20 +191,28 @@ impl<'a> Deployment<'a> {
     }
 
     /// The address of each instance of a resource, with `[*]` for a key that is not known. `None` where
-/// `moved` blocks in the code may give others.
-pub fn instance_addresses(&self) -> Option<Vec<String>> {
-let mut addresses = Vec::new();
-for instance in self.all_instances() {
-let module = instance.module();
-if module.blocks.iter().any(|block| block.kind == "moved") { return None; }
-for (address, block) in &module.resources {
-addresses.extend(instance.context().repeat(block).iter().map(|it| it.address_of(address)));
-}
-}
-Some(addresses)
-}
+    /// `moved` blocks in the code may give others.
+    pub fn instance_addresses(&self) -> Option<Vec<String>> {
+        let mut addresses = Vec::new();
+        for instance in self.all_instances() {
+            let module = instance.module();
+            if module.blocks.iter().any(|block| block.kind == "moved") {
+                return None;
+            }
+            for (address, block) in &module.resources {
+                addresses.extend(
+                    instance
+                        .context()
+                        .repeat(block)
+                        .iter()
+                        .map(|it| it.address_of(address)),
+                );
+            }
+        }
+        Some(addresses)
+    }
 
-/// The root first, and each directory once.
+    /// The root first, and each directory once.
     pub fn modules(&self) -> Vec<Arc<Module>> {
         self.all_instances();
         [self.root().module().clone()]

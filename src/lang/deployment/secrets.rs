@@ -67,6 +67,22 @@ impl SecretPlaces {
         self.outputs.extend(other.outputs.iter().cloned());
     }
 
+    /// What it hides at `old`, it hides at `new` too.
+    pub fn follow(&mut self, old: &str, new: &str) {
+        let mut moved = SecretPlaces::default();
+        moved.attributes.extend(
+            self.attributes
+                .get(old)
+                .map(|names| (new.to_owned(), names.clone())),
+        );
+        moved.all_but.extend(
+            self.all_but
+                .get(old)
+                .map(|names| (new.to_owned(), names.clone())),
+        );
+        self.absorb(&moved);
+    }
+
     pub fn hides(&self, address: &str, attribute: &str) -> bool {
         let holds = |module: &String| {
             address

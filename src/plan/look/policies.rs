@@ -3,8 +3,10 @@
 
 use crate::analysis::command_files;
 use crate::base::{Diagnostic, Result};
+use crate::engine::PlanDocument;
 use crate::files::{Key, Tracker};
 use crate::plan::hooks::{Hooks, Occasion};
+use crate::plan::shown::marked::learn_marked;
 use crate::plan::shown::plan::{BODY_VERSION, Plan};
 use crate::plan::values::analyzed::Analyzed;
 use crate::project::{Hook, HookPoint};
@@ -45,6 +47,7 @@ pub fn pass_policies(
     let json = json.ok_or_else(|| {
         Diagnostic::new("the plan's JSON has just left the cache").hint("run it again")
     })?;
+    learn_marked(&analyzed.unit.mask, &PlanDocument::parse(json.as_bytes())?);
     for (hook, key) in open {
         hooks.run(
             analyzed.unit,

@@ -87,10 +87,19 @@ impl<'a> Secrets<'a> {
         let mut shown = String::with_capacity(text.len());
         let mut resource = None;
         let mut in_outputs = false;
+        let mut attribute_column = ATTRIBUTE_COLUMN;
         let mut lines = text.lines().peekable();
         while let Some(line) = lines.next() {
-            if let Some(heading) = line.strip_prefix("  # ").filter(|it| !it.starts_with('(')) {
+            // For a resource that is forgotten, Terraform indents the heading less, and OpenTofu the attributes.
+            let heading = line
+                .strip_prefix("  # ")
+                .or_else(|| line.strip_prefix(" # "));
+            if let Some(heading) = heading.filter(|it| !it.starts_with('(')) {
                 resource = Some(resource_of(heading));
+                attribute_column = ATTRIBUTE_COLUMN;
+            } else if line.starts_with("  . resource ") {
+                let next = lines.peek().unwrap_or(&"");
+                attribute_column = next.len() - next.trim_start().len();
             } else if line.starts_with(|first: char| first != ' ' && first.is_alphabetic()) {
                 resource = None;
                 in_outputs = line == "Changes to Outputs:";
@@ -98,7 +107,7 @@ impl<'a> Secrets<'a> {
             let column = if in_outputs {
                 OUTPUT_COLUMN
             } else {
-                ATTRIBUTE_COLUMN
+                attribute_column
             };
             let is_hidden = |name: &&str| match &resource {
                 Some(resource) => self.hides(resource, name),
@@ -184,7 +193,7 @@ fn split_keys(address: &str) -> Vec<(&str, bool)> {
 }
 
 /// The address with which a text starts, without its instance keys.
-fn resource_of(text: &str) -> String {
+pub fn resource_of(text: &str) -> String {
     let names = split_keys(text).into_iter().filter(|(_, is_key)| !is_key);
     let bare: String = names.map(|(piece, _)| piece).collect();
     bare.split(' ').next().unwrap_or_default().to_owned()

@@ -2,6 +2,7 @@
 
 pub mod effects;
 pub mod hiding;
+pub mod marked;
 pub mod output_value;
 pub mod plan;
 pub mod shape;

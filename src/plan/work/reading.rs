@@ -13,6 +13,8 @@ use crate::engine::{
 };
 use crate::files::Digest;
 use crate::plan::shown::effects::Effects;
+use crate::plan::shown::hiding::{Secrets, resource_of};
+use crate::plan::shown::marked::learn_marked;
 use crate::plan::shown::output_value::{OutputValue, OutputValues};
 use crate::plan::shown::plan::{Change, Counts, Plan};
 use crate::plan::shown::shape::Digester;
@@ -38,7 +40,18 @@ pub fn read_plan(locked: &Locked, answer: &Answer, applied: Option<&State>) -> (
     let unit = locked.unit;
     let nothing = PlanDocument::default();
     let document = json.as_ref().map_or(&nothing, |json| &json.document);
-    let secrets = locked.secrets();
+    let mut former = locked.evaluation.former_secret_places.clone();
+    for resource in &document.resource_changes {
+        if let Some(old) = &resource.previous_address {
+            former.follow(&resource_of(old), &resource_of(&resource.address));
+        }
+    }
+    let secrets = Secrets {
+        former: &former,
+        ..locked.secrets()
+    };
+    learn_marked(&unit.mask, document);
+    secrets.learn_reached(document);
 
     let mut before = applied.map(OutputValue::all_applied).unwrap_or_default();
     let mut outputs = plan_outputs(locked.detail(), applied, document);

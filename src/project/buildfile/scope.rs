@@ -9,6 +9,7 @@ use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::Tree;
 use crate::lang::{Attribute, Expr, Notice, Scope, Value};
 use crate::project::spec::{Decrypter, Env, Locals, UnitSpec};
+use crate::secrets::holds_secret;
 
 /// Answers `stack.NAME.OUTPUT`; without an output's name, with an object of them all.
 pub type OutputReader<'a> = &'a dyn Fn(&str, Option<&str>, Place) -> Result<Value>;
@@ -345,7 +346,13 @@ impl Scope for InFile<'_> {
             ("getenv", Some(variable), 1 | 2) => names
                 .tree
                 .getenv(variable)
-                .map(Value::string)
+                .map(|text| {
+                    if holds_secret(variable, &text) {
+                        Value::string(text).sensitive()
+                    } else {
+                        Value::string(text)
+                    }
+                })
                 .or_else(|| args.get(1).cloned())
                 .ok_or_else(|| {
                     Diagnostic::new(format!("the environment variable `{variable}` is not set"))

@@ -34,7 +34,10 @@ fn assert_stopped(before: &str, after: [&str; 2], block: &str, words: &str) {
         p.fails(command).says(words);
     }
     assert_eq!(events(&p), made);
-assert!(p.read("stacks/app/terraform.tfstate").contains("\"db\""), "it has moved");
+    assert!(
+        p.read("stacks/app/terraform.tfstate").contains("\"db\""),
+        "it has moved"
+    );
 }
 
 #[test]
