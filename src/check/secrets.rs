@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Finding;
 use super::origin::AtOrigin;
-use crate::analysis::{Examined, Graph, Link, Origin, Upstream, flatten};
+use crate::analysis::{Examined, Graph, Link, Origin, flatten};
 use crate::base::Diagnostic;
 use crate::files::Tree;
 use crate::graph::NodeId;
