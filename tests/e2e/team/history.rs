@@ -260,6 +260,18 @@ impl Draft {
         self.is_right = true;
         Some(words)
     }
+
+    /// An apply does not plan the dependents of a refused unit, so it prints their blocks one run later.
+    pub fn paste_further_blocks(&mut self, answered: &str) -> Option<String> {
+        let mut blocks = printed_blocks(answered);
+        blocks.retain(|block| !self.code.blocks.contains(block));
+        if blocks.is_empty() {
+            return None;
+        }
+        let words = format!("the author pastes {}", one_line(&blocks.concat()));
+        self.code.blocks.extend(blocks);
+        Some(words)
+    }
 }
 
 fn moved(from: &str, to: &str, more: &str) -> String {

@@ -135,12 +135,22 @@ impl Story {
         if self.history.is_whole || mishap.is_some() {
             return;
         }
-        if let Some(words) = draft.rework(step.reaction, &answer) {
+        let must_pass = is_healthy && !self.is_half_applied;
+        let mut reworked = draft.rework(step.reaction, &answer);
+        while let Some(words) = reworked.take() {
             self.tell(&words);
             self.machines.propose(&draft.code);
             self.merge(&draft.code, &words);
-            let must_pass = is_healthy && !self.is_half_applied;
-            self.deliver(Route::Laptop, None, step.stack, "", must_pass);
+            let run = self.apply(Route::Laptop, None, step.stack, "");
+            if run.status != 0
+                && matches!(step.change, Change::RenameEnv)
+                && step.reaction == Reaction::PasteBlock
+            {
+                reworked = draft.paste_further_blocks(&run.text());
+            }
+            if reworked.is_none() && must_pass {
+                self.demand_green(&run);
+            }
         }
     }
 
