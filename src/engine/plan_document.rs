@@ -219,7 +219,6 @@ impl PlanDocument {
         found
     }
 
-    /// The engines give it only for a value that is wholly known.
     /// Each part of a resource or an output that the engine marks as sensitive, before or after.
     pub fn sensitive_values(&self) -> Vec<&Json> {
         let mut found = Vec::new();
@@ -230,6 +229,7 @@ impl PlanDocument {
         found
     }
 
+    /// The engines give it only for a value that is wholly known.
     pub fn output_type(&self, name: &str) -> Option<&Json> {
         self.planned_values.outputs.get(name)?.kind.as_ref()
     }
