@@ -95,3 +95,21 @@ fn assert_quiet_build(p: &Project, has_changes: bool) {
     }
     p.assert_no_work();
 }
+
+fn assert_product_is_found(p: &Project) {
+    p.append(APP, output(r#"file("${path.module}/certificate.pem")"#));
+    p.replace(
+        "Buildfile",
+        "inputs =",
+        "generates = [\"stacks/app/*.pem\"]\n  inputs =",
+    );
+    p.apply("");
+    assert_eq!(p.applied("app@dev", "o"), "issued once\n");
+}
+
+fn assert_clean_keeps_product(p: &Project) {
+    p.run("clean").says("certificate.pem");
+    let kept = files_named(p, "certificate.pem");
+    assert_eq!(kept.len(), 1);
+    assert_eq!(fs::read_to_string(&kept[0]).unwrap(), "issued once\n");
+}

@@ -105,24 +105,14 @@ fn an_unsaved_state_in_its_mirror_stops_an_apply() {
 fn the_products_in_its_mirrors_are_kept_and_found() {
     let p = Project::new("tofu");
     restore(&p, "v1/checkout");
-    p.append(APP, output(r#"file("${path.module}/certificate.pem")"#));
-    p.replace(
-        "Buildfile",
-        "inputs =",
-        "generates = [\"stacks/app/*.pem\"]\n  inputs =",
-    );
-    p.apply("");
-    assert_eq!(p.applied("app@dev", "o"), "issued once\n");
+    super::assert_product_is_found(&p);
 }
 
 #[test]
 fn clean_keeps_the_products_in_its_mirrors() {
     let p = Project::new("tofu");
     restore(&p, "v1/checkout");
-    p.run("clean").says("certificate.pem");
-    let kept = files_named(&p, "certificate.pem");
-    assert_eq!(kept.len(), 1);
-    assert_eq!(fs::read_to_string(&kept[0]).unwrap(), "issued once\n");
+    super::assert_clean_keeps_product(&p);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::{APP, NET, assert_quiet_build, files_named, fixture, read_fixture, report, restore};
+use super::{APP, NET, assert_quiet_build, fixture, read_fixture, report, restore};
 use crate::support::*;
 
 fn restored(name: &str) -> Project {
@@ -174,23 +174,13 @@ fn its_backup_of_a_moved_state_outlives_clean_and_can_be_put_back() {
 #[test]
 fn the_products_in_its_mirrors_are_kept_and_found() {
     let p = restored("checkout");
-    p.append(APP, output(r#"file("${path.module}/certificate.pem")"#));
-    p.replace(
-        "Buildfile",
-        "inputs =",
-        "generates = [\"stacks/app/*.pem\"]\n  inputs =",
-    );
-    p.apply("");
-    assert_eq!(p.applied("app@dev", "o"), "issued once\n");
+    super::assert_product_is_found(&p);
 }
 
 #[test]
 fn clean_keeps_the_products_in_its_mirrors() {
     let p = restored("checkout");
-    p.run("clean").says("certificate.pem");
-    let kept = files_named(&p, "certificate.pem");
-    assert_eq!(kept.len(), 1);
-    assert_eq!(fs::read_to_string(&kept[0]).unwrap(), "issued once\n");
+    super::assert_clean_keeps_product(&p);
 }
 
 #[test]
