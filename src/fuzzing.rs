@@ -182,6 +182,7 @@ pub fn buildfile(bytes: &[u8]) {
                 decrypt: &|_| Ok(Value::unknown()),
                 declares: &|_| true,
                 witness: &|_| (),
+                may_read: &|_| (),
             };
             drop(unit.inputs(&project, &context))
         });

@@ -13,12 +13,14 @@ mod nodes;
 mod summary;
 mod unit;
 
+pub use inputs::{CommandParts, key_account};
 pub use links::{Graph, Link, Node, SensitiveOutputs, Via};
 pub use loaded::{
     Analyzer, Failures, Fetch, Host, LoadedProject, Options, SourceMap, VarFlag, in_place,
+    is_selector,
 };
-pub use nodes::{Examined, Job, command_files};
+pub use nodes::{Examined, Job};
 pub use summary::{
     Content, Detail, Part, Parts, Remote, Summary, Unknowns, Upstream, Use, flatten,
 };
-pub use unit::{Encrypted, Origin};
+pub use unit::{Copies, Encrypted, Origin, is_engine_file};

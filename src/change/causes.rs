@@ -7,12 +7,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{Content, Examined, Graph, Node, Part, Unknowns, command_files};
+use crate::analysis::{Content, Examined, Graph, Node, Part, Unknowns};
 use crate::base::ProjectPath;
-use crate::files::{Files, Kind, Probe, Tracker, Tree};
+use crate::files::{Files, Kind, Probe, Tree};
 use crate::graph::NodeId;
 use crate::lang::{LOCK_FILE, Value};
 use crate::plan::{Digester, file_value, plain_digest};
+use crate::project::{CommandInputs, HookPoint};
 use crate::secrets::{Mask, sounds_secret};
 use crate::sources::InStore;
 
@@ -374,19 +375,26 @@ impl Collector<'_> {
                 self.add(name.into(), &Value::string(words.join("\n")), None);
             }
         }
-        let tree = Tracker::new(self.files, self.graph.hash());
-        let named = command_files(
-            &self.graph.loaded,
-            &tree,
-            &settings.credentials_command,
-            &[],
-            &[],
-        );
-        for part in named.iter().flat_map(BTreeMap::keys) {
-            if let Part::File(path) = part
-                && self.committed(path).is_some()
-            {
-                self.add_file(path, path);
+        let mut commands = vec![(
+            settings.credentials_command.clone(),
+            CommandInputs::default(),
+        )];
+        for point in HookPoint::BEFORE_PLANS {
+            let hooks = self
+                .graph
+                .project()
+                .hooks_at(unit, point, self.files)
+                .unwrap_or_default();
+            commands.extend(hooks.into_iter().map(|hook| (hook.argv, hook.inputs)));
+        }
+        let is_report =
+            |path: &ProjectPath| self.graph.loaded.is_report(path) || path.name() == LOCK_FILE;
+        let found = commands
+            .iter()
+            .filter_map(|(argv, inputs)| inputs.find(self.files, argv, &[], &is_report).ok());
+        for path in Vec::from_iter(found.flat_map(|it| it.files)) {
+            if self.committed(&path).is_some() {
+                self.add_file(&path, &path);
             }
         }
         for call in &summary.install.calls {

@@ -31,7 +31,7 @@ pub struct Apply {
     /// Make no plan for a unit whose cached plan has no changes, unless its upstream was just applied
     #[arg(long)]
     skip_clean: bool,
-    /// Plan every unit, also where --skip-clean is given
+    /// Run tasks and renderers again, and plan every unit also where --skip-clean is given
     #[arg(long)]
     refresh: bool,
     #[command(flatten)]
@@ -115,6 +115,7 @@ impl Apply {
             };
             let options = Options {
                 skip_clean: self.skip_clean && !self.refresh,
+                refresh: self.refresh,
                 ..session.options(Mode::Apply)
             };
             Ok(self.conduct.options(consent, self.goals.options(options)))

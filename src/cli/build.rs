@@ -50,7 +50,7 @@ pub struct Build {
     /// Plan only the selection, against what is applied upstream
     #[arg(long)]
     no_deps: bool,
-    /// Plan regardless of the cache
+    /// Plan, run tasks and render regardless of the cache
     #[arg(long)]
     refresh: bool,
     /// Resolve providers and modules anew, as `init -upgrade` does

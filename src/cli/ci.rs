@@ -76,7 +76,8 @@ impl Spread {
                 .hint("set TF_VAR_NAME or TF_CLI_ARGS_plan for all jobs, or use the Buildfile's `inputs`")
                 .into());
         }
-        let session = globals.open_offline()?;
+        // A downloaded module may read another unit's state.
+        let session = globals.open_offline()?.fetching();
         let graph = session.graph()?;
         let request = Request {
             destroy_removed: self.destroy_removed,

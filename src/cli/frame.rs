@@ -110,6 +110,7 @@ impl Outputs {
             Intent::Apply => Fetch::Branches,
             _ => Fetch::Missing,
         };
+        session.analyzer.options.renders_again = options.refresh;
         let here = session.from.absolute(&session.root);
         let in_project = |report: &Destination| {
             ProjectPath::from_absolute(&session.root, &here.join(&report.file))

@@ -173,6 +173,7 @@ impl Globals {
         });
         let options = analysis::Options {
             asks_host: false,
+            renders_again: false,
             engine,
             variables: variables.collect(),
             cache_mode,

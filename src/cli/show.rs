@@ -88,6 +88,18 @@ impl Show {
         } else {
             plan.text(loaded).map(|text| report.secrets.text(&text))
         };
-        Ok(text.ok_or_else(|| no_plan("it runs remotely"))?)
+        let why = match target
+            .graph
+            .summary(target.unit)
+            .state
+            .backend
+            .runs_remotely()
+        {
+            true => "it runs remotely",
+            false => {
+                "it holds a value of an encrypted file that cannot be decrypted any more, so it was not kept"
+            }
+        };
+        Ok(text.ok_or_else(|| no_plan(why))?)
     }
 }

@@ -53,6 +53,10 @@ impl EngineDir<'_> {
         self.clear(keep_modules)
             .context(|| format!("cannot prepare {}", self.data_dir.display()))?;
         self.install(spec, shared, keep_modules)?;
+        if spec.modules_beside_code {
+            modules::name_as_by_hand(&self.dir, &self.data_dir)
+                .context(|| "cannot write the list of modules")?;
+        }
         let resolved = shared.resolved(spec, self.engine.flavor, self.lock_file().as_deref());
         let resolved = resolved.ok_or_else(|| {
             Diagnostic::new(format!("cannot read the {LOCK_FILE} that `init` wrote"))
@@ -87,6 +91,7 @@ impl EngineDir<'_> {
             &spec.calls,
             floating,
             place,
+            spec.modules_beside_code,
             self.engine.flavor,
             &self.engine.version,
         ));
@@ -200,6 +205,10 @@ impl EngineDir<'_> {
 
     fn install_packages(&self, spec: &InitSpec, shared: &Installer) -> Result<()> {
         let store = shared.workdir.path().join("modules");
+        if spec.modules_beside_code {
+            modules::keep_beside_code(&self.dir, &self.data_dir)
+                .context(|| format!("cannot write {}/.terraform", self.dir.display()))?;
+        }
         modules::install(&store, &spec.calls, &self.dir, &self.data_dir)
             .context(|| "cannot install the downloaded modules")
     }

@@ -27,6 +27,9 @@ pub struct InitSpec {
     pub backend_config: Vec<PathBuf>,
     pub upgrade: bool,
     pub force: bool,
+    /// Downloaded modules lie in the working directory's `.terraform`, whatever the data directory:
+    /// their `path.module` shows in plans.
+    pub modules_beside_code: bool,
 }
 
 /// The version of each provider, and the version or digest of each module that floats.
@@ -49,6 +52,7 @@ impl InitSpec {
             backend_config: Vec::new(),
             upgrade: false,
             force: false,
+            modules_beside_code: false,
         }
     }
 

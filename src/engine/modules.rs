@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -118,6 +119,40 @@ pub(super) fn installed(data_dir: &Path, call: &ModuleCall) -> io::Result<String
         .into_iter()
         .map(|record| record.version.map_or_else(|| content(&record.key), Ok));
     Ok(found.collect::<io::Result<Vec<_>>>()?.join(" "))
+}
+
+/// Makes a data directory share its modules with the `.terraform` of a run by hand.
+pub(super) fn keep_beside_code(dir: &Path, data_dir: &Path) -> io::Result<()> {
+    let (shared, own) = (dir.join(".terraform/modules"), data_dir.join("modules"));
+    if !shared.is_dir() {
+        // Its list holds each source with its credentials.
+        std::fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&shared)?;
+        write_atomic(&shared.join(".gitignore"), b"*\n", 0o644)?;
+    }
+    remove_all(&shared.join("modules.json"))?;
+    remove_all(&own)?;
+    std::os::unix::fs::symlink(shared, own)
+}
+
+/// The engine names what it has downloaded by the way through the data directory.
+pub(super) fn name_as_by_hand(dir: &Path, data_dir: &Path) -> io::Result<()> {
+    let file = data_dir.join("modules/modules.json");
+    let mut manifest: serde_json::Value = serde_json::from_slice(&std::fs::read(&file)?)?;
+    let own = data_dir.join("modules");
+    for record in manifest["Modules"].as_array_mut().into_iter().flatten() {
+        let place = dir.join(record["Dir"].as_str().unwrap_or_default());
+        let place = ProjectPath::new(&place.to_string_lossy());
+        if let Ok(rest) = Path::new(place.as_str()).strip_prefix(&own) {
+            record["Dir"] = Path::new(".terraform/modules")
+                .join(rest)
+                .to_string_lossy()
+                .into();
+        }
+    }
+    write_atomic(&file, &serde_json::to_vec(&manifest)?, 0o600)
 }
 
 /// Copies the stored packages into a data directory, with a manifest by which the engine takes them

@@ -42,6 +42,8 @@ pub struct PlanDocument {
 #[derive(Deserialize)]
 pub struct ResourceChange {
     pub address: String,
+    #[serde(default, rename = "type")]
+    kind: String,
     pub previous_address: Option<String>,
     pub mode: ResourceMode,
     pub deposed: Option<String>,
@@ -130,6 +132,8 @@ struct PriorModule {
 #[derive(Deserialize)]
 pub struct PriorResource {
     pub address: String,
+    #[serde(default, rename = "type")]
+    kind: String,
     pub mode: ResourceMode,
     pub deposed_key: Option<String>,
     #[serde(default)]
@@ -217,6 +221,25 @@ impl PlanDocument {
             found.extend(&module.resources);
         }
         found
+    }
+
+    /// Visits each instance as the plan leaves it, with its type: `data.TYPE` for a data source.
+    pub fn each_value(&self, visit: &mut dyn FnMut(&str, &Json)) {
+        for it in &self.resource_changes {
+            let prefix = if it.mode == ResourceMode::Data {
+                "data."
+            } else {
+                ""
+            };
+            visit(&format!("{prefix}{}", it.kind), &it.change.after);
+        }
+        for it in self
+            .prior_resources()
+            .into_iter()
+            .filter(|it| it.mode == ResourceMode::Data)
+        {
+            visit(&format!("data.{}", it.kind), &it.values);
+        }
     }
 
     /// Each part of a resource or an output that the engine marks as sensitive, before or after.

@@ -52,6 +52,11 @@ impl Stamp {
         self.changed > other.changed
     }
 
+    pub(super) fn is_since(&self, moment: SystemTime) -> bool {
+        let moment = moment.duration_since(UNIX_EPOCH).unwrap_or_default();
+        self.changed >= (moment.as_secs() as i64, moment.subsec_nanos().into())
+    }
+
     pub(super) fn is_executable(&self) -> bool {
         self.mode & 0o100 != 0
     }

@@ -22,8 +22,19 @@ enum Step {
 /// `\` escapes. A directory that may hold a match and cannot be read is an error, unless a
 /// wildcard led to it and it [is dispensable](is_dispensable).
 pub fn glob(tree: &dyn Tree, dir: &ProjectPath, pattern: &str) -> Result<Vec<String>> {
+    glob_without(tree, dir, pattern, &|_| false)
+}
+
+/// The same, but no wildcard matches a name that `skips` tells.
+pub fn glob_without(
+    tree: &dyn Tree,
+    dir: &ProjectPath,
+    pattern: &str,
+    skips: &dyn Fn(&str) -> bool,
+) -> Result<Vec<String>> {
     let mut walk = Walk {
         tree,
+        skips,
         top: dir.clone(),
         found: BTreeSet::new(),
         links: Vec::new(),
@@ -125,6 +136,7 @@ fn step(name: &str) -> Result<Step, &'static str> {
 
 struct Walk<'a> {
     tree: &'a dyn Tree,
+    skips: &'a dyn Fn(&str) -> bool,
     /// The directory that the pattern spells out, before its first wildcard.
     top: ProjectPath,
     found: BTreeSet<ProjectPath>,
@@ -134,6 +146,8 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn visit(&mut self, path: &ProjectPath, steps: &[Step]) -> Result<()> {
+        let skips = self.skips;
+        let may_match = |name: &str| name != NAME && !skips(name);
         match steps {
             [] => self.add(path.clone(), self.tree.kind(path))?,
             [Step::Name(name), ..] if name == NAME => {}
@@ -142,7 +156,7 @@ impl Walk<'_> {
                 let entries = self.list(path)?;
                 for entry in entries
                     .iter()
-                    .filter(|it| it.name != NAME && regex.is_match(&it.name))
+                    .filter(|it| may_match(&it.name) && regex.is_match(&it.name))
                 {
                     let child = path.join(&entry.name);
                     match entry.kind {
@@ -154,7 +168,7 @@ impl Walk<'_> {
             }
             [Step::Descend, rest @ ..] => {
                 self.visit(path, rest)?;
-                for entry in self.list(path)?.iter().filter(|it| it.name != NAME) {
+                for entry in self.list(path)?.iter().filter(|it| may_match(&it.name)) {
                     match entry.kind {
                         Kind::Dir if entry.symlink => {
                             self.follow(path, &path.join(&entry.name), steps)?

@@ -133,6 +133,11 @@ impl Files {
         first == now || (first.kind, now.kind) == (Kind::Dir, Kind::Dir)
     }
 
+    /// Whether the path was written at that moment or later.
+    pub fn is_written_since(&self, path: &ProjectPath, moment: std::time::SystemTime) -> bool {
+        self.view.stat(path).stamp.is_since(moment)
+    }
+
     /// Whether no entry was made or removed in a directory, but for expected ones.
     pub(super) fn listing_untouched(
         &self,

@@ -97,6 +97,14 @@ impl Trace {
         })
     }
 
+    /// Stands for all that was read but these files, and is the same in every clone.
+    pub fn digest_without(&self, files: &BTreeSet<ProjectPath>) -> Digest {
+        let others = self.paths.iter().filter(|(path, _)| !files.contains(path));
+        Digest::of_value(&Vec::from_iter(
+            others.filter(|(path, _)| !path.is_absolute()),
+        ))
+    }
+
     /// Whether a file or a directory could not be read.
     pub fn met_unreadable(&self) -> bool {
         let is_failure = |answer: &Answer| {

@@ -24,7 +24,7 @@ pub use deployment::{
 };
 pub use eval::{Notice, Scope};
 pub use finding::Finding;
-pub use functions::{call_function, function_names};
+pub use functions::{any_file, call_function, function_names, locate};
 pub use speculation::{Speculated, Speculation};
 pub use syntax::{Attribute, Block, Body, Expr, File, Parser};
 pub use value::{Field, Number, Type, Value, escape_hcl};

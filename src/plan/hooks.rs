@@ -10,7 +10,7 @@ use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
 use crate::engine::EngineDir;
 use crate::process::run_command;
-use crate::project::{Hook, HookDir, HookFact, HookPoint, Moment};
+use crate::project::{Hook, HookDir, HookFact, HookPoint, Moment, idle_glob_note};
 
 #[derive(Clone)]
 pub struct Hooks<'a> {
@@ -106,6 +106,19 @@ impl Hooks<'_> {
     pub fn run(&self, unit: &Unit, hook: &Hook, occasion: Occasion) -> Result<()> {
         self.narrator
             .step(unit.id(), &format!("hook {}", hook.name));
+        let files = &self.graph.files.renewed();
+        for glob in hook
+            .inputs
+            .find(files, &[], &[], &|_| false)
+            .unwrap_or_default()
+            .idle
+        {
+            unit.note(format!(
+                "the hook `{}`: {}",
+                hook.name,
+                idle_glob_note(&glob)
+            ));
+        }
         let (dir, mut env) = match (&hook.dir, occasion.engine) {
             (HookDir::Engine(dir), Some(engine)) => {
                 (engine.dir.join(dir), engine.variables_for_hook())

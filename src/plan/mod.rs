@@ -52,7 +52,7 @@ pub use work::contents::write_mirror;
 pub use work::implied::refuse_lost_arguments;
 pub use work::leftovers::{rescue_from_mirrors, rescue_leftovers, rescue_leftovers_if_idle};
 pub use work::locked::{Locked, StateNeed};
-pub use work::mirror::Mirror;
+pub use work::mirror::{Inventory, Mirror};
 pub use work::planned::{Depth, Planned, verify_cached};
 pub use work::prepared::Prepared;
 pub use work::quick::Basis;

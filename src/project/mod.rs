@@ -19,10 +19,11 @@ pub use landmarks::BUILDFILE;
 pub use loader::Loader;
 pub use root::find_root;
 pub use spec::{
-    BackendConfig, Candidate, Declaration, Env, EnvFilter, GivenFile, Hook, HookDir, HookFact,
-    HookPoint, Host, Input, Late, LateContext, Moment, Mount, Move, MoveSource, Outline,
-    OutputRead, OverExisting, Project, Question, Renderer, Rule, Selector, Task, Template,
-    UnitSpec, Unseen, Verdict, address_matcher, may_match_blocks,
+    BackendConfig, Candidate, CommandFiles, CommandInputs, Declaration, Env, EnvFilter, GivenFile,
+    Hook, HookDir, HookFact, HookPoint, Host, Input, Late, LateContext, Moment, Mount, Move,
+    MoveSource, Outline, OutputRead, OverExisting, Project, Question, Renderer, Rule, Selector,
+    Task, Template, UnitSpec, Unseen, Verdict, address_matcher, files_under, idle_glob_note,
+    is_debris, is_engines_own, may_match_blocks,
 };
 
 #[cfg(fuzzing)]

@@ -43,7 +43,15 @@ pub fn clean(builder: &Builder, waiting: &dyn Fn()) -> Result<Vec<PathBuf>> {
     }
     for entry in children(workdir.path()) {
         let name = name(&entry);
-        let stays = ["units", "locks", "key", ".gitignore", BACKUPS].contains(&name.as_str())
+        let stays = [
+            "units",
+            "locks",
+            "key",
+            ".gitignore",
+            BACKUPS,
+            crate::analysis::Copies::NAME,
+        ]
+        .contains(&name.as_str())
             || RECORD_FILES.contains(&name.as_str());
         if !stays {
             remove_all(&entry).context(problem)?;

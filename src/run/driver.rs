@@ -280,6 +280,7 @@ impl<'a> Driver<'a> {
             graph: self.run.graph,
             history: &stages.plans.history,
             narrator: stages.hooks.narrator,
+            runs_again: self.run.options.refresh,
             writes_files: self.run.aim.intent != Intent::Explain,
         }
     }
@@ -342,7 +343,7 @@ impl<'a> Driver<'a> {
         self.record(
             node,
             result.unwrap_or_else(|stop| self.stopped_job(stop)),
-            Vec::new(),
+            self.run.graph.job(node).notes.clone(),
             started,
         );
     }

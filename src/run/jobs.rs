@@ -14,11 +14,11 @@ use crate::process::{run_command, wait_for_lock};
 use crate::project::{Task, Template};
 use crate::secrets::Mask;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
-/// Each output's digest and run bit, in the task's order. An entry names no path, so it can write
+/// Each output's digest and mode, in the task's order. An entry names no path, so it can write
 /// nowhere else.
-type Outputs = Vec<(Digest, bool)>;
+type Outputs = Vec<(Digest, u32)>;
 
 pub struct Jobs<'a> {
     pub known: &'a KnownOutputs<'a>,
@@ -27,6 +27,8 @@ pub struct Jobs<'a> {
     pub narrator: &'a dyn Narrator,
     /// Otherwise it only says what is wrong with a node.
     pub writes_files: bool,
+    /// No earlier result of a task serves.
+    pub runs_again: bool,
 }
 
 impl Jobs<'_> {
@@ -120,14 +122,17 @@ impl Jobs<'_> {
 
     /// `None` unless the cache has all the task's outputs.
     fn restore(&self, task: &Task, job: &Job, files: &Files) -> Result<Option<Finished>> {
+        if self.runs_again {
+            return Ok(None);
+        }
         let key = self.task_key(job);
         let known = self.graph.cache().get::<Outputs>(&key, VERSION);
         let Some(known) = known.filter(|known| known.len() == task.outputs.len()) else {
             return Ok(None);
         };
         let mut restored = Vec::new();
-        for (path, (digest, executable)) in task.outputs.iter().zip(known) {
-            if has_content(files, path, digest, executable) {
+        for (path, (digest, mode)) in task.outputs.iter().zip(known) {
+            if has_content(files, path, digest, mode & 0o100 != 0) {
                 continue;
             }
             let Some(bytes) = self
@@ -137,7 +142,7 @@ impl Jobs<'_> {
             else {
                 return Ok(None);
             };
-            self.write_output(path, &bytes, file_mode(executable))?;
+            self.write_output(path, &bytes, mode)?;
             restored.push(format!("restored {path}"));
         }
         self.history
@@ -169,8 +174,8 @@ impl Jobs<'_> {
         let after = self.graph.files.fresh();
         let mut outputs = Outputs::new();
         for path in &task.outputs {
-            let (Probe::File { executable, .. }, Ok(bytes)) = (
-                after.probe(path),
+            let (Ok(found), Ok(bytes)) = (
+                path.absolute(self.graph.root()).metadata(),
                 fs::read(path.absolute(self.graph.root())),
             ) else {
                 return Err(Diagnostic::new(format!(
@@ -187,7 +192,7 @@ impl Jobs<'_> {
             self.graph
                 .cache()
                 .put(&body_key(loaded, digest), BODY_VERSION, &bytes);
-            outputs.push((digest, executable));
+            outputs.push((digest, found.permissions().mode() & 0o777));
         }
         let key = self.task_key(&job);
         if Job::of_task(loaded, &after, task).parts == job.parts {

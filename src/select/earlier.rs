@@ -17,6 +17,8 @@ pub struct Earlier<'a> {
     pub graph: Graph<'a>,
     /// The files that have come since.
     pub added: Vec<ProjectPath>,
+    /// Those, and the ones that have gone or changed.
+    pub changed: Vec<ProjectPath>,
 }
 
 /// `None` where the work tree does not differ from the commit, and an error where that does not load.
@@ -45,8 +47,13 @@ pub fn at_commit<'a>(graph: &Graph<'a>, commit: &str) -> Result<AtCommit<'a>> {
     }
     let new = changes.iter().filter(|(_, was)| **was == Overlay::Absent);
     let added = new.map(|(path, _)| path.clone()).collect();
+    let changed = changes.keys().cloned().collect();
     let loaded = load_past_graph(graph.loaded.analyzer, graph.files.overlaid(changes));
-    Ok(Some(loaded.map(|graph| Earlier { graph, added })))
+    Ok(Some(loaded.map(|graph| Earlier {
+        graph,
+        added,
+        changed,
+    })))
 }
 
 /// The merge base, or else the ancestor that stands in for it, which a notice then says.

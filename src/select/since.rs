@@ -10,9 +10,9 @@ use rayon::prelude::*;
 use super::base::Base;
 use super::earlier::{Earlier, at_commit, nearest_that_loads, with_history};
 use super::removed::removed_units;
-use crate::analysis::{Graph, Node, Part, command_files};
+use crate::analysis::{CommandParts, Graph, Node, Part};
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::files::{Digest, Probe, Tracker, Tree};
+use crate::files::{Digest, Probe, Tracker, Tree, matcher};
 use crate::graph::NodeId;
 use crate::lang::VERSION_FILES;
 use crate::project::{BackendConfig, Move, MoveSource};
@@ -54,7 +54,11 @@ pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>>
     };
     let (commit, found) = nearest_that_loads(graph, &merge_base, reference, &mut since.notices)?;
     since.past.commit = Some(commit.clone());
-    let Earlier { graph: base, added } = match found {
+    let Earlier {
+        graph: base,
+        added,
+        changed: files,
+    } = match found {
         None => return Ok(since),
         Some(Ok(base)) => base,
         Some(Err(_)) => {
@@ -74,6 +78,15 @@ pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>>
         .iter()
         .map(|&node| (node, edits(graph, node, &base, reference)))
         .collect();
+    for unit in graph.units() {
+        if let Some(file) = possibly_read(graph, unit, &files)
+            && changed.insert(unit)
+        {
+            since
+                .edits
+                .insert(unit, vec![format!("it may read {file}, which changed")]);
+        }
+    }
     // A unit that reads what tfgraph cannot name may be touched by any change.
     changed.extend(
         graph
@@ -110,6 +123,22 @@ pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>>
     }
     since.base = Some(base);
     Ok(since)
+}
+
+/// One of the files that a unit may read by a path which only other units' values complete.
+fn possibly_read<'f>(
+    graph: &Graph,
+    unit: NodeId,
+    files: &'f [ProjectPath],
+) -> Option<&'f ProjectPath> {
+    let globs = &graph.summary(unit).inputs.possible_files;
+    if globs.is_empty() {
+        return None;
+    }
+    let globs = matcher(globs).ok();
+    files
+        .iter()
+        .find(|file| globs.as_ref().is_none_or(|it| it.is_match(file.as_str())))
 }
 
 /// Git says nothing of what it cannot read, so any of these may have changed.
@@ -179,18 +208,16 @@ pub fn inputs_digest(graph: &Graph, node: NodeId) -> Option<Digest> {
         .iter()
         .filter(|hook| hook.covers(unit))
         .map(|hook| {
-            let crate::project::Hook {
-                argv: command,
-                files: globs,
-                ..
-            } = hook.for_unit(project, &tree, unit).ok()?;
-            Some((
-                hook.on as u8,
-                command_files(&graph.loaded, &tree, &command, &globs, &[]).ok()?,
-            ))
+            let own = hook.for_unit(project, &tree, unit).ok()?;
+            let counted = CommandParts::of_hook(&tree, graph.hash(), unit, &own, &|path| {
+                graph.loaded.is_report(path)
+            });
+            Some((hook.on as u8, counted.ok()?.parts))
         });
     let hooks: Vec<_> = hooks.collect::<Option<_>>()?;
+    let login = CommandParts::of_credentials_command(&tree, graph.hash(), unit).ok()?;
     let parts = (
+        login.parts,
         summary.inputs.digest,
         summary.inputs.wiring,
         &summary.state.backend,

@@ -229,6 +229,18 @@ impl State {
         &self.text
     }
 
+    /// Visits each instance's attributes, with its type: `data.TYPE` for a data source.
+    pub fn each_value(&self, visit: &mut dyn FnMut(&str, &Value)) {
+        for resource in self.resources() {
+            let prefix = if resource.mode == "data" { "data." } else { "" };
+            let kind = format!("{prefix}{}", resource.kind);
+            for instance in resource.instances {
+                let instance: Value = serde_json::from_str(instance.get()).unwrap_or_default();
+                visit(&kind, &instance["attributes"]);
+            }
+        }
+    }
+
     pub(super) fn resources(&self) -> Vec<Resource<'_>> {
         // The text was parsed when this state was made, so only an empty one fails here.
         let document: Document = serde_json::from_slice(&self.text).unwrap_or_default();

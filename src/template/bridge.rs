@@ -11,12 +11,9 @@ use std::sync::Arc;
 use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind};
 use minijinja::{Error, ErrorKind, State, Value as Jinja};
 
-use super::run::{RUN, failure};
+use super::run::{PENDING, RUN, failure};
 use super::{Query, Root};
 use crate::lang::Value;
-
-/// How the stand-in prints.
-pub const PENDING: &str = "\u{fffc}pending\u{fffc}";
 
 const DEEPEST: usize = 100;
 

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use super::{Context, Query, Recorder, Rendered, Root};
 use crate::base::{Context as _, Place, ProjectPath, Result};
-use crate::files::{HashKey, Kind, Probe, Tracker, Tree, glob, unreadable};
+use crate::files::{HashKey, Kind, Probe, Tracker, Tree, unreadable};
 use crate::lang::Value;
 use crate::project::{Project, Renderer};
 
@@ -75,18 +75,14 @@ pub fn render_external(
 
     // What is known to count is looked at first, so that an edit during the run outdates the
     // result.
-    let scripts = argv.iter().map(|word| ProjectPath::new(word));
-    let mut known: Vec<_> = scripts
-        .filter(|path| !path.is_outside() && tree.files().kind(path) == Kind::File)
-        .collect();
-    for pattern in &program.renderer.files {
-        known.extend(
-            glob(tree, &ProjectPath::root(), pattern.as_str())?
-                .iter()
-                .map(|file| ProjectPath::new(file)),
-        );
-    }
-    for path in known.iter().chain([source]) {
+    let is_scratch = |path: &ProjectPath| path.absolute(tree.root()).starts_with(dir.path());
+    let is_given = |word: &&String| !word.contains(&*dir.path().to_string_lossy());
+    let words = Vec::from_iter(argv.iter().filter(is_given).cloned());
+    let known = program
+        .renderer
+        .inputs
+        .find(tree, &words, &[], &|_| false)?;
+    for path in known.files.iter().chain([source]) {
         if tree.probe(path) == Probe::Unreadable {
             return Err(unreadable(path));
         }
@@ -115,10 +111,7 @@ pub fn render_external(
                 .collect()
         }
     };
-    for path in read
-        .iter()
-        .filter(|path| !path.absolute(tree.root()).starts_with(dir.path()))
-    {
+    for path in read.iter().filter(|path| !is_scratch(path)) {
         tree.probe(path);
     }
     Ok(recorder.finish(printed, false))

@@ -65,6 +65,7 @@ pub fn render_jinja(
         Ok(Rendered {
             sources,
             lines,
+            reads_unknown_file: run.reads_unknown_file.get(),
             ..run.recorder.finish(text.into_bytes(), run.waiting.get())
         })
     })

@@ -3,13 +3,13 @@
 use minijinja::value::Rest;
 use minijinja::{Environment, Error, State, Value as Jinja};
 
-use super::bridge::{Names, PENDING, from_jinja, to_jinja};
+use super::bridge::{Names, from_jinja, to_jinja};
 use super::escape::{Language, escape_dollars, in_heredoc};
-use super::run::{LARGEST, RUN, failure, raise};
+use super::run::{LARGEST, PENDING, RUN, failure, raise};
 use super::{Query, Root, Wanted};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::Tree;
-use crate::lang::{Scope, Value, call_function, function_names};
+use crate::lang::{Notice, Scope, Value, call_function, function_names};
 
 /// An expression that is unknown to the evaluator, for a draft.
 const UNKNOWN: &str = "jsondecode(timestamp())";
@@ -237,6 +237,12 @@ struct FileScope<'a> {
 impl Scope for FileScope<'_> {
     fn reference(&self, root: &str, _: &[Value], _: &dyn Fn() -> Place) -> Result<(Value, usize)> {
         Err(Diagnostic::new(format!("`{root}` has no value here")))
+    }
+
+    fn notice(&self, notice: Notice, _: &dyn Fn() -> Place) {
+        if !notice.possible_files(self.tree, &self.directory).is_empty() {
+            RUN.with(|run| run.reads_unknown_file.set(true));
+        }
     }
 
     fn tree(&self) -> &dyn Tree {

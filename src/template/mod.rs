@@ -82,6 +82,8 @@ pub struct Rendered {
     /// It reached a value that is not known yet.
     pub waiting: bool,
     pub sensitive: bool,
+    /// A draft has read a file whose path is not known yet.
+    pub reads_unknown_file: bool,
     /// Where each line of the text comes from: an index into `sources`, and a line.
     lines: Vec<(u32, u32)>,
     sources: Vec<ProjectPath>,
@@ -102,6 +104,7 @@ impl Rendered {
             text: text.into(),
             waiting: false,
             sensitive,
+            reads_unknown_file: false,
             lines: vec![(0, place.line)],
             sources: vec![place.file.clone()],
             asked: Vec::new(),
@@ -193,6 +196,7 @@ impl<'a> Recorder<'a> {
             text,
             waiting,
             sensitive,
+            reads_unknown_file: false,
             lines: Vec::new(),
             sources: Vec::new(),
             asked,

@@ -17,6 +17,8 @@ use crate::lang::Value;
 
 /// The most bytes that a render may write, or hold in one value.
 pub const LARGEST: usize = 64 << 20;
+/// How the stand-in for an unknown prints.
+pub const PENDING: &str = "\u{fffc}pending\u{fffc}";
 pub const MOST_STEPS: u64 = 20_000_000;
 
 // minijinja's callbacks must be `'static`, and a render borrows its project.
@@ -28,6 +30,7 @@ pub struct Run<'a> {
     pub waiting: Cell<bool>,
     /// A unit's name depends on an unknown, so no later render can have all its edges.
     pub unbounded: Cell<bool>,
+    pub reads_unknown_file: Cell<bool>,
     source: &'a ProjectPath,
     pub recorder: Recorder<'a>,
     exploring: Cell<bool>,
@@ -58,6 +61,7 @@ impl<'a> Run<'a> {
             language: Language::of(target),
             waiting: false.into(),
             unbounded: false.into(),
+            reads_unknown_file: false.into(),
             source,
             recorder: Recorder::new(context, hash),
             exploring: false.into(),
@@ -68,6 +72,9 @@ impl<'a> Run<'a> {
     }
 
     pub fn load(&self, name: &str) -> Result<Option<String>> {
+        if name.contains(PENDING) {
+            self.reads_unknown_file.set(true);
+        }
         let path = ProjectPath::new(name);
         if self.tree.kind(&path) == Kind::Absent {
             return Ok(None);

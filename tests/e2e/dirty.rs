@@ -416,14 +416,14 @@ fn a_plan_during_which_an_input_changed_is_not_kept(p: &mut Project) {
 }
 
 fn verify_catches_what_no_key_can_see(p: &mut Project) {
+    // Only the provider knows which file this is.
+    let far = format!("/proc/self/root{}/far", p.scratch.display());
     p.write(
         "a/main.tf",
-        variable("path", &[])
-            + "data \"local_file\" \"f\" { filename = var.path }\n"
+        format!("data \"local_file\" \"f\" {{ filename = {far:?} }}\n")
             + &output("data.local_file.f.content"),
     );
     p.write("../far", "one");
-    p.set("TF_VAR_path", p.scratch.join("far").to_str().unwrap());
     assert_eq!(p.planned(""), ["a"]);
     assert_eq!(p.planned("--verify"), ["a"]);
 

@@ -4,6 +4,7 @@
 pub mod support;
 
 mod adopting;
+mod affected;
 mod applying;
 mod backends;
 mod bootstrap;
@@ -18,6 +19,7 @@ mod estates_found;
 mod exact_previews;
 mod examples;
 mod failing_closed;
+mod far_inputs;
 mod faults;
 mod guards;
 mod import_cycles;
@@ -48,6 +50,7 @@ mod same_as_by_hand;
 mod screens;
 mod sequences;
 mod shared_cache;
+mod side_effects;
 mod since;
 mod speculation;
 mod steering;

@@ -8,7 +8,7 @@ const IN_DEV: &str = "env \"dev\" {}\n";
 
 on_both_engines!(
     a_fileset_sees_no_file_of_tfgraphs,
-    what_the_engine_writes_there_is_kept_and_never_loaded,
+    variables_that_the_engine_writes_there_are_kept_and_never_loaded,
     run_works_on_the_users_own_files,
     the_whole_precedence_holds_through_apply_and_destroy,
     a_tfgraph_inside_another_answers_or_refuses,
@@ -23,7 +23,7 @@ fn a_fileset_sees_no_file_of_tfgraphs(p: &mut Project) {
     assert_eq!(p.applied("a", "o"), json!(["main.tf"]));
 }
 
-fn what_the_engine_writes_there_is_kept_and_never_loaded(p: &mut Project) {
+fn variables_that_the_engine_writes_there_are_kept_and_never_loaded(p: &mut Project) {
     p.write("Buildfile", IN_DEV);
     p.write("a/serials", "1\n");
     let line = "echo 42 >>./serials; echo 'v = 2' >x.auto.tfvars";
@@ -31,7 +31,8 @@ fn what_the_engine_writes_there_is_kept_and_never_loaded(p: &mut Project) {
         "a/main.tf",
         variable("v", &["default = 1"]) + &provisioner("x", line) + &output("var.v"),
     );
-    p.apply("").says("serials").says("x.auto.tfvars");
+    p.apply("").says("x.auto.tfvars");
+    assert_eq!(p.read("a/serials"), "1\n42\n");
     p.run("build --refresh --detailed-exitcode");
     p.run("clean");
     let kept: String = p
@@ -39,7 +40,7 @@ fn what_the_engine_writes_there_is_kept_and_never_loaded(p: &mut Project) {
         .iter()
         .map(|file| std::fs::read_to_string(file).unwrap())
         .collect();
-    assert!(kept.contains("42") && kept.contains("v = 2"), "{kept}");
+    assert!(kept.contains("v = 2"), "{kept}");
 }
 
 fn run_works_on_the_users_own_files(p: &mut Project) {

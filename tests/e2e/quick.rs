@@ -175,7 +175,7 @@ fn a_preview_takes_one_call_unless_it_destroys_or_is_read(p: &mut Project) {
 
     // The engines' text leaves out a change of an output's type.
     p.write("stacks/a/main.tf", code("toset", "\"new\""));
-    assert_eq!(shows("build a --quick").0, 0);
+    assert_eq!(shows("build a --quick").0, 1);
     let quick = p.units("build --quick");
     for (id, unit) in p.units("build") {
         assert_eq!(changes(&quick[&id]), changes(&unit), "{id}");

@@ -134,7 +134,7 @@ fn no_state_lives_in_the_work_directory(p: &mut Project) {
         "b/main.tf",
         data("x", "1") + "terraform {\n backend \"local\" {\n path = \"../states/b.json\"\n }\n}\n",
     );
-    p.apply("").says("product.txt");
+    p.apply("");
     for state in [
         "a/terraform.tfstate.d/dev",
         "a/terraform.tfstate.d/blue",
@@ -152,14 +152,8 @@ fn no_state_lives_in_the_work_directory(p: &mut Project) {
         [] as [std::path::PathBuf; 0]
     );
 
-    p.run("clean").says("product.txt");
-    assert_eq!(
-        p.files(".tfgraph/units")
-            .iter()
-            .filter(|file| !file.ends_with("manifest"))
-            .count(),
-        3
-    );
+    p.run("clean");
+    assert_eq!(p.read("a/product.txt"), "made\n");
     p.run("build --detailed-exitcode");
 }
 

@@ -84,6 +84,7 @@ fn spec(providers: &[&str]) -> InitSpec {
         .map(|address| (address.to_string(), Default::default()))
         .collect();
     InitSpec {
+        modules_beside_code: false,
         providers,
         calls: vec![],
         backend: Digest::of(b""),

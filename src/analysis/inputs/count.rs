@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::command::CommandParts;
 use super::configuration::{add_configuration, add_lock_file};
 use super::data::Collector;
 use super::targets;
 use crate::analysis::summary::{Content, Observed, Part, Parts};
 use crate::analysis::unit::{States, View, Walk, is_engine_file};
-use crate::base::{Place, ProjectPath};
+use crate::base::{Place, ProjectPath, Result};
 use crate::files::{Digest, Kind, Trace, Tree};
 use crate::lang::{LOCK_FILE, Module, Survey, Value, is_config_file};
+use crate::project::HookPoint;
 use crate::sources::InStore;
 use crate::state::Located;
 
@@ -30,6 +32,8 @@ pub struct Collected {
     pub climbs: Option<Place>,
     /// A path was built from a secret.
     pub names_secret: bool,
+    /// The globs in `files` that match nothing.
+    pub idle_globs: Vec<ProjectPath>,
 }
 
 pub fn collect(
@@ -46,6 +50,8 @@ pub fn collect(
         .cloned()
         .collect();
     let mut data = data_files(walk, survey, &own_modules, states);
+    let idle_globs = add_named_files(&mut data, walk);
+    walk.errors.or_default(add_hooks(&mut data, view));
     let secrets = states.storage.backend().secrets();
     let configuration = add_configuration(view, &mut data, &own_modules, survey, &secrets);
     let hooks = view.late.hooks.iter().map(|hook| {
@@ -105,6 +111,7 @@ pub fn collect(
         unbounded: data.unbounded,
         climbs: data.climbs,
         names_secret: data.names_secret,
+        idle_globs,
     }
 }
 
@@ -116,7 +123,7 @@ fn data_files<'a>(
 ) -> Collector<'a> {
     let (view, errors) = (walk.view, &walk.errors);
     let settings = &view.unit.settings;
-    let mut data = Collector::new(view, &survey.products);
+    let mut data = Collector::new(view, survey);
     let excluded = data.exclude(&settings.generates);
     errors.or_default(excluded.map_err(|error| error.at(view.unit.place.clone())));
     data.accounted.extend(walk.sources.files.iter().cloned());
@@ -134,10 +141,7 @@ fn data_files<'a>(
     for read in secret.into_iter().chain(plain) {
         errors.or_default(data.read(read));
     }
-    for glob in &settings.files {
-        errors.or_default(data.glob(&ProjectPath::root(), glob.as_str()));
-        data.mention(glob);
-    }
+
     // No glob of the project can name what a remote source reads.
     if let Some(mount) = view
         .unit
@@ -161,6 +165,9 @@ fn data_files<'a>(
             data.file(&path);
         }
     }
+    for path in &view.late.marked {
+        data.file(path);
+    }
     for path in &walk.arguments.files {
         if view.kind(path).may_be_file() {
             data.file(path);
@@ -179,6 +186,48 @@ fn data_files<'a>(
         data.provide(path);
     }
     data
+}
+
+/// Counts the stack's `files`, and gives the globs that match nothing.
+fn add_named_files(data: &mut Collector, walk: &Walk) -> Vec<ProjectPath> {
+    let view = walk.view;
+    let mut idle = Vec::new();
+    for glob in &view.unit.settings.files {
+        let matched = walk
+            .errors
+            .or_default(data.glob(&ProjectPath::root(), glob.as_str()));
+        if data.mention(glob).is_empty()
+            && matched.is_empty()
+            && !view.loaded.generated.may_fill(glob)
+        {
+            idle.push(glob.clone());
+        }
+    }
+    idle
+}
+
+/// A hook that runs before a plan may build what that reads, so its inputs are the unit's.
+fn add_hooks(data: &mut Collector, view: &View) -> Result<()> {
+    let (tree, loaded) = (view.reader.disk, view.loaded);
+    for point in HookPoint::BEFORE_PLANS {
+        for hook in loaded.project.hooks_at(view.unit, point, tree)? {
+            view.reader.uses_project.set(true);
+            let is_product = |path: &ProjectPath| data.is_written(path) || path.name() == LOCK_FILE;
+            let CommandParts { parts, found } =
+                CommandParts::of_hook(tree, &loaded.analyzer.hash, view.unit, &hook, &is_product)?;
+            for (part, digest) in parts {
+                let part = if part == Part::Command {
+                    Part::Hook(hook.name.clone())
+                } else {
+                    part
+                };
+                data.parts.entry(part).or_insert(digest);
+            }
+            data.generated
+                .extend(loaded.generated.read_by(&hook.inputs, &found, &[]));
+        }
+    }
+    Ok(())
 }
 
 /// What does not parse is left to the engine, but not what cannot be read: a mirror would lack it.

@@ -10,14 +10,14 @@ use std::sync::Arc;
 use globset::GlobSet;
 
 use crate::analysis::summary::{Content, Observed, Part, Parts};
-use crate::analysis::unit::{View, is_debris, is_engine_file, is_engines_own, is_test_or_prose};
+use crate::analysis::unit::{View, is_engine_file, is_test_or_prose};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::{
-    Digest, Entry, Ignores, Kind, Probe, Tree, glob, is_dispensable, is_foreign, matcher,
-    unreadable,
+    Digest, Entry, Ignores, Kind, Probe, Tree, glob, in_repository, is_dispensable, is_foreign,
+    is_too_wide, matcher, unreadable,
 };
-use crate::lang::{Flavor, LOCK_FILE, Read, Target, is_config_file};
-use crate::project::BUILDFILE;
+use crate::lang::{Flavor, LOCK_FILE, Read, Survey, Target, is_config_file};
+use crate::project::{BUILDFILE, is_debris, is_engines_own};
 use crate::sources::InStore;
 
 pub struct Collector<'a> {
@@ -30,7 +30,7 @@ pub struct Collector<'a> {
     /// Sure to be written by the engine.
     products: GlobSet,
     exact_products: BTreeSet<ProjectPath>,
-    /// May be written by the engine; such a file still counts if the code reads it by name.
+    /// May be written by the engine. Such a file still counts if the code reads it, or its directory.
     likely_products: GlobSet,
     /// These count in another way.
     pub accounted: BTreeSet<ProjectPath>,
@@ -46,14 +46,18 @@ pub struct Collector<'a> {
     passed_over: BTreeSet<ProjectPath>,
     /// While such a path is followed, the part that stands for all that it names.
     hidden: Option<Part>,
+    /// While set, a managed resource is the reader.
+    is_for_resource: bool,
     counted: BTreeMap<ProjectPath, Probe>,
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(view: &'a View<'a>, products: &[ProjectPath]) -> Collector<'a> {
-        let (open, exact): (Vec<_>, Vec<_>) = products
+    pub fn new(view: &'a View<'a>, survey: &Survey) -> Collector<'a> {
+        let (mut open, exact): (Vec<_>, Vec<_>) = survey
+            .products
             .iter()
             .partition(|path| path.as_str().contains('*'));
+        open.extend(&survey.redirected);
         // A name that is wholly unknown could be any file's.
         let escape = |path: &&ProjectPath| {
             ProjectPath::new(&globset::escape(path.as_str()).replace("[*]", "*"))
@@ -80,6 +84,7 @@ impl<'a> Collector<'a> {
             unreadable: BTreeMap::new(),
             passed_over: BTreeSet::new(),
             hidden: None,
+            is_for_resource: false,
             counted: BTreeMap::new(),
         }
     }
@@ -95,10 +100,12 @@ impl<'a> Collector<'a> {
         self.exact_products.contains(path) || places.any(|it| self.products.is_match(it.as_str()))
     }
 
+    pub fn is_written(&self, path: &ProjectPath) -> bool {
+        self.is_product(path) || self.is_written_by_build(path)
+    }
+
     fn may_be_product(&self, path: &ProjectPath) -> bool {
-        self.is_product(path)
-            || self.likely_products.is_match(path.as_str())
-            || self.is_written_by_build(path)
+        self.is_written(path) || self.likely_products.is_match(path.as_str())
     }
 
     fn is_written_by_build(&self, path: &ProjectPath) -> bool {
@@ -169,6 +176,9 @@ impl<'a> Collector<'a> {
         if self.is_product(path) {
             return None;
         }
+        if self.is_for_resource {
+            self.observed.of_resources.insert(path.clone());
+        }
         if let Some(known) = self.counted.get(path) {
             return Some(known.clone());
         }
@@ -196,8 +206,10 @@ impl<'a> Collector<'a> {
         let place = self.view.origin(read.place.clone());
         self.names_secret |= read.secret;
         self.hidden = read.secret.then(|| Part::SecretPath(place.file.clone()));
+        self.is_for_resource = read.by_resource;
         let result = self.follow(&read.target, &read.place);
         self.hidden = None;
+        self.is_for_resource = false;
         result.map_err(|error| error.at(read.place.clone()))
     }
 
@@ -230,6 +242,7 @@ impl<'a> Collector<'a> {
                 self.mention(path);
                 self.observe(path);
             }
+            Target::Output(path) if self.holds_project(path) => {}
             Target::Output(path) => drop(self.mention(path)),
             Target::Archive(path) => self.archive(path),
             Target::Unbounded => {
@@ -239,8 +252,19 @@ impl<'a> Collector<'a> {
         Ok(())
     }
 
+    fn holds_project(&self, dir: &ProjectPath) -> bool {
+        let root = self.view.root();
+        dir.is_outside() && root.starts_with(dir.absolute(root))
+    }
+
     fn observe(&mut self, path: &ProjectPath) {
         match self.view.kind(path) {
+            Kind::Dir if self.holds_project(path) => {
+                if !is_too_wide(self.view, path) {
+                    self.observed.add_tree(path);
+                    self.observed.add_tree(&ProjectPath::root());
+                }
+            }
             Kind::Dir => self.observed.add_tree(path),
             _ => self.observed.add_file(path),
         }
@@ -275,7 +299,7 @@ impl<'a> Collector<'a> {
     /// Counts the files that match, and returns them.
     pub fn glob(&mut self, dir: &ProjectPath, pattern: &str) -> Result<Vec<ProjectPath>> {
         let mut paths = self.matches(dir, pattern)?;
-        paths.retain(|path| !self.may_be_product(path));
+        paths.retain(|path| !self.is_written(path));
         for path in &paths {
             self.file(path);
         }
@@ -297,20 +321,15 @@ impl<'a> Collector<'a> {
 
     /// A string counts if it names something. Returns the files that it names.
     pub fn mention(&mut self, path: &ProjectPath) -> Vec<ProjectPath> {
-        let root = self.view.root();
-        let holds_project = path.is_outside() && root.starts_with(path.absolute(root));
-        let dirs = path.parent();
-        if holds_project
-            || dirs.as_str().split('/').any(is_engines_own)
-            || self.may_be_product(path)
-        {
+        let is_in_tools_dir = path.parent().as_str().split('/').any(is_engines_own);
+        if is_in_tools_dir || self.may_be_product(path) {
             return Vec::new();
         }
         for place in self.view.mounts.places(path) {
             self.generated
                 .extend(self.view.loaded.generated.under(&place).cloned());
         }
-        let is_walked = !path.is_absolute() && !is_engines_own(path.name());
+        let is_walked = !is_too_wide(self.view, path) && !is_engines_own(path.name());
         let (top, files) = match self.view.kind(path) {
             Kind::Dir if is_walked && self.view.list(path).is_ok() => {
                 (path.clone(), self.files_under(path))
@@ -395,11 +414,15 @@ impl<'a> Collector<'a> {
         }
         above.push(real);
         for entry in self.entries(dir).iter() {
-            let path = dir.join(&entry.name);
+            let mut path = dir.join(&entry.name);
+            if entry.kind == Kind::Dir {
+                // A walk from above comes back into the project.
+                path = in_repository(self.view, &path);
+            }
             match entry.kind {
                 _ if is_engines_own(&entry.name) => {}
                 Kind::Dir | Kind::Unreadable => self.add_files_under(top, &path, above, files),
-                Kind::File if !self.may_be_product(&path) => files.push(path),
+                Kind::File if !self.is_written(&path) => files.push(path),
                 _ => {}
             }
         }

@@ -312,6 +312,18 @@ impl<'a> Graph<'a> {
         files.into_iter().cloned().collect()
     }
 
+    /// The same whoever can decrypt them.
+    pub fn encrypted_files_near(&self, unit: NodeId) -> BTreeSet<ProjectPath> {
+        if !self.has_encrypted_files {
+            return BTreeSet::new();
+        }
+        let near = self.all_upstreams(unit).into_iter().chain([unit]);
+        let units = near.filter(|&node| self.is_unit(node));
+        units
+            .flat_map(|node| self.summary(node).inputs.encrypted.clone())
+            .collect()
+    }
+
     /// The nodes from which a value can reach this one.
     fn all_upstreams(&self, node: NodeId) -> BTreeSet<NodeId> {
         let mut seen = BTreeSet::new();

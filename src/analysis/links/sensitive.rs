@@ -66,8 +66,12 @@ impl Graph<'_> {
         };
         let flavor = self.loaded.engine(self.unit(unit)).likely_flavor();
         let find = |examined: &Examined| examined.secret_places(&sensitive_outputs);
-        self.loaded
-            .analyze(unit, &self.files, flavor, &SensitiveOutputs(self), find)
-            .1
+        let (_, places) =
+            self.loaded
+                .analyze(unit, &self.files, flavor, &SensitiveOutputs(self), find);
+        SecretPlaces {
+            encrypted_files: self.encrypted_files_near(unit),
+            ..places
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use crate::base::ProjectPath;
 use crate::files::matcher;
 use crate::graph::NodeId;
-use crate::project::Project;
+use crate::project::{CommandFiles, CommandInputs, Project};
 
 pub struct Generated(BTreeMap<ProjectPath, NodeId>);
 
@@ -49,6 +49,36 @@ impl Generated {
         later
             .take_while(move |path| path.as_str().starts_with(prefix))
             .filter(move |path| path.under(dir).is_some())
+    }
+
+    /// Whether an output that is yet to come may match the glob, or lie under it.
+    pub fn may_fill(&self, glob: &ProjectPath) -> bool {
+        self.under(glob).next().is_some() || !self.matching(glob).is_empty()
+    }
+
+    /// The outputs that a command reads, or would if they existed. `own` are those that it writes: a
+    /// directory that holds one of them is named as a destination.
+    pub fn read_by(
+        &self,
+        inputs: &CommandInputs,
+        found: &CommandFiles,
+        own: &[ProjectPath],
+    ) -> Vec<ProjectPath> {
+        let sources = found
+            .named
+            .iter()
+            .filter(|path| !own.iter().any(|it| it.under(path).is_some()));
+        let mut read = Vec::from_iter(
+            sources
+                .chain(&inputs.files)
+                .flat_map(|path| self.under(path).cloned()),
+        );
+        read.extend(inputs.files.iter().flat_map(|glob| self.matching(glob)));
+        let exclusion = inputs.exclusion();
+        read.retain(|path| {
+            !own.contains(path) && !exclusion.as_ref().is_ok_and(|excludes| excludes(path))
+        });
+        read
     }
 
     pub fn matching(&self, glob: &ProjectPath) -> Vec<ProjectPath> {

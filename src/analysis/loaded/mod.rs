@@ -15,5 +15,5 @@ pub use generated::Generated;
 pub use host::Host;
 pub use options::{Fetch, Options, SourceMap};
 pub use project::LoadedProject;
-pub use providers::{ConfigFile, PROVIDERS, Provider, USUAL_ENDINGS};
+pub use providers::{ConfigFile, PROVIDERS, Provider, USUAL_ENDINGS, is_selector};
 pub use sources::{Failures, in_place};

@@ -15,6 +15,8 @@ pub struct Options {
     pub offline: bool,
     /// The programs and logins that a front end's files call for are used, and not left unknown.
     pub asks_host: bool,
+    /// No earlier result of an external renderer serves.
+    pub renders_again: bool,
     pub source_map: Vec<SourceMap>,
     /// The files that this command writes its reports to. They are no inputs.
     pub reports: Vec<ProjectPath>,
@@ -30,6 +32,7 @@ impl Options {
             fetch: Fetch::Never,
             offline: false,
             asks_host: false,
+            renders_again: false,
             source_map: Vec::new(),
             reports: Vec::new(),
         }

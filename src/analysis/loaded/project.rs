@@ -16,7 +16,7 @@ use crate::cache::{Cache, SharedConfig, Unlock};
 use crate::files::{Digest, Files, Trace, Traced};
 use crate::graph::NodeId;
 use crate::lang::Flavor;
-use crate::project::{Choice, Chooser, Loader, Project, UnitSpec};
+use crate::project::{Choice, Chooser, HookPoint, Loader, Project, UnitSpec};
 use crate::sources::ModuleSource;
 
 const CACHE_MB: u64 = 1024;
@@ -29,6 +29,8 @@ pub struct LoadedProject<'a> {
 
     /// Whether each fetched package is unedited.
     pub intact: Once<ProjectPath, bool>,
+    /// The renders that a program has made for this graph.
+    pub rendered_anew: Mutex<BTreeSet<String>>,
     pub host: Box<dyn Host + 'a>,
     chooser: Chooser,
     pub generated: Generated,
@@ -88,6 +90,7 @@ impl<'a> LoadedProject<'a> {
         Ok(LoadedProject {
             cache: cache.unlocking(unlock),
             intact: Once::default(),
+            rendered_anew: Mutex::default(),
             analysed_anew: Mutex::default(),
             host,
             chooser,
@@ -116,7 +119,13 @@ impl<'a> LoadedProject<'a> {
 
     pub fn key_of(&self, unit: &UnitSpec, flavor: Flavor) -> Digest {
         let spec = unit.digest(&self.project.locals, &self.analyzer.hash);
-        Digest::of_value(&(self.key, spec, flavor))
+        let has_hooks = HookPoint::BEFORE_PLANS.map(|point| self.project.has_hook(unit, point));
+        Digest::of_value(&(self.key, spec, flavor, has_hooks))
+    }
+
+    /// Whether this command writes a report there.
+    pub fn is_report(&self, path: &ProjectPath) -> bool {
+        self.analyzer.options.reports.contains(path)
     }
 
     /// The report files in the directories that were listed.
@@ -135,9 +144,13 @@ impl<'a> LoadedProject<'a> {
             inputs, install, ..
         } = &known.value;
         let may_fetch = analyzer.options.wants_modules();
-        let holds = inputs
-            .project
-            .is_none_or(|digest| digest == self.project.digest)
+        let is_rendered_again = analyzer.options.renders_again
+            && !inputs.templates.is_empty()
+            && !self.project.renderers.is_empty();
+        let holds = !is_rendered_again
+            && inputs
+                .project
+                .is_none_or(|digest| digest == self.project.digest)
             && !(may_fetch
                 && analyzer.options.offline
                 && install.calls.iter().any(|it| it.is_left_to_init()))

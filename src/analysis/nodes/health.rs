@@ -153,6 +153,13 @@ fn unrepeatable(walk: &Walk, evidence: &Evidence) -> Option<Diagnostic> {
 fn notes(walk: &Walk, evidence: &Evidence) -> Vec<String> {
     let settings = &walk.view.unit.settings;
     let mut notes = Vec::from_iter(walk.workspace_note.clone());
+    notes.extend(
+        evidence
+            .collected
+            .idle_globs
+            .iter()
+            .map(crate::project::idle_glob_note),
+    );
     for path in &walk.sources.automatic {
         if walk
             .view

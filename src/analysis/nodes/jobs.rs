@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use crate::analysis::inputs::{CommandParts, command_parts};
 use crate::analysis::loaded::LoadedProject;
 use crate::analysis::summary::{Part, Parts, Upstream, Use};
-use crate::analysis::unit::{Reader, is_engines_own};
-use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::files::{Digest, Files, Kind, Probe, Trace, Traced, Tracker, Tree, glob, unreadable};
-use crate::project::{Task, Template};
+use crate::analysis::unit::Reader;
+use crate::base::{Diagnostic, ProjectPath};
+use crate::files::{Digest, Files, Kind, Trace, Traced, Tracker, Tree};
+use crate::project::{Task, Template, idle_glob_note};
 use crate::template::Rendered;
 
 /// A task or a declared template, analysed.
@@ -18,88 +19,60 @@ pub struct Job {
     pub generated: BTreeSet<ProjectPath>,
     pub trace: Trace,
     pub error: Option<Diagnostic>,
+    pub notes: Vec<String>,
     /// A template's result, and whether it had to be rendered anew.
     pub rendered: Option<(Arc<Traced<Rendered>>, bool)>,
-}
-
-/// The parts of a command's key: its words, the files that they name, and the files of its globs.
-pub fn command_files(
-    loaded: &LoadedProject,
-    tree: &Tracker,
-    command: &[String],
-    globs: &[ProjectPath],
-    outputs: &[ProjectPath],
-) -> Result<Parts> {
-    let hash = &loaded.analyzer.hash;
-    let named = command
-        .iter()
-        .filter(|word| !word.contains('\0'))
-        .map(|word| ProjectPath::new(word));
-    let mut paths: Vec<_> = named
-        .filter(|path| !path.is_outside() && tree.kind(path) == Kind::File)
-        .collect();
-    for pattern in globs {
-        let pattern = if tree.kind(pattern) == Kind::Dir {
-            pattern.join("**")
-        } else {
-            pattern.clone()
-        };
-        let found = glob(tree, &ProjectPath::root(), pattern.as_str())?;
-        paths.extend(
-            found
-                .iter()
-                .filter(|path| **path == pattern.as_str() || !path.split('/').any(is_engines_own))
-                .map(|path| ProjectPath::new(path)),
-        );
-    }
-    let mut parts = Parts::from([(Part::Command, hash.digest(&(command, outputs)))]);
-    for path in paths.into_iter().filter(|path| !outputs.contains(path)) {
-        let probe = tree.probe(&path);
-        // A word may name a program that can be run and not read.
-        if probe == Probe::Unreadable
-            && command
-                .first()
-                .is_none_or(|it| ProjectPath::new(it) != path)
-        {
-            return Err(unreadable(&path));
-        }
-        parts.insert(Part::File(path), hash.digest(&probe));
-    }
-    Ok(parts)
 }
 
 impl Job {
     pub fn of_task(loaded: &LoadedProject, files: &Files, task: &Task) -> Job {
         let tree = Tracker::new(files, &loaded.analyzer.hash);
-        let parts = command_files(loaded, &tree, &task.command, &task.files, &task.outputs);
-        let trace = tree.trace();
-        let named = trace
-            .paths()
-            .filter(|path| loaded.generated.maker(path).is_some())
-            .cloned();
-        let globs = task.files.iter();
-        let matched = globs.flat_map(|glob| {
-            loaded
-                .generated
-                .under(glob)
-                .cloned()
-                .chain(loaded.generated.matching(glob))
-        });
-        let generated = named
-            .chain(matched)
-            .filter(|path| !task.outputs.contains(path))
-            .collect();
-        let error = parts
-            .as_ref()
-            .err()
-            .map(|error| error.clone().at(task.place.clone()));
-        Job {
-            parts: parts.unwrap_or_default(),
+        let hash = &loaded.analyzer.hash;
+        let mut job = Job {
+            parts: Parts::new(),
             uses: Vec::new(),
-            generated,
-            trace,
-            error,
+            generated: BTreeSet::new(),
+            trace: Trace::default(),
+            error: None,
             rendered: None,
+            notes: Vec::new(),
+        };
+        let is_output = |path: &ProjectPath| task.outputs.contains(path) || loaded.is_report(path);
+        let counted = task
+            .inputs
+            .find(&tree, &task.command, &task.outputs, &is_output)
+            .and_then(|mut found| {
+                job.generated.extend(
+                    loaded
+                        .generated
+                        .read_by(&task.inputs, &found, &task.outputs),
+                );
+                found.files.retain(|path| {
+                    loaded.generated.maker(path).is_none() || job.generated.contains(path)
+                });
+                let variables = task
+                    .inputs
+                    .env_inputs
+                    .iter()
+                    .map(|name| (name.clone(), tree.getenv(name)));
+                command_parts(&tree, hash, &task.command, found, variables)
+            });
+        match counted {
+            Ok(CommandParts { parts, found }) => {
+                job.parts = parts;
+                job.parts
+                    .insert(Part::Command, hash.digest(&(&task.command, &task.outputs)));
+                let idle = found
+                    .idle
+                    .iter()
+                    .filter(|glob| !loaded.generated.may_fill(glob));
+                job.notes = idle.map(idle_glob_note).collect();
+            }
+            Err(error) => job.error = Some(error.at(task.place.clone())),
+        }
+        Job {
+            trace: tree.trace(),
+            ..job
         }
     }
 
@@ -147,6 +120,7 @@ impl Job {
         Job {
             parts: result.iter().map(part).collect(),
             uses: reader.uses.take(),
+            notes: Vec::new(),
             generated,
             trace,
             error: result

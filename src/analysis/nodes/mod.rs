@@ -5,5 +5,5 @@ mod jobs;
 mod recall;
 mod unit;
 
-pub use jobs::{Job, command_files};
+pub use jobs::Job;
 pub use unit::Examined;

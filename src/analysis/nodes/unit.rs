@@ -148,7 +148,7 @@ impl LoadedProject<'_> {
         };
         let mut errors = Vec::from_iter(first_error);
         errors.extend(view.lay().err());
-        let walk = Walk::start(&view, flavor, errors);
+        let walk = Walk::start(&view, flavor, errors, late_trace.as_ref());
 
         let packages = Packages::new(&view, flavor);
         let deployment = walk.deployment().within(&packages);
@@ -204,7 +204,12 @@ impl LoadedProject<'_> {
             let in_home = glob.under(&unit.home);
             in_home.map_or_else(|| glob.clone(), |rest| unit.source.join(rest))
         });
-        let products = survey.products.iter().cloned().chain(generates);
+        let products = survey
+            .products
+            .iter()
+            .chain(&survey.redirected)
+            .cloned()
+            .chain(generates);
         let traces = late_trace
             .iter()
             .chain([&walk.wiring.trace])
@@ -306,12 +311,18 @@ fn summarize_inputs(
     let dirs = dirs.filter(|dir| !dir.is_fetched());
     let encrypted = reader.encrypted.borrow().clone();
     let templates = walk.view.templates();
-    let uses_project = !templates.is_empty() || reader.has_read_credentials.get();
+    let uses_project = !templates.is_empty() || reader.uses_project.get();
+    let mut possible_files = walk.wiring.possible_files.clone();
+    possible_files.extend(walk.view.late.possible_files.iter().cloned());
+    if survey.has_unknown_directory || drafts.iter().any(|it| it.value.reads_unknown_file) {
+        possible_files.insert(crate::lang::any_file());
+    }
     Inputs {
         digest: parts.digest(),
         parts,
         configuration: collected.configuration,
         wiring: Digest::of_value(&(walk.wiring.digest, lineages, &encrypted)),
+        possible_files,
         reads: Digest::of_value(trace),
         project: uses_project.then_some(loaded.project.digest),
         reports: loaded.reports_in(trace),

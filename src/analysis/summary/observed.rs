@@ -12,6 +12,8 @@ pub struct Observed {
     /// Directories that are taken whole.
     trees: BTreeSet<ProjectPath>,
     files: BTreeSet<ProjectPath>,
+    /// The files that a managed resource may read when it is refreshed.
+    pub of_resources: BTreeSet<ProjectPath>,
 }
 
 impl Observed {

@@ -49,6 +49,8 @@ pub enum Part {
     Target(String),
     /// `-destroy`, `-replace` and `-target`.
     Goal,
+    /// The words of a hook that runs before its plans.
+    Hook(String),
 }
 
 impl Part {
@@ -64,6 +66,7 @@ impl Part {
             | Part::Floating(_)
             | Part::Arguments
             | Part::Goal
+            | Part::Hook(_)
             | Part::Command => "tools",
             Part::Environment(_) | Part::Target(_) | Part::CredentialsCommand => "environment",
             Part::Place => "place",
@@ -112,6 +115,7 @@ impl fmt::Display for Part {
             Part::Goal => f.write_str("what to destroy, replace or target"),
             Part::Place => f.write_str("the checkout's path"),
             Part::Command => f.write_str("the command"),
+            Part::Hook(name) => write!(f, "the hook `{name}`"),
         }
     }
 }

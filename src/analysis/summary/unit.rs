@@ -43,6 +43,8 @@ pub struct Inputs {
     /// Stands for how it uses other units, where their values being unknown hides that from
     /// `parts`.
     pub wiring: Digest,
+    /// Globs of the files that it may turn out to read, once other units' values are known.
+    pub possible_files: BTreeSet<ProjectPath>,
     /// Of all that the analysis read.
     pub reads: Digest,
     /// The whole project's digest, if the analysis used more of it than the unit's spec.

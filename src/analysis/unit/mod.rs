@@ -16,14 +16,16 @@ mod states;
 mod variables;
 mod view;
 mod walk;
+mod written;
 
 pub use confinement::{check_links, check_paths, check_unedited};
 pub use declared::{declared, is_secret_by_name, output_types};
 pub use encrypted::Encrypted;
 pub use late::evaluate;
-pub use names::{is_debris, is_engine_file, is_engines_own, is_test_or_prose};
+pub use names::{is_engine_file, is_test_or_prose};
 pub use reader::Reader;
 pub use states::States;
 pub use variables::{Origin, preset_environment};
 pub use view::{Source, View};
 pub use walk::Walk;
+pub use written::Copies;

@@ -33,7 +33,8 @@ pub struct Reader<'a> {
     pub mask: Mask,
     /// How many templates had to be rendered anew.
     pub rendered: Cell<usize>,
-    pub has_read_credentials: Cell<bool>,
+    /// It has read more of the project than the unit's spec, such as a credential or a hook.
+    pub uses_project: Cell<bool>,
 }
 
 impl<'a> Reader<'a> {
@@ -69,14 +70,14 @@ impl<'a> Reader<'a> {
             encrypted: RefCell::default(),
             undecrypted: RefCell::default(),
             rendered: Cell::new(0),
-            has_read_credentials: Cell::new(false),
+            uses_project: Cell::new(false),
         }
     }
 
     /// A variable as the engine will see it.
     pub fn getenv(&self, name: &str) -> Option<String> {
         if self.is_credential(name) {
-            self.has_read_credentials.set(true);
+            self.uses_project.set(true);
         }
         self.unit
             .and_then(|unit| unit.settings.getenv(name))

@@ -6,10 +6,11 @@ use super::reader::Reader;
 use crate::analysis::loaded::LoadedProject;
 use crate::base::{ProjectPath, Result};
 use crate::files::{Digest, Traced, Tracker};
+use crate::project::{Renderer, is_debris};
 use crate::template::{Program, Rendered, render_external, render_jinja};
 
 /// It is in the key too, so releases that share a store never meet each other's renders.
-const RENDER_VERSION: u32 = 2;
+const RENDER_VERSION: u32 = 3;
 
 impl Reader<'_> {
     pub fn render(
@@ -36,10 +37,15 @@ impl Reader<'_> {
             .collect();
         let command = renderer
             .map(|renderer| renderer.command(project, self.disk, [source.as_str(), "", ""]));
+        let variables = |renderer: &Renderer| {
+            let of_unit = settings.iter().flat_map(|it| &it.env_inputs);
+            let names = renderer.inputs.env_inputs.iter().chain(of_unit);
+            Vec::from_iter(names.map(|name| (name.clone(), self.getenv(name))))
+        };
         let key = hash.digest(&(
             source,
             command.transpose()?,
-            renderer.map(|renderer| (&renderer.files, &env)),
+            renderer.map(|it| (&it.inputs, &env, variables(it))),
         ));
         let name_of = |bound: bool| format!("{}\0{target}\0{bound}", self.owner);
         let name = name_of(self.upstream.has_values());
@@ -57,7 +63,12 @@ impl Reader<'_> {
         // with them too.
         let unbound = (renderer.is_some() && self.upstream.has_values()).then(|| name_of(false));
         let names = || unbound.iter().chain([&name]);
-        if let Some(known) = names().find_map(local).or_else(|| names().find_map(shared)) {
+        let is_due = renderer.is_some()
+            && analyzer.options.renders_again
+            && !*past
+            && self.loaded.rendered_anew.lock().insert(name_of(false));
+        if !is_due && let Some(known) = names().find_map(local).or_else(|| names().find_map(shared))
+        {
             self.absorb(&known);
             return Ok(known);
         }
@@ -75,8 +86,7 @@ impl Reader<'_> {
                     run: &|call| self.loaded.host.render(call),
                 };
                 let is_product = |path: &ProjectPath| {
-                    self.loaded.generated.maker(path).is_some()
-                        || super::names::is_debris(path.name())
+                    self.loaded.generated.maker(path).is_some() || is_debris(path.name())
                 };
                 render_external(&program, source, &tracker, self, hash, &is_product)
             }

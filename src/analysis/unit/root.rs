@@ -69,10 +69,9 @@ impl Root {
     }
 
     pub fn add_parts(&self, parts: &mut Parts, view: &View) {
-        let credentials = &view.unit.settings.credentials;
         let hash = &view.loaded.analyzer.hash;
         for (name, binding) in &self.bindings {
-            if self.module.variables[name].ephemeral || credentials.contains_key(&binding.source) {
+            if self.module.variables[name].ephemeral {
                 continue;
             }
             // The engine converts what it is given, and its plan's JSON shows that as given.

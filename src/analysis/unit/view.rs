@@ -10,14 +10,15 @@ use std::sync::Arc;
 use globset::GlobSet;
 
 use super::mounts::Mounts;
-use super::names::{is_debris, is_engine_file, is_variable_file};
+use super::names::{is_engine_file, is_variable_file};
 use super::reader::Reader;
+use super::written::Copies;
 use crate::analysis::loaded::LoadedProject;
 use crate::analysis::summary::{Content, origin};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::{Entry, Kind, Listing, Traced, Tree, glob, matcher};
 use crate::lang::{Flavor, is_config_file};
-use crate::project::{Late, UnitSpec};
+use crate::project::{Late, UnitSpec, is_debris};
 use crate::template::Rendered;
 
 /// With a path on the disk.
@@ -53,6 +54,7 @@ pub struct View<'a> {
     /// By target, with the source.
     renders: RefCell<BTreeMap<ProjectPath, (ProjectPath, Render)>>,
     clashes: RefCell<BTreeMap<ProjectPath, Diagnostic>>,
+    copies: Copies<'a>,
 }
 
 impl<'a> View<'a> {
@@ -73,6 +75,7 @@ impl<'a> View<'a> {
             withheld: Cell::new(false),
             renders: RefCell::default(),
             clashes: RefCell::default(),
+            copies: Copies::of(reader.disk, unit),
         }
     }
 
@@ -198,7 +201,11 @@ impl<'a> View<'a> {
 
     pub fn content(&self, path: &ProjectPath) -> Result<Content> {
         let source = match self.source(path) {
-            None => return Ok(Content::Copy(self.mounts.real(path))),
+            None => {
+                return Ok(Content::Copy(
+                    self.copies.for_reader(self.mounts.real(path)),
+                ));
+            }
             Some(Source::Copy(source)) => return Ok(Content::Copy(source)),
             Some(Source::Text(_, text)) => return Ok(Content::Rendered(text)),
             Some(Source::Template(source)) => source,

@@ -2,6 +2,7 @@
 //! variables bound. Every later step reads this.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::by_hand::workspace;
@@ -57,7 +58,13 @@ impl Errors {
 }
 
 impl<'a> Walk<'a> {
-    pub fn start(view: &'a View<'a>, flavor: Flavor, errors: Vec<Diagnostic>) -> Walk<'a> {
+    /// `late_trace` is what the spec's late part has read.
+    pub fn start(
+        view: &'a View<'a>,
+        flavor: Flavor,
+        errors: Vec<Diagnostic>,
+        late_trace: Option<&Trace>,
+    ) -> Walk<'a> {
         let analyzer = view.loaded.analyzer;
         let errors = Errors(RefCell::new(errors));
         let arguments = errors.or_default(Arguments::of(view.unit, &analyzer.ambient, view));
@@ -70,7 +77,7 @@ impl<'a> Walk<'a> {
         let (inputs, wiring, sources, root) = loop {
             let round = Errors(RefCell::default());
             view.withhold.set(true);
-            let (inputs, wiring) = evaluate_inputs(view, &declarations, &round);
+            let (inputs, wiring) = evaluate_inputs(view, &declarations, &round, late_trace);
             let given = inputs.as_deref();
             let sources = round.or_default(Sources::gather(view, given, &flags, &declarations));
             let root = Root::load(view, flavor, &sources);
@@ -141,6 +148,7 @@ fn evaluate_inputs(
     view: &View,
     declarations: &Declarations,
     errors: &Errors,
+    late_trace: Option<&Trace>,
 ) -> (Option<Vec<Input>>, Wiring) {
     let View {
         loaded,
@@ -161,12 +169,14 @@ fn evaluate_inputs(
         Ok(text)
     };
     let seen = RefCell::new(Vec::new());
+    let possible_files = RefCell::new(BTreeSet::new());
     let tree = Tracker::new(reader.disk.files(), hash);
     let context = InputContext {
         tree: &tree,
         outputs: &outputs,
         decrypt: &decrypt,
         declares: &|name| declarations.has(name),
+        may_read: &|glob| _ = possible_files.borrow_mut().insert(glob),
         witness: &|value| seen.borrow_mut().push(value.clone()),
     };
     let inputs = unit
@@ -177,13 +187,20 @@ fn evaluate_inputs(
         });
     let trace = tree.trace();
     reader.disk.absorb(&trace);
-    let has_unknowns = !reader.uses.borrow().is_empty() || !reader.encrypted.borrow().is_empty();
+    let has_unknowns = view.late.has_unknowns
+        || !reader.uses.borrow().is_empty()
+        || !reader.encrypted.borrow().is_empty();
     if !has_unknowns {
         return (inputs, Wiring::default());
     }
     let as_value = |digest: Digest| Value::string(digest.to_string());
+    let late_reads = late_trace.map(|it| it.digest_without(&view.late.evaluated));
     let mut wiring = Wiring {
-        digest: view.late.tokens,
+        digest: view
+            .late
+            .tokens
+            .map(|tokens| hash.digest(&(tokens, late_reads))),
+        possible_files: possible_files.take(),
         ingredients: Vec::from_iter(view.late.tokens.map(as_value)),
         trace: trace.clone(),
     };
@@ -195,7 +212,7 @@ fn evaluate_inputs(
         let encrypted =
             Vec::from_iter(expressions.iter().map(|it| locals.digests_of_encrypted(it)));
         let values = Vec::from_iter(seen.iter().map(Value::canonical));
-        wiring.digest = Some(hash.digest(&(&expressions, encrypted, values, trace)));
+        wiring.digest = Some(hash.digest(&(wiring.digest, &expressions, encrypted, values, trace)));
         wiring
             .ingredients
             .push(as_value(Digest::of_value(&expressions)));
@@ -212,4 +229,6 @@ pub struct Wiring {
     pub ingredients: Vec<Value>,
     /// What the expressions read.
     pub trace: Trace,
+    /// Globs of what they may read once their paths are known.
+    pub possible_files: BTreeSet<ProjectPath>,
 }

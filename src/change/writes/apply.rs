@@ -92,6 +92,7 @@ fn call_engine(permit: Permit, prepared: &Prepared, record: &Record) -> Result<(
             narrator.line(unit.id(), &shown);
         }
     };
+    let before = dir.inventory();
     let mut failure = dir
         .apply(permit, &on_line)
         .err()
@@ -110,7 +111,7 @@ fn call_engine(permit: Permit, prepared: &Prepared, record: &Record) -> Result<(
     }
     failure.left_unsaved_state |= !unsaved.is_empty();
     failure.errors.extend(unsaved);
-    failure.errors.extend(dir.note_products().err());
+    failure.errors.extend(dir.deliver(before).err());
     if failure.errors.is_empty() {
         Ok(())
     } else {

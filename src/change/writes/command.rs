@@ -10,8 +10,8 @@ use crate::engine::EngineCommand;
 use crate::files::Digest;
 use crate::past::{Rescuer, advice_on_rescued, find_rescued};
 use crate::plan::{
-    Answer, Effects, Hooks, Locked, OwnState, Prepared, Readiness, Setup, StateNeed, Stop, Unit,
-    format_in_place, read_plan, refuse_lost_arguments,
+    Answer, Effects, Hooks, Inventory, Locked, OwnState, Prepared, Readiness, Setup, StateNeed,
+    Stop, Unit, format_in_place, read_plan, refuse_lost_arguments,
 };
 use crate::project::HookPoint;
 
@@ -31,6 +31,7 @@ pub fn run_engine_command<'a>(
     let current = std::env::current_dir().unwrap_or_default();
     let command = command.with_files_from(&home, &current, &prepared.dir.place.dir);
     let mut status = None;
+    let before = prepared.dir.inventory();
     let pass_through = || {
         let (final_command, effects) = match command.applies() {
             true => settle_plan(gate, hooks, &prepared, &command)?,
@@ -48,7 +49,7 @@ pub fn run_engine_command<'a>(
     };
     let ran = prepared.around(command.verb(), pass_through, |(), error| error.into());
     if let Some(status) = status {
-        tidy_up(&prepared, &gate.books, &command, status == 0)?;
+        tidy_up(&prepared, &gate.books, &command, before, status == 0)?;
     }
     match status {
         Some(failed) if failed != 0 => Ok(failed),
@@ -75,7 +76,11 @@ fn prepare<'a>(
     if locked.writes {
         gate.admit(&locked, Purpose::of_command(command))?;
     }
-    let mut setup = Setup::Command;
+    let mut setup = if matches!(command.verb(), "test" | "validate") {
+        Setup::Tests
+    } else {
+        Setup::Command
+    };
     if matches!(locked.state, OwnState::WithoutWorkspace(_)) && command.verb() == "workspace" {
         setup = Setup::Workspaces;
     } else if locked.writes {
@@ -182,6 +187,7 @@ fn tidy_up(
     prepared: &Prepared,
     books: &Bookkeeper,
     command: &EngineCommand,
+    before: Option<Inventory>,
     has_succeeded: bool,
 ) -> Result<(), Stop> {
     let unit = prepared.unit;
@@ -196,7 +202,7 @@ fn tidy_up(
     if !command.may_write_state() {
         return Ok(());
     }
-    dir.note_products()?;
+    dir.deliver(before)?;
     books.history.outdate(unit.id());
     if let Some(pushed) = command.pushed_file()
         && has_succeeded

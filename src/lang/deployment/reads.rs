@@ -2,15 +2,24 @@
 //! exist.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::context::{Context, Presence};
 use crate::base::{Diagnostic, Place, ProjectPath};
-use crate::lang::functions::{locate, may_climb, widen};
+use crate::files::{is_foreign, is_likely_meant};
+use crate::lang::functions::{listing_shape, locate, may_climb, widen};
 use crate::lang::value::{HOLE, Marks};
 use crate::lang::{Block, Notice, Scope, Value};
 
 /// Longer text is no path.
 const LONGEST_PATH: usize = 1024;
+
+/// A shell's `> FILE` and `>> FILE`.
+static REDIRECTION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(^|[^=>-])>>?[ \t]*("[^"]+"|'[^']+'|[^\s"';|&()<>]+)"#).expect("valid")
+});
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Target {
@@ -38,6 +47,8 @@ pub struct Read {
     pub place: Place,
     /// The path is built from a secret.
     pub secret: bool,
+    /// A managed resource gets the path, and may read it when it is refreshed.
+    pub by_resource: bool,
 }
 
 #[derive(Default)]
@@ -46,6 +57,10 @@ pub(super) struct Reads {
     bounded: BTreeMap<Target, Place>,
     unbounded: BTreeSet<Place>,
     secret: BTreeSet<Target>,
+    by_resources: BTreeSet<Target>,
+    /// The files to which commands send their output.
+    pub redirected: BTreeSet<ProjectPath>,
+    pub has_unknown_directory: bool,
     pub uses_place: Option<Place>,
     pub uses_clock: Option<Place>,
     pub limit: Option<Diagnostic>,
@@ -77,6 +92,7 @@ impl Reads {
             target: target.clone(),
             place: place.clone(),
             secret: self.secret.contains(target),
+            by_resource: self.by_resources.contains(target),
         })
         .collect()
     }
@@ -153,10 +169,17 @@ impl Context<'_> {
 
     /// Looks for paths in a value that goes out of sight.
     pub(super) fn mention(&self, value: &Value, place: &dyn Fn() -> Place) {
-        self.mention_as(Usage::Text, value, place);
+        self.mention_as(Usage::Text, "resource", value, place);
     }
 
-    pub(super) fn mention_as(&self, usage: Usage, value: &Value, place: &dyn Fn() -> Place) {
+    /// `receiver` is the kind of the block that gets the value.
+    pub(super) fn mention_as(
+        &self,
+        usage: Usage,
+        receiver: &str,
+        value: &Value,
+        place: &dyn Fn() -> Place,
+    ) {
         if self.presence() == Presence::Absent {
             return;
         }
@@ -165,15 +188,57 @@ impl Context<'_> {
                 return;
             }
             for shape in leaf.shapes() {
-                for target in self.targets_in(usage, &shape.replace("file://", " "), marks) {
+                let mut text = shape.replace("file://", " ");
+                if usage == Usage::Command {
+                    text = self.without_redirections(&text);
+                }
+                for target in self.targets_in(usage, &text, marks) {
+                    // Such a file holds a login, and counts by the target that it selects.
+                    if receiver == "provider"
+                        && matches!(&target, Target::Mention(path) if path.is_absolute())
+                    {
+                        continue;
+                    }
                     let mut reads = self.instance.deployment.reads.borrow_mut();
+                    if matches!(receiver, "resource" | "module") {
+                        reads.by_resources.insert(target.clone());
+                    }
                     reads.add_marked(target, marks, place);
                 }
             }
         });
     }
 
+    /// Notes the files that a command's `>` and `>>` write, and takes them out of it.
+    fn without_redirections(&self, command: &str) -> String {
+        for found in REDIRECTION.captures_iter(command) {
+            let path = found[2].trim_matches(['"', '\'']);
+            if !path.starts_with(HOLE) && !path.contains('$') {
+                let path = self.locate(&path.replace(HOLE, "*"));
+                self.instance
+                    .deployment
+                    .reads
+                    .borrow_mut()
+                    .redirected
+                    .insert(path);
+            }
+        }
+        REDIRECTION.replace_all(command, "$1 ").into_owned()
+    }
+
     fn targets_in(&self, usage: Usage, text: &str, marks: Marks) -> Vec<Target> {
+        if matches!(usage, Usage::Directory | Usage::Archive) && text.starts_with(HOLE) {
+            self.instance
+                .deployment
+                .reads
+                .borrow_mut()
+                .has_unknown_directory = true;
+        }
+        if usage == Usage::Text
+            && let Some(path) = self.outside_repository(text.trim(), marks)
+        {
+            return vec![Target::Mention(path)];
+        }
         if matches!(usage, Usage::Directory | Usage::Archive)
             && !text.is_empty()
             && !text.contains(HOLE)
@@ -207,10 +272,23 @@ impl Context<'_> {
         targets.map(as_used).collect()
     }
 
+    /// What a whole string names there. A word in longer text is more likely about another machine.
+    fn outside_repository(&self, text: &str, marks: Marks) -> Option<ProjectPath> {
+        let is_plain =
+            text.len() <= LONGEST_PATH && !text.contains(['\n', '*']) && !text.contains(HOLE);
+        if !is_plain || !text.starts_with(['/', '~']) || marks.has(Marks::SENSITIVE) {
+            return None;
+        }
+        let path = self.locate(text);
+        let is_meant = || marks.has(Marks::PATH) || is_likely_meant(self.tree(), &path);
+        (is_foreign(self.tree(), &path) && is_meant()).then_some(path)
+    }
+
     fn is_path(&self, text: &str) -> bool {
         match text.split_once('/').map_or(text, |(first, _)| first) {
             _ if text.is_empty() || text.len() > LONGEST_PATH => false,
             "" | "." | ".." => true,
+            "~" => text.len() > 1,
             // A directory that cannot be listed may hold any name.
             first => {
                 self.tree().lists(self.directory(), first).unwrap_or(true)
@@ -227,8 +305,8 @@ impl Context<'_> {
     fn mentioned(&self, text: &str) -> Vec<Target> {
         let shape = text.replace('*', HOLE);
         let start = shape.split(HOLE).next().unwrap_or_default();
-        let is_foreign = start.starts_with(['/', '~']) && self.locate(start).is_outside();
-        if is_foreign || ProjectPath::new(text).is_root() {
+        let is_elsewhere = start.starts_with(['/', '~']) && self.locate(start).is_absolute();
+        if is_elsewhere || ProjectPath::new(text).is_root() {
             return Vec::new();
         }
         if start.len() == shape.len() {
@@ -272,14 +350,4 @@ impl Usage {
             _ => Usage::Text,
         }
     }
-}
-
-/// The shape of the paths that a `fileset` with unknown parts may look at.
-fn listing_shape(dir: &str, pattern: &str) -> String {
-    let plain = pattern
-        .split(['*', '?', '[', '{', '\\'])
-        .next()
-        .unwrap_or_default();
-    let dir = if dir.is_empty() { "." } else { dir };
-    [dir, "/", plain, HOLE].concat()
 }

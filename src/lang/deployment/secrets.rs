@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::instance::Slot;
 use super::remote::{holds_outputs, is_remote_state};
 use super::{Deployment, Instance};
-use crate::base::Place;
+use crate::base::{Place, ProjectPath};
 use crate::lang::{Block, Value};
 
 /// Attributes that repeat another of the same resource.
@@ -41,6 +41,9 @@ pub struct SecretPlaces {
     pub modules: BTreeSet<String>,
     /// The root module's.
     pub outputs: BTreeSet<String>,
+    /// The encrypted files from which those secrets may come.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub encrypted_files: BTreeSet<ProjectPath>,
 }
 
 impl SecretPlaces {
@@ -65,6 +68,8 @@ impl SecretPlaces {
         }
         self.modules.extend(other.modules.iter().cloned());
         self.outputs.extend(other.outputs.iter().cloned());
+        self.encrypted_files
+            .extend(other.encrypted_files.iter().cloned());
     }
 
     /// What it hides at `old`, it hides at `new` too.

@@ -18,6 +18,10 @@ pub struct Survey {
     pub limit: Option<Diagnostic>,
     /// Files that the engine writes, with `*` for each unknown part.
     pub products: Vec<ProjectPath>,
+    /// Likewise, the targets of `>` and `>>` in its commands.
+    pub redirected: Vec<ProjectPath>,
+    /// A provider packs a directory of which only the plan tells.
+    pub has_unknown_directory: bool,
     /// The first use of the checkout's own path.
     pub uses_place: Option<Place>,
     /// The first thing that makes a plan depend on when it is made.
@@ -127,6 +131,8 @@ impl Deployment<'_> {
         Survey {
             reads: reads.all(),
             limit: reads.limit.clone(),
+            redirected: reads.redirected.iter().cloned().collect(),
+            has_unknown_directory: reads.has_unknown_directory,
             uses_place: reads.uses_place.clone(),
             uses_clock: reads.uses_clock.clone(),
             ..survey
@@ -190,7 +196,7 @@ fn visit(instance: &Instance, survey: &mut Survey) {
                         .extend(shapes.map(|shape| context.locate(&shape.replace(HOLE, "*"))));
                 } else if goes_out {
                     let usage = Usage::of(block, &attribute.name);
-                    context.mention_as(usage, &value, &|| attribute.expr.place());
+                    context.mention_as(usage, &block.kind, &value, &|| attribute.expr.place());
                 }
             });
         }

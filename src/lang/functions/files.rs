@@ -13,7 +13,7 @@ use super::Sees::{Path, Unknowns};
 use super::encoding::{base64, base64_hash, hex_hash, utf8};
 use super::{Args, Function, fail, function, text};
 use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
-use crate::files::{Kind, Tree, check_pattern, glob, is_foreign, unreadable};
+use crate::files::{Kind, Tree, check_pattern, glob, in_repository, is_foreign, unreadable};
 use crate::lang::eval::Budget;
 use crate::lang::value::HOLE;
 use crate::lang::{Expr, Flavor, Notice, Scope, Type, Value};
@@ -65,11 +65,9 @@ fn with_home(tree: &dyn Tree, path: &str) -> String {
 }
 
 /// The file that the engine opens for this path, when it runs in `directory`.
-pub(crate) fn locate(tree: &dyn Tree, directory: &ProjectPath, path: &str) -> ProjectPath {
+pub fn locate(tree: &dyn Tree, directory: &ProjectPath, path: &str) -> ProjectPath {
     match directory.join(&with_home(tree, path)) {
-        path if path.is_absolute() => {
-            ProjectPath::from_absolute(tree.root(), path.as_str().as_ref())
-        }
+        path if path.is_absolute() => in_repository(tree, &path),
         path => path,
     }
 }
@@ -96,6 +94,48 @@ pub(crate) fn widen(
         None => format!("*{}", globset::escape(end)),
     };
     Some((locate(tree, directory, dir), format!("**/{name}")))
+}
+
+/// The shape of the paths that a `fileset` with unknown parts may look at.
+pub(crate) fn listing_shape(dir: &str, pattern: &str) -> String {
+    let plain = pattern
+        .split(['*', '?', '[', '{', '\\'])
+        .next()
+        .unwrap_or_default();
+    let dir = if dir.is_empty() { "." } else { dir };
+    [dir, "/", plain, HOLE].concat()
+}
+
+/// The glob for a read of which nothing is known.
+pub fn any_file() -> ProjectPath {
+    ProjectPath::new("**")
+}
+
+impl Notice<'_> {
+    /// Globs of the files that this read may open once its path is known. None if it is known now.
+    pub fn possible_files(&self, tree: &dyn Tree, directory: &ProjectPath) -> Vec<ProjectPath> {
+        let shapes = match self {
+            Notice::File(path) if !path.is_wholly_known() => path.shapes(),
+            Notice::Listing(dir, pattern)
+                if !dir.is_wholly_known() || !pattern.is_wholly_known() =>
+            {
+                let with_patterns = |dir: String| {
+                    Vec::from_iter(pattern.shapes().iter().map(|it| listing_shape(&dir, it)))
+                };
+                dir.shapes().into_iter().flat_map(with_patterns).collect()
+            }
+            Notice::AnyFile => return vec![any_file()],
+            _ => return Vec::new(),
+        };
+        let escaped = |path: ProjectPath| ProjectPath::new(&globset::escape(path.as_str()));
+        let glob_of = |shape: String| match widen(tree, directory, &shape) {
+            _ if !shape.contains(HOLE) => escaped(locate(tree, directory, &shape)),
+            Some((_, pattern)) if may_climb(&shape) => ProjectPath::new(&pattern),
+            Some((dir, pattern)) => escaped(dir).join(&pattern),
+            None => any_file(),
+        };
+        shapes.into_iter().map(glob_of).collect()
+    }
 }
 
 /// Whether an unknown part starts a name, and so could be `..`.

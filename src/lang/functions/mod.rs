@@ -17,7 +17,8 @@ mod yaml;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
 
-pub(crate) use files::{locate, may_climb, widen};
+pub use files::{any_file, locate};
+pub(crate) use files::{listing_shape, may_climb, widen};
 pub(crate) use yaml::decode_yaml;
 
 use super::value::Marks;

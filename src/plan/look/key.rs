@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::observed::Observed;
-use crate::analysis::{Link, Part, Parts, Remote, Summary, Via};
+use crate::analysis::{Link, Part, Parts, Remote, Summary, Via, is_selector, key_account};
 use crate::base::{Diagnostic, Result};
 use crate::engine::Resolved;
 use crate::files::{Digest, HashKey, Key, Traced};
@@ -21,6 +21,8 @@ pub struct PlanKey {
     dynamic: Parts,
     /// Why no plan may be kept under the key, or taken from it.
     pub uncached: Option<String>,
+    /// Why the plan under the key does not serve any more.
+    pub outdated: Option<String>,
     /// The states that the engine will read beside the unit's own, as the key has them.
     pub read_states: Vec<(StateRef, Status)>,
 }
@@ -68,11 +70,8 @@ impl PlanKey {
                 .doubt
                 .map(|why| format!("is planned every time: {why}")),
             read_states: parts.read_states,
+            outdated: None,
         })
-    }
-
-    pub fn summary(&self) -> &Summary {
-        &self.summary.value
     }
 
     pub fn parts(&self) -> Parts {
@@ -247,26 +246,32 @@ impl KeyParts<'_> {
         Ok(())
     }
 
-    /// A `TF_VAR_*` that the credentials command prints is a value like any other.
+    /// A `TF_VAR_*` that the credentials command prints is a value like any other, and so is what
+    /// selects the providers' target.
     fn add_printed_variables(&mut self, launcher: &Launcher) -> Result<(), Stop> {
         let unit = self.analyzed.unit;
         let declared = &self.analyzed.summary().declared;
         let settings = &unit.spec.settings;
-        if settings.credentials_command.is_empty() || declared.variables.is_empty() {
+        let has_providers =
+            !self.analyzed.summary().install.providers.is_empty() || declared.runs_commands;
+        if settings.credentials_command.is_empty()
+            || declared.variables.is_empty() && !has_providers
+        {
             return Ok(());
         }
         for (name, value) in launcher.environment(unit.spec, &unit.mask)? {
             let is_printed = settings.getenv(&name) != Some(&value);
             let variable = name.strip_prefix("TF_VAR_").unwrap_or_default().to_owned();
-            if is_printed
-                && declared.variables.contains(&variable)
-                && !declared.ephemeral.contains(&variable)
-            {
-                self.parts.insert(
-                    Part::Environment(name),
-                    self.analyzed.graph().hash().digest(&value),
-                );
-            }
+            let is_value =
+                declared.variables.contains(&variable) && !declared.ephemeral.contains(&variable);
+            let counted = match name.as_str() {
+                _ if !is_printed => None,
+                "AWS_ACCESS_KEY_ID" if has_providers => key_account(&value),
+                _ => (is_value || has_providers && is_selector(&name)).then_some(value),
+            };
+            let hash = self.analyzed.graph().hash();
+            self.parts
+                .extend(counted.map(|value| (Part::Environment(name), hash.digest(&value))));
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 pub mod decide;
 pub mod key;
+pub mod named_paths;
 pub mod observed;
 pub mod plans;
 pub mod policies;

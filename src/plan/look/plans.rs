@@ -1,10 +1,11 @@
 //! The cached plans: the step from [`Observed`] to a hit or a miss, and the reasons for a miss.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::SystemTime;
 
 use super::decide::{CachedPlan, Cause, Decision, Demand, PlanUse, decide};
 use super::key::PlanKey;
+use super::named_paths::first_changed;
 use super::observed::Observed;
 use super::policies::open_policies;
 use crate::analysis::{Graph, Part, Summary};
@@ -89,8 +90,8 @@ impl Plans<'_> {
         versions: &Resolved,
         demand: Demand,
     ) -> Result<Lookup, Stop> {
-        let key = PlanKey::of(observed, versions, &self.launcher)?;
-        let cached = self.under(&key, observed.unit.spec.settings.max_age());
+        let mut key = PlanKey::of(observed, versions, &self.launcher)?;
+        let cached = self.under(observed, &mut key);
         let facts = cached
             .as_ref()
             .map(|plan| self.facts(observed, plan, demand));
@@ -104,15 +105,21 @@ impl Plans<'_> {
     }
 
     /// An old plan only if not even the shared cache has a young one.
-    fn under(&self, key: &PlanKey, max_age: Duration) -> Option<Arc<Plan>> {
+    fn under(&self, observed: &Observed, key: &mut PlanKey) -> Option<Arc<Plan>> {
         if key.uncached.is_some() {
             return None;
         }
         let cache = self.graph.cache();
-        let young = cache.get_if(&key.key, PLAN_VERSION, |plan: &Arc<Plan>| {
-            plan.age() < max_age
-        });
-        young.or_else(|| cache.get_local(&key.key, PLAN_VERSION))
+        let max_age = observed.unit.spec.settings.max_age();
+        let serves = |plan: &Arc<Plan>| {
+            plan.age() < max_age && why_outdated(observed, &key.key, plan).is_none()
+        };
+        let young = cache.get_if(&key.key, PLAN_VERSION, serves);
+        young.or_else(|| {
+            let old: Arc<Plan> = cache.get_local(&key.key, PLAN_VERSION)?;
+            key.outdated = why_outdated(observed, &key.key, &old);
+            key.outdated.is_none().then_some(old)
+        })
     }
 
     fn facts(&self, analyzed: &Analyzed, plan: &Plan, demand: Demand) -> Result<CachedPlan> {
@@ -136,6 +143,15 @@ impl Plans<'_> {
     pub fn record_as(&self, unit: &Unit, key: &PlanKey, name: Key) {
         self.history
             .record(self.graph, unit.id(), name, || key.parts());
+    }
+
+    /// Tells every clone that the plans of this drift serve no more.
+    pub fn note_mending(&self, key: &PlanKey) {
+        self.graph.cache().put(
+            &mending_key(self.graph, &key.key),
+            PLAN_VERSION,
+            &SystemTime::now(),
+        );
     }
 
     pub fn last_plan(&self, id: &str) -> Option<Arc<Plan>> {
@@ -183,6 +199,7 @@ impl Plans<'_> {
         if self.history.get(id).key == Some(key.of_quick_preview(self.graph.hash())) {
             reasons.push("it had only a quick preview".into());
         }
+        reasons.extend(key.outdated.clone());
         if reasons.is_empty() {
             reasons.push("its last plan was not kept".into());
         }
@@ -192,4 +209,32 @@ impl Plans<'_> {
         }
         reasons
     }
+}
+
+/// What has changed of a plan's grounds that its key cannot hold.
+fn why_outdated(observed: &Observed, key: &Key, plan: &Plan) -> Option<String> {
+    if !plan.drift.is_empty() && may_be_mended(observed, key, plan) {
+        return Some("its last plan showed drift, and its state has been written since".into());
+    }
+    first_changed(observed, &plan.named_paths).map(|path| format!("{path} changed"))
+}
+
+/// An apply that mends drift may leave the state with the same content, and even the same serial.
+fn may_be_mended(observed: &Observed, key: &Key, plan: &Plan) -> bool {
+    let graph = observed.graph();
+    let local_state = observed
+        .own_state()
+        .and_then(|own| own.address.local_path());
+    let is_later = |applied: &SystemTime| *applied >= plan.created;
+    plan.serial != observed.state.status().map(|status| status.serial)
+        || local_state.is_some_and(|path| observed.files().is_written_since(path, plan.created))
+        || graph
+            .cache()
+            .get_if(&mending_key(graph, key), PLAN_VERSION, is_later)
+            .is_some()
+}
+
+/// Under this lies the time of the last apply that mended drift.
+fn mending_key(graph: &Graph, key: &Key) -> Key {
+    graph.hash().key("drift was mended", key)
 }

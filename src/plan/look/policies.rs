@@ -1,7 +1,7 @@
 //! An `after_plan` hook is a policy: its pass is remembered for that plan and those files, and a
 //! failure never.
 
-use crate::analysis::command_files;
+use crate::analysis::CommandParts;
 use crate::base::{Diagnostic, Result};
 use crate::engine::PlanDocument;
 use crate::files::{Key, Tracker};
@@ -22,7 +22,10 @@ pub fn open_policies(analyzed: &Analyzed, plan: &Plan) -> Result<Vec<(Hook, Key)
         .hooks_at(unit.spec, HookPoint::AfterPlan, files)?
     {
         let tree = Tracker::new(files, graph.hash());
-        let parts = command_files(&graph.loaded, &tree, &hook.argv, &hook.files, &[])?;
+        let parts = CommandParts::of_hook(&tree, graph.hash(), unit.spec, &hook, &|path| {
+            graph.loaded.is_report(path)
+        })?
+        .parts;
         let key = graph.hash().key("policy", &(unit.id(), plan.json, parts));
         if plan.json.is_none() || graph.cache().get::<bool>(&key, BODY_VERSION).is_none() {
             open.push((hook, key));

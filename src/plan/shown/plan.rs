@@ -11,11 +11,12 @@ use super::hiding::Secrets;
 use super::output_value::OutputValues;
 use super::shape::Digester;
 use crate::analysis::LoadedProject;
+use crate::base::ProjectPath;
 use crate::engine::{Action, PlanEntry};
 use crate::files::{Digest, Key};
 
 /// It is in the key too, so releases that share a store never meet each other's plans.
-pub const PLAN_VERSION: u32 = 4;
+pub const PLAN_VERSION: u32 = 5;
 
 /// Of texts and files, which are named by their content.
 pub const BODY_VERSION: u32 = 1;
@@ -42,6 +43,18 @@ pub struct Plan {
     pub context: String,
     pub text: Digest,
     pub json: Option<Digest>,
+    /// The files that only its real values name.
+    pub named_paths: Vec<NamedPath>,
+    /// That of the state from which it starts.
+    pub serial: Option<u64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct NamedPath {
+    pub path: ProjectPath,
+    /// The products under a directory.
+    pub left_out: Vec<ProjectPath>,
+    pub digest: Digest,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,6 +132,8 @@ impl Plan {
             context: String::new(),
             text: Digest::of(&[]),
             json: None,
+            named_paths: Vec::new(),
+            serial: None,
         }
     }
 

@@ -88,7 +88,8 @@ impl<'a> Binder<'a> {
                     .cloned()
                     .unwrap_or_default()
             };
-            let secret_places = examined.secret_places(&secret_names);
+            let mut secret_places = examined.secret_places(&secret_names);
+            secret_places.encrypted_files = graph.encrypted_files_near(unit.node);
             (
                 states,
                 remotes.values,

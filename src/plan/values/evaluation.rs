@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::analyzed::Analyzed;
 use super::upstreams::Upstreams;
-use crate::analysis::{Detail, Examined};
+use crate::analysis::{Detail, Examined, Part};
 use crate::base::{Place, ProjectPath};
 use crate::files::{Digest, matcher};
 use crate::lang::{LOCK_FILE, SecretPlaces, Speculated, Speculation, Value};
@@ -40,6 +40,21 @@ impl Evaluation {
         }
     }
 
+    /// The encrypted files whose clear text its plan may hold: the present ones, and those of the
+    /// applied code.
+    pub fn encrypted_files(&self, analyzed: &Analyzed) -> Vec<ProjectPath> {
+        let mut files = analyzed
+            .graph()
+            .encrypted_files(analyzed.unit.node, analyzed.summary());
+        let former = &self.former_secret_places.encrypted_files;
+        files.extend(
+            former
+                .difference(&self.secret_places.encrypted_files)
+                .cloned(),
+        );
+        files
+    }
+
     /// Whether nothing that the unit read has been written since, not even with the same content.
     /// `locks_state` says that the engine may have locked its state meanwhile.
     pub fn is_current(&self, analyzed: &Analyzed, locks_state: bool) -> bool {
@@ -53,7 +68,12 @@ impl Evaluation {
             products.is_match(path.as_str()) || self.is_engines(path, state_file)
         };
         // The lock file is the engine's to write, and an input all the same.
-        let is_no_input = |path: &ProjectPath| path.name() != LOCK_FILE && is_expected(path);
+        let parts = &analyzed.summary().inputs.parts;
+        let is_no_input = |path: &ProjectPath| {
+            path.name() != LOCK_FILE
+                && is_expected(path)
+                && !parts.contains_key(&Part::File(path.clone()))
+        };
         // A local state's lock file comes and goes beside it.
         let lock_dir = state_file.filter(|_| locks_state).map(ProjectPath::parent);
         let may_be_touched =

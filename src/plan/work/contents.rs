@@ -6,16 +6,18 @@ use std::path::{Path, PathBuf};
 
 use super::mirror::{Item, Mirror};
 use super::places::mirror_of;
-use crate::analysis::{Content, Detail, Part};
+use super::test_files::test_files;
+use crate::analysis::{Content, Copies, Detail, Part, is_engine_file};
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::engine::{Engine, Failure};
-use crate::files::{Tree, glob};
+use crate::files::{Kind, Tracker, Tree, glob_without};
 use crate::lang::{Flavor, Speculated, Value, is_config_file};
 use crate::past::{Record, Rescuer, advice_on_rescued};
 use crate::plan::stop::Stop;
 use crate::plan::unit::UnitLock;
 use crate::plan::values::analyzed::Analyzed;
 use crate::plan::values::evaluation::Evaluation;
+use crate::project::is_engines_own;
 
 /// Sorts after any override file that people write, so it has the last word.
 const OVERRIDE: &str = "zzzz_tfgraph_override.tf";
@@ -159,15 +161,7 @@ impl Contents {
             items: BTreeMap::new(),
             backend_settings: detail.storage.extra.clone(),
         };
-        if !analyzed.summary().mirrored {
-            // By hand the engine would find what it wrote before.
-            for pattern in &detail.products {
-                let found = glob(analyzed.files(), &ProjectPath::root(), pattern.as_str());
-                for path in found.unwrap_or_default() {
-                    contents.copy(ProjectPath::new(&path));
-                }
-            }
-        }
+        contents.add_products(analyzed, detail);
         for file in engine.iter().flat_map(|engine| &engine.version_files) {
             let file = ProjectPath::from_absolute(root, file);
             // The nearest file comes first, and it lies in or above the home.
@@ -198,6 +192,31 @@ impl Contents {
             contents.items.insert(path.clone(), link);
         }
         Ok(contents)
+    }
+
+    /// By hand the engine would find what it wrote before.
+    fn add_products(&mut self, analyzed: &Analyzed, detail: &Detail) {
+        let tree = Tracker::new(analyzed.files(), analyzed.graph().hash());
+        let copies = Copies::of(&tree, analyzed.unit.spec);
+        let root = ProjectPath::root();
+        for pattern in detail.products.iter().filter(|it| !it.is_absolute()) {
+            let mut found = glob_without(&tree, &root, pattern.as_str(), &|name| {
+                is_engines_own(name) || is_engine_file(name)
+            })
+            .unwrap_or_default();
+            found.extend((tree.kind(pattern) == Kind::File).then(|| pattern.to_string()));
+            for path in found.iter().map(|name| root.join(name)) {
+                self.items
+                    .insert(path.clone(), Item::Copy(copies.for_reader(path)));
+            }
+        }
+    }
+
+    pub fn add_tests(&mut self, analyzed: &Analyzed) -> Result<()> {
+        for (path, source) in test_files(analyzed)? {
+            self.items.entry(path).or_insert(Item::Copy(source));
+        }
+        Ok(())
     }
 
     fn copy(&mut self, path: ProjectPath) {

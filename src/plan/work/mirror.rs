@@ -48,6 +48,25 @@ pub struct Synced {
     pub set_aside: Vec<PathBuf>,
 }
 
+/// A mirror's files at one moment, by their paths inside it.
+pub struct Inventory(BTreeMap<PathBuf, (Stamp, Earlier)>);
+
+/// What a file was before the engine worked.
+#[derive(Clone, Copy)]
+pub struct Earlier {
+    /// Of its [`Probe`], if it was a copy or the engine's own.
+    pub digest: Digest,
+    pub is_tfgraphs: bool,
+}
+
+/// A file that the engine has made, changed or removed.
+pub struct Touched {
+    pub path: ProjectPath,
+    /// In the mirror.
+    pub file: PathBuf,
+    pub earlier: Option<Earlier>,
+}
+
 fn stamp(file: &Path) -> Option<Stamp> {
     Some(Stamp::of(&file.symlink_metadata().ok()?))
 }
@@ -304,6 +323,57 @@ impl Mirror {
             return Ok(());
         }
         *entry = adopted;
+        self.save(&manifest)
+    }
+
+    pub fn inventory(&self, files: &Files) -> Inventory {
+        let (manifest, disk) = (self.manifest(), files.fresh());
+        let entry = |path: PathBuf| {
+            let file = self.base.join(&path);
+            let now = stamp(&file)?;
+            let digest = match manifest.0.get(&path) {
+                Some(Some((digest, then))) if *then == now => *digest,
+                _ => Digest::of_value(&disk.probe(&ProjectPath::new(&file.to_string_lossy()))),
+            };
+            let is_tfgraphs = manifest.0.contains_key(&path);
+            Some((
+                path,
+                (
+                    now,
+                    Earlier {
+                        digest,
+                        is_tfgraphs,
+                    },
+                ),
+            ))
+        };
+        Inventory(self.contents().into_iter().filter_map(entry).collect())
+    }
+
+    pub fn touched_since(&self, before: &Inventory, root: &Path) -> Vec<Touched> {
+        let mut paths = self.contents();
+        paths.extend(before.0.keys().cloned());
+        let touched = |path: PathBuf| {
+            let (file, known) = (self.base.join(&path), before.0.get(&path));
+            let is_touched = stamp(&file) != known.map(|(then, _)| *then) && !file.is_symlink();
+            is_touched.then(|| Touched {
+                path: outer(&path, root),
+                file,
+                earlier: known.map(|(_, it)| *it),
+            })
+        };
+        paths.into_iter().filter_map(touched).collect()
+    }
+
+    /// Takes these for mere copies of the project's files, which the next `sync` renews or removes.
+    pub fn take_for_copies(&self, paths: &[ProjectPath], root: &Path) -> io::Result<()> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let mut manifest = self.manifest();
+        manifest
+            .0
+            .extend(paths.iter().map(|path| (inner(path, root), None)));
         self.save(&manifest)
     }
 

@@ -3,6 +3,7 @@
 
 pub mod calls;
 pub mod contents;
+pub mod delivery;
 pub mod engine_variables;
 pub mod implied;
 pub mod leftovers;
@@ -14,4 +15,5 @@ pub mod prepared;
 pub mod quick;
 pub mod reading;
 pub mod review_context;
+pub mod test_files;
 pub mod working_dir;

@@ -11,6 +11,7 @@ use crate::base::{Diagnostic, Place, Result};
 use crate::engine::{Failure, NeedOfValue, PlanJson, creations_and_updates};
 use crate::files::{Digest, Key, Stamp};
 use crate::plan::look::key::PlanKey;
+use crate::plan::look::named_paths::named_paths;
 use crate::plan::look::observed::OwnState;
 use crate::plan::look::plans::Plans;
 use crate::plan::shown::plan::{BODY_VERSION, PLAN_VERSION, Plan, body_key};
@@ -39,9 +40,9 @@ pub enum Depth {
     Full,
     /// With the JSON, also if nothing changes.
     FullWithJson,
-    /// Without a refresh. Readers need the planned outputs, which only the JSON has.
+    /// Without a refresh. Only the JSON has the planned outputs, with their types.
     Quick {
-        has_readers: bool,
+        needs_outputs: bool,
     },
 }
 
@@ -49,7 +50,7 @@ impl Prepared<'_> {
     /// Plans with the engine, and keeps the result unless it is about to destroy.
     pub fn plan(&self, plans: &Plans, key: &PlanKey, depth: Depth) -> Result<Planned, Stop> {
         let stamps_before = self.local_stamps(key);
-        let started = Instant::now();
+        let (started, start_time) = (Instant::now(), std::time::SystemTime::now());
         let ask = || self.ask_engine(depth);
         // The hooks of an apply go around its plan too.
         let (answer, file) = if self.writes {
@@ -64,7 +65,17 @@ impl Prepared<'_> {
             OwnState::Found(_) => Some(self.read_state()?),
             OwnState::Unknown | OwnState::WithoutWorkspace(_) => None,
         };
-        let (plan, text) = read_plan(self, &answer, applied.as_deref());
+        let (mut plan, text) = read_plan(self, &answer, applied.as_deref());
+        let document = answer.json.as_ref().map(|json| &json.document);
+        let named = named_paths(
+            self,
+            self.detail(),
+            document,
+            applied.as_deref(),
+            start_time,
+        );
+        let are_files_settled = named.is_some();
+        plan.named_paths = named.unwrap_or_default();
         let planned = Planned {
             plan: Arc::new(plan),
             text,
@@ -84,6 +95,7 @@ impl Prepared<'_> {
             .zip(applied)
             .is_none_or(|(before, now)| is_same(before, &now.status))
             && stamps_before == self.local_stamps(key)
+            && are_files_settled
             && self.is_current()
             && key.read_states.iter().all(is_still);
         if !stood_still {
@@ -166,7 +178,10 @@ impl Prepared<'_> {
             .transpose()?;
 
         // A second call starts the providers again, which takes seconds with a large one.
-        let text_suffices = depth == Depth::Quick { has_readers: false }
+        let text_suffices = depth
+            == Depth::Quick {
+                needs_outputs: false,
+            }
             && creations_and_updates(&printed.text).is_some();
         let wants_json = printed.may_have_changes && !text_suffices
             || has_policies
@@ -190,7 +205,7 @@ impl Prepared<'_> {
         let graph = self.graph();
         let cache = graph.cache();
         let plan = &*planned.plan;
-        let files = graph.encrypted_files(self.unit.node, key.summary());
+        let files = self.evaluation.encrypted_files(self);
         let body = |digest| body_key(&graph.loaded, digest);
         cache.put_sealed(
             &body(plan.text),

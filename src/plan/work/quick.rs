@@ -12,14 +12,15 @@ use serde::{Deserialize, Serialize};
 
 use super::locked::Locked;
 use crate::analysis::Part;
-use crate::files::Key;
+use crate::files::{Digest, Key};
 use crate::lang::Value;
 use crate::plan::look::key::PlanKey;
-use crate::plan::shown::plan::{PLAN_VERSION, Plan};
+use crate::plan::look::named_paths::first_changed;
+use crate::plan::shown::plan::{NamedPath, PLAN_VERSION, Plan};
 use crate::plan::values::analyzed::Analyzed;
 use crate::project::HookPoint;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// What is kept of a full plan.
 #[derive(Serialize, Deserialize)]
@@ -27,6 +28,9 @@ pub struct Basis {
     created: SystemTime,
     took: Duration,
     has_drift: bool,
+    named_paths: Vec<NamedPath>,
+    /// Of the outputs' types and sensitivity, whose changes a plan's text may leave out.
+    outputs: Digest,
 }
 
 impl Basis {
@@ -36,6 +40,8 @@ impl Basis {
             created: plan.created,
             took,
             has_drift: !plan.drift.is_empty(),
+            named_paths: plan.named_paths.clone(),
+            outputs: outputs_digest(locked),
         };
         if let Some(name) = basis_key(locked, key) {
             locked.graph().cache().put_local(&name, VERSION, &basis);
@@ -54,7 +60,13 @@ impl Basis {
             .cache()
             .get_local(&basis_key(locked, key)?, VERSION)?;
         let is_young = basis.created.elapsed().ok()? < locked.unit.spec.settings.max_age();
-        (is_young && !basis.has_drift && basis.took >= threshold).then_some(basis)
+        let is_true =
+            is_young && !basis.has_drift && first_changed(locked, &basis.named_paths).is_none();
+        (is_true && basis.took >= threshold).then_some(basis)
+    }
+
+    pub fn has_same_outputs(&self, locked: &Locked) -> bool {
+        self.outputs == outputs_digest(locked)
     }
 
     /// The quick preview that was made of the same inputs on this basis.
@@ -79,6 +91,18 @@ impl Basis {
     }
 }
 
+fn outputs_digest(locked: &Locked) -> Digest {
+    let types = locked
+        .detail()
+        .output_types
+        .iter()
+        .map(|(name, it)| (name, it.to_json().to_string()));
+    Digest::of_value(&(
+        Vec::from_iter(types),
+        &locked.summary().declared.sensitive_outputs,
+    ))
+}
+
 /// Stands for all that an edit must leave alone. `None` in doubt.
 fn basis_key(locked: &Locked, key: &PlanKey) -> Option<Key> {
     let detail = locked.detail();
@@ -92,7 +116,9 @@ fn basis_key(locked: &Locked, key: &PlanKey) -> Option<Key> {
         return None;
     }
     let mut parts = key.parts();
-    parts.retain(|part, _| !may_be_edited(part));
+    // A resource such as `archive_file` reads its files when it is refreshed.
+    let is_refreshed = |part: &Part| matches!(part, Part::File(path) if detail.observed.of_resources.contains(path));
+    parts.retain(|part, _| !may_be_edited(part) || is_refreshed(part));
     let targets = Vec::from_iter(detail.targets.values().map(Value::canonical));
     let fixed = (
         locked.unit.id(),
@@ -109,7 +135,6 @@ fn may_be_edited(part: &Part) -> bool {
         Part::Config(_)
             | Part::File(_)
             | Part::Listing(_)
-            | Part::Modes(_)
             | Part::SecretPath(_)
             | Part::Variable(_)
             | Part::Upstream(_)

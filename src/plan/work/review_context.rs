@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::locked::Locked;
-use crate::analysis::{Content, Part, command_files};
+use crate::analysis::{Content, Part};
 use crate::base::{ProjectPath, Result};
-use crate::files::{Files, Ignores, Probe, Tracker};
+use crate::files::{Files, Ignores, Probe};
 use crate::lang::Value;
 use crate::plan::shown::shape::{Comparer, Digester, SENSITIVE, plain_digest};
 use crate::plan::values::analyzed::Analyzed;
@@ -153,7 +153,11 @@ pub fn file_value(files: &Files, path: &ProjectPath) -> Value {
         Probe::File { digest, .. } => Value::string(digest.to_string()),
         _ => Value::null(),
     };
-    if path.is_outside() || is_ignored(files, path) {
+    let root = crate::files::Tree::root(files);
+    let is_in_repository = path
+        .absolute(root)
+        .starts_with(crate::files::repository_top(root));
+    if !is_in_repository || is_ignored(files, path) {
         return content.sensitive();
     }
     content
@@ -161,7 +165,7 @@ pub fn file_value(files: &Files, path: &ProjectPath) -> Value {
 
 fn is_ignored(files: &Files, path: &ProjectPath) -> bool {
     let mut step = path.clone();
-    while !step.is_root() {
+    while !step.is_root() && step.name() != ".." {
         // What cannot be told counts as ignored: its content is then not shown.
         let ignores = Ignores::above(files, &step);
         if !ignores.is_ok_and(|rules| !rules.covers(files, &step, step != *path)) {
@@ -187,13 +191,13 @@ fn hook_digests(analyzed: &Analyzed, ambient: &Mask) -> Result<BTreeMap<String, 
                     .map(|secret| secret.expose()),
             );
             let mut text = format!("{} {}", point as u8, mask.text(&format!("{:?}", hook.argv)));
-            let tree = Tracker::new(files, graph.hash());
-            for part in command_files(&graph.loaded, &tree, &hook.argv, &hook.files, &[])?.keys() {
-                if let Part::File(path) = part {
-                    let content =
-                        Some(file_value(files, path)).filter(|value| !value.is_sensitive());
-                    text.extend(content.map(|content| format!("\n{path} {}", content.to_hcl())));
-                }
+            for path in hook
+                .inputs
+                .find(files, &hook.argv, &[], &|path| graph.loaded.is_report(path))?
+                .files
+            {
+                let content = Some(file_value(files, &path)).filter(|value| !value.is_sensitive());
+                text.extend(content.map(|content| format!("\n{path} {}", content.to_hcl())));
             }
             digests.insert(hook.name, plain_digest(&text));
         }

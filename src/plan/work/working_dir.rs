@@ -33,6 +33,8 @@ pub enum Setup {
     Plan,
     /// The real configuration, for a user's own command: that may apply it.
     Command,
+    /// The same with its tests.
+    Tests,
     /// The same in the backend's default workspace, for a command about workspaces.
     Workspaces,
 }
@@ -115,13 +117,16 @@ impl Site {
             } else {
                 mirror.home().join("data")
             };
-            let contents = Contents::of(
+            let mut contents = Contents::of(
                 locked,
                 &locked.evaluation,
                 Some(&locked.engine),
                 rewritten,
                 stand_in.as_deref(),
             )?;
+            if setup == Setup::Tests {
+                contents.add_tests(locked)?;
+            }
             contents.write(locked, &locked.evaluation, &mirror, &binder.past.record)?;
             make_dir(&place.dir).context(|| format!("cannot create {}", place.dir.display()))?;
             place.backend_settings = contents.backend_settings;
@@ -188,16 +193,19 @@ impl<'a> WorkingDir<'a> {
                 .iter()
                 .map(|file| file.path().to_owned())
                 .collect(),
-            // Its hooks may write what `init` reads.
-            force: detail
-                .hooks
-                .iter()
-                .flat_map(Hook::commands)
-                .any(|it| it == "init"),
+            modules_beside_code: place.mirror.is_none()
+                && summary.install.calls.iter().any(|call| call.is_remote()),
+            // Its hooks may write what `init` reads, and its tests may call modules.
+            force: setup == Setup::Tests
+                || detail
+                    .hooks
+                    .iter()
+                    .flat_map(Hook::commands)
+                    .any(|it| it == "init"),
             ..init_spec(summary, pool.upgrade)
         };
 
-        let is_near_encrypted = !graph.encrypted_files(unit.node, summary).is_empty();
+        let is_near_encrypted = !locked.evaluation.encrypted_files(locked).is_empty();
         let clear_texts = is_near_encrypted.then(|| {
             let is_secret =
                 |it: &Content| matches!(it, Content::Rendered(it) if it.value.sensitive);
@@ -277,27 +285,6 @@ impl<'a> WorkingDir<'a> {
             }
         };
         copy().context(|| format!("cannot write {at_home}"))
-    }
-
-    /// Tells of the files that an engine has left in a mirror, or changed there.
-    pub fn note_products(&self) -> Result<()> {
-        let Some(mirror) = &self.place.mirror else {
-            return Ok(());
-        };
-
-        mirror
-            .set_aside_edits(&self.evaluation.detail.products, &self.graph.files)
-            .context(|| {
-                format!(
-                    "cannot keep what the engine wrote in {}",
-                    mirror.base().display()
-                )
-            })?;
-        for path in mirror.products() {
-            let shown = path.strip_prefix(self.graph.root()).unwrap_or(&path);
-            self.unit.note(format!("left {}", shown.display()));
-        }
-        Ok(())
     }
 }
 

@@ -10,8 +10,8 @@ use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
 use crate::files::Tree;
 use crate::lang::{Attribute, Block, Value};
 use crate::project::spec::{
-    CacheSettings, Env, Hook, HookBlock, HookDir, HookFact, HookPoint, Moment, Project, Renderer,
-    Rule, Selector, Task, Template, UnitSpec,
+    CacheSettings, CommandInputs, Env, Hook, HookBlock, HookDir, HookFact, HookPoint, Moment,
+    Project, Renderer, Rule, Selector, Task, Template, UnitSpec,
 };
 
 const HOOK_POINTS: [(&str, HookPoint); 5] = [
@@ -40,8 +40,24 @@ fn id(block: &Block, env: Option<&Env>) -> String {
     Env::qualify(&format!("{}.{}", block.kind, block.labels[0]), env)
 }
 
-fn optional_paths(names: &Names, attribute: Option<&Attribute>) -> Result<Vec<ProjectPath>> {
-    attribute.map_or(Ok(Vec::new()), |attribute| names.paths(attribute))
+fn command_inputs(
+    names: &Names,
+    files: Option<&Attribute>,
+    env_inputs: Option<&Attribute>,
+) -> Result<CommandInputs> {
+    let mut inputs = CommandInputs::default();
+    if let Some(files) = files {
+        for text in names.texts(files)? {
+            match text.strip_prefix('!') {
+                Some(glob) => inputs.excluded.push(home(files).join(glob)),
+                None => inputs.files.push(home(files).join(&text)),
+            }
+        }
+    }
+    if let Some(env_inputs) = env_inputs {
+        inputs.env_inputs = names.texts(env_inputs)?;
+    }
+    Ok(inputs)
 }
 
 /// tfgraph overwrites an output, also from a cache that others fill.
@@ -68,7 +84,11 @@ impl Task {
             };
             Ok(Task {
                 id: id(block, names.env),
-                files: optional_paths(&names, attribute(block, "files"))?,
+                inputs: command_inputs(
+                    &names,
+                    attribute(block, "files"),
+                    attribute(block, "env_inputs"),
+                )?,
                 command: names.command(required(block, "command")?)?,
                 outputs: names
                     .paths(outputs)?
@@ -116,7 +136,11 @@ impl Renderer {
         let suffix = required(block, "suffix")?;
         let renderer = Renderer {
             suffix: names.text(suffix)?,
-            files: optional_paths(&names, attribute(block, "files"))?,
+            inputs: command_inputs(
+                &names,
+                attribute(block, "files"),
+                attribute(block, "env_inputs"),
+            )?,
             command: required(block, "command")?.clone(),
         };
         if !renderer.suffix.starts_with('.') || renderer.suffix.len() < 2 {
@@ -176,6 +200,7 @@ impl HookBlock {
             place: block.place(),
             stacks: attribute(block, "stacks").map(selectors).transpose()?,
             files: attribute(block, "files").cloned(),
+            env_inputs: attribute(block, "env_inputs").cloned(),
             command: required(block, "command")?.clone(),
         })
     }
@@ -207,7 +232,7 @@ impl HookBlock {
             moments: vec![Moment::Step(self.on)],
             argv: names.command(&self.command)?,
             expression: self.command.expr.text().to_owned(),
-            files: optional_paths(&names, self.files.as_ref())?,
+            inputs: command_inputs(&names, self.files.as_ref(), self.env_inputs.as_ref())?,
             dir: HookDir::ProjectRoot,
             error_patterns: Vec::new(),
             runs_after_failure: false,

@@ -1,7 +1,7 @@
 //! Evaluates a unit's `inputs`, its own and those that it inherits.
 
 use super::scope::{Names, OutputReader, wrong};
-use crate::base::Result;
+use crate::base::{ProjectPath, Result};
 use crate::files::Tree;
 use crate::lang::{Expr, Value};
 use crate::project::spec::{Decrypter, Given, Input, Project, UnitSpec};
@@ -15,6 +15,8 @@ pub struct InputContext<'a> {
     pub declares: &'a dyn Fn(&str) -> bool,
     /// Sees the value of each name that is used.
     pub witness: &'a dyn Fn(&Value),
+    /// Gets a glob for each file that is read by a path with an unknown part.
+    pub may_read: &'a dyn Fn(ProjectPath),
 }
 
 impl UnitSpec {
@@ -24,6 +26,7 @@ impl UnitSpec {
             outputs: Some(context.outputs),
             decrypt: Some(context.decrypt),
             witness: Some(context.witness),
+            may_read: Some(context.may_read),
             ..Names::new(context.tree, &project.locals).of_unit(self)
         };
         let mut inputs = Vec::new();

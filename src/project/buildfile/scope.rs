@@ -29,6 +29,7 @@ pub struct Names<'a> {
     pub decrypt: Option<Decrypter<'a>>,
     /// Sees every value that a name gives.
     pub witness: Option<&'a dyn Fn(&Value)>,
+    pub may_read: Option<&'a dyn Fn(ProjectPath)>,
 }
 
 impl<'a> Names<'a> {
@@ -44,6 +45,7 @@ impl<'a> Names<'a> {
             outputs: None,
             decrypt: None,
             witness: None,
+            may_read: None,
         }
     }
 
@@ -213,13 +215,25 @@ impl InFile<'_> {
         Ok(Value::unknown())
     }
 
+    fn note_possible_files(&self, notice: &Notice) {
+        if let Some(may_read) = self.names.may_read {
+            notice
+                .possible_files(self.names.tree, &self.directory)
+                .into_iter()
+                .for_each(may_read);
+        }
+    }
+
     fn decrypt(&self, path: &Value) -> Result<Value> {
         let Some(decrypt) = self.names.decrypt else {
             return self.refuse_secret();
         };
         match path.as_str() {
             Some(path) => decrypt(&self.directory.join(path)),
-            None if path.is_unknown() => Ok(Value::unknown().sensitive()),
+            None if path.is_unknown() => {
+                self.note_possible_files(&Notice::File(path));
+                Ok(Value::unknown().sensitive())
+            }
             None => Err(Diagnostic::new(format!("`{DECRYPT}` takes one path"))),
         }
     }
@@ -375,6 +389,7 @@ impl Scope for InFile<'_> {
     }
 
     fn notice(&self, notice: Notice, place: &dyn Fn() -> Place) {
+        self.note_possible_files(&notice);
         if let Notice::Unreadable(error) = notice {
             self.unreadable.get_or_init(|| error.clone().at(place()));
         }

@@ -99,19 +99,19 @@ const SHAPES: &[Shape] = &[
         kind: "renderer",
         labelled: true,
         required: &["suffix", "command"],
-        optional: Some(&[&["files"]]),
+        optional: Some(&[&["files", "env_inputs"]]),
     },
     Shape {
         kind: "task",
         labelled: true,
         required: &["command", "outputs"],
-        optional: Some(&[&["files"]]),
+        optional: Some(&[&["files", "env_inputs"]]),
     },
     Shape {
         kind: "hook",
         labelled: true,
         required: &["on", "command"],
-        optional: Some(&[&["stacks", "files"]]),
+        optional: Some(&[&["stacks", "files", "env_inputs"]]),
     },
     Shape {
         kind: "rule",

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::command::CommandInputs;
 use super::env::Env;
 use super::hook::HookPoint;
 use super::selector::Selector;
@@ -12,8 +13,7 @@ pub struct Task {
     /// `task.NAME`, or `task.NAME@ENV`.
     pub id: String,
     pub env: Option<Arc<Env>>,
-    /// Globs.
-    pub files: Vec<ProjectPath>,
+    pub inputs: CommandInputs,
     pub command: Vec<String>,
     pub outputs: Vec<ProjectPath>,
     pub place: Place,
@@ -30,8 +30,7 @@ pub struct Template {
 
 pub struct Renderer {
     pub suffix: String,
-    /// Globs.
-    pub files: Vec<ProjectPath>,
+    pub inputs: CommandInputs,
     pub command: Attribute,
 }
 
@@ -42,6 +41,7 @@ pub struct HookBlock {
     pub place: Place,
     pub stacks: Option<Vec<Selector>>,
     pub files: Option<Attribute>,
+    pub env_inputs: Option<Attribute>,
     pub command: Attribute,
 }
 

@@ -2,7 +2,8 @@
 
 use regex::Regex;
 
-use crate::base::{Place, ProjectPath};
+use super::command::CommandInputs;
+use crate::base::Place;
 
 #[derive(Clone)]
 pub struct Hook {
@@ -12,8 +13,7 @@ pub struct Hook {
     pub argv: Vec<String>,
     /// What `argv` was made from, which is the same in any clone and before any apply.
     pub expression: String,
-    /// Globs of what it reads.
-    pub files: Vec<ProjectPath>,
+    pub inputs: CommandInputs,
     pub dir: HookDir,
     /// After a failure it runs only if one of these matches the errors.
     pub error_patterns: Vec<Regex>,
@@ -61,6 +61,11 @@ pub enum HookFact {
     Command,
     Engine,
     PlanJson,
+}
+
+impl HookPoint {
+    /// A hook at one of these may write what the plan reads.
+    pub const BEFORE_PLANS: [HookPoint; 2] = [HookPoint::BeforeInit, HookPoint::BeforePlan];
 }
 
 impl Moment {

@@ -44,6 +44,12 @@ pub struct Late {
     pub evaluated: BTreeSet<ProjectPath>,
     /// Stands for their text.
     pub tokens: Option<Digest>,
+    /// The files that count although nothing reads them.
+    pub marked: BTreeSet<ProjectPath>,
+    /// Globs of what it may read once their paths are known.
+    pub possible_files: BTreeSet<ProjectPath>,
+    /// A value in it may hold an unknown, and so not tell what it was made from.
+    pub has_unknowns: bool,
     /// Some of it needs a value that is not known yet.
     pub is_waiting: bool,
     /// It rests on an answer of the host that the spec's digest lacks.

@@ -2,10 +2,12 @@
 
 mod actions;
 mod candidate;
+mod command;
 mod declaration;
 mod deletion;
 mod env;
 mod env_filter;
+mod file_names;
 mod given;
 mod hook;
 mod host;
@@ -22,9 +24,11 @@ mod unit;
 
 pub use actions::{CacheSettings, HookBlock, Renderer, Rule, Task, Template, rendering};
 pub use candidate::{Candidate, Evidence, Outline, Verdict};
+pub use command::{CommandFiles, CommandInputs, files_under, idle_glob_note};
 pub use declaration::Declaration;
 pub use env::Env;
 pub use env_filter::EnvFilter;
+pub use file_names::{is_debris, is_engines_own};
 pub use given::{Given, JOINED};
 pub use hook::{Hook, HookDir, HookFact, HookPoint, Moment};
 pub use host::{Host, Question, Silent};

@@ -28,6 +28,10 @@ pub struct Shared<'a> {
     pub evaluated: RefCell<BTreeMap<ProjectPath, Digest>>,
     /// The configuration files that were read as text, as for a `generate` block.
     pub quoted: RefCell<BTreeSet<ProjectPath>>,
+    /// What `mark_as_read` names.
+    pub marked: RefCell<BTreeSet<ProjectPath>>,
+    /// Globs of what is read by a path with an unknown part.
+    pub possible_files: RefCell<BTreeSet<ProjectPath>>,
     pub answers: RefCell<Vec<(Question, String)>>,
     pub secrets: RefCell<BTreeSet<String>>,
     /// Something was unknown that a later evaluation may know.
@@ -49,6 +53,8 @@ impl<'a> Shared<'a> {
             origin,
             evaluated: RefCell::default(),
             quoted: RefCell::default(),
+            marked: RefCell::default(),
+            possible_files: RefCell::default(),
             answers: RefCell::default(),
             secrets: RefCell::default(),
             has_met_unknown: Cell::new(false),

@@ -11,8 +11,10 @@ use super::source::Source;
 use super::stack_file::stack_value;
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::cloud::aws::Fact;
-use crate::files::{Kind, glob, repository_top};
-use crate::lang::{Flavor, Scope, Value, is_config_file, meets_constraint, read_variable_file};
+use crate::files::{Kind, glob, in_repository, repository_top};
+use crate::lang::{
+    Flavor, Notice, Scope, Value, is_config_file, meets_constraint, read_variable_file,
+};
 use crate::project::landmarks::STACK_FILE;
 use crate::project::spec::Question;
 use crate::secrets::sounds_secret;
@@ -68,6 +70,14 @@ const PASSING_ERRORS: &[&str] = &[
 
 impl Names<'_> {
     pub(super) fn call_own(&self, name: &str, args: &[Value]) -> Option<Result<Value>> {
+        if let (
+            "read_terragrunt_config" | "read_tfvars_file" | "sops_decrypt_file" | "mark_as_read",
+            [path, ..],
+        ) = (name, args)
+        {
+            let possible = Notice::File(path).possible_files(self.tree(), &self.evaluation.own.dir);
+            self.shared().possible_files.borrow_mut().extend(possible);
+        }
         match name {
             "read_terragrunt_config" => return Some(self.read_config(args)),
             "deep_merge" => return Some(Ok(deep_merge(args))),
@@ -145,13 +155,20 @@ impl Names<'_> {
             "get_terragrunt_source_cli_flag" => Value::string(""),
             "get_working_dir" => self.working_dir()?,
             "mark_as_read" => {
-                // For `--since` and `watch`.
-                shared.note_if_unreadable(&shared.locate(dir, &args[0]));
+                let path = shared.origin.real(&shared.locate(dir, &args[0]));
+                shared
+                    .marked
+                    .borrow_mut()
+                    .insert(in_repository(self.tree(), &path));
                 Value::string(args[0].as_str())
             }
             "mark_glob_as_read" => {
                 let root = ProjectPath::root();
                 let found = glob(self.tree(), &root, shared.locate(dir, &args[0]).as_str())?;
+                let real = found
+                    .iter()
+                    .map(|path| in_repository(self.tree(), &shared.origin.real(&root.join(path))));
+                shared.marked.borrow_mut().extend(real);
                 Value::tuple(
                     found
                         .iter()
@@ -314,6 +331,19 @@ impl Names<'_> {
         Ok(value)
     }
 
+    /// No program runs at the base of `--since`, which compares the files that its words name.
+    fn read_named_files(&self, dir: &ProjectPath, argv: &[String]) {
+        for word in argv
+            .iter()
+            .filter(|word| word.contains(['/', '.']) && !word.contains(char::is_whitespace))
+        {
+            let path = in_repository(self.tree(), &dir.join(word));
+            if !path.is_absolute() && self.tree().kind(&path) == Kind::File {
+                self.shared().note_if_unreadable(&path);
+            }
+        }
+    }
+
     /// What is kept quiet is a secret, unless it is a path on this machine.
     fn run(&self, args: &[String]) -> Result<Value> {
         let is_flag = |arg: &&String| {
@@ -331,6 +361,7 @@ impl Names<'_> {
         }
         let shared = self.shared();
         let dir = shared.origin.real(&self.evaluation.own.dir);
+        self.read_named_files(&dir, argv);
         let printed = self.ask(Question::Command {
             argv: argv.to_vec(),
             dir,

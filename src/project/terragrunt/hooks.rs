@@ -87,7 +87,7 @@ fn read_one(
         place: section.place.clone(),
         moments: commands.into_iter().map(moment).collect(),
         error_patterns,
-        files: Vec::new(),
+        inputs: Default::default(),
         argv,
         expression: section.fields["execute"].source.clone(),
         dir: HookDir::Engine(dir.clone().unwrap_or_else(|| ".".into())),

@@ -231,6 +231,12 @@ impl Scope for Names<'_> {
     }
 
     fn notice(&self, notice: Notice, place: &dyn Fn() -> Place) {
+        let possible = notice.possible_files(self.tree(), self.directory());
+        self.evaluation
+            .shared
+            .possible_files
+            .borrow_mut()
+            .extend(possible);
         if let Notice::Unreadable(error) = notice {
             self.evaluation
                 .shared

@@ -55,6 +55,11 @@ impl LatePart for Recipe {
             .borrow()
             .iter()
             .any(|(question, _)| !self.asked.contains(question));
+        late.marked = shared.marked.take();
+        late.possible_files = shared.possible_files.take();
+        late.has_unknowns = shared.has_met_unknown.get()
+            || !shared.answers.borrow().is_empty()
+            || self.is_incomplete;
         late.secrets = shared.secrets.take().into_iter().collect();
         (late, error)
     }

@@ -122,7 +122,11 @@ impl Stages<'_> {
             return Ok(self.unchanged(prepared, planned.plan));
         }
         let permit = self.gate.judge(prepared, StateChange::Plan(&planned))?;
-        let outputs = apply_plan(permit, prepared, &planned, &self.hooks, books)?;
+        let applied = apply_plan(permit, prepared, &planned, &self.hooks, books);
+        if !planned.plan.drift.is_empty() {
+            self.plans.note_mending(key);
+        }
+        let outputs = applied?;
         let verdict = if unit.goal.destroy {
             Verdict::Destroyed(planned.plan)
         } else {

@@ -173,8 +173,13 @@ impl Stages<'_> {
                 )
             }
             None => {
-                let Planned { plan, json, .. } =
-                    prepared.plan(&self.plans, key, Depth::Quick { has_readers })?;
+                let Planned { plan, json, .. } = prepared.plan(
+                    &self.plans,
+                    key,
+                    Depth::Quick {
+                        needs_outputs: has_readers || !basis.has_same_outputs(prepared),
+                    },
+                )?;
                 let planned =
                     self.previewed(prepared, Baseline::Planned, plan.clone(), Verdict::Planned);
                 (

@@ -204,21 +204,21 @@ fn kube_lines(text: &str) -> impl Iterator<Item = String> {
 }
 
 /// An access key's id spells its account in base 32, which stays the same when the key rotates. An
-/// id of another form stands for itself.
-fn key_owner(id: &str) -> String {
+/// older one stands for itself. `None` for what is no key of AWS.
+pub fn key_account(id: &str) -> Option<String> {
     const DIGITS: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567";
-    let account = || {
-        let digits = id
-            .strip_prefix("AKIA")
-            .or(id.strip_prefix("ASIA"))?
-            .get(..9)?;
-        let bits = digits.chars().try_fold(0u64, |bits, digit| {
-            Some(bits << 5 | DIGITS.find(digit)? as u64)
-        })?;
-        // The first bit marks this form, and forty follow for the account.
-        (bits >> 44 == 1).then_some(bits >> 4)
-    };
-    account().map_or_else(|| id.to_owned(), |account| account.to_string())
+    let digits = id.strip_prefix("AKIA").or(id.strip_prefix("ASIA"))?;
+    let add = |bits: u64, digit| Some(bits << 5 | DIGITS.find(digit)? as u64);
+    let bits = digits
+        .get(..9)
+        .and_then(|digits| digits.chars().try_fold(0, add));
+    // The first bit marks this form, and forty follow for the account.
+    let account = bits.filter(|bits| bits >> 44 == 1).map(|bits| bits >> 4);
+    Some(account.map_or_else(|| id.to_owned(), |account| account.to_string()))
+}
+
+fn key_owner(id: &str) -> String {
+    key_account(id).unwrap_or_else(|| id.to_owned())
 }
 
 /// The sections of the INI files that parse, and the whole text of each that does not.

@@ -12,6 +12,8 @@ use crate::analysis::unit::View;
 use crate::files::Tree;
 use crate::lang::{Survey, Value};
 
+pub use files::key_account;
+
 /// Adds the parts of the key, and returns what a review must hold of them.
 pub fn add_parts(
     parts: &mut Parts,
@@ -40,7 +42,8 @@ pub fn add_parts(
     for name in variables(view, &providers, &other) {
         if let Some(value) = view.getenv(&name) {
             parts.insert(Part::Environment(name.clone()), hash.digest(&value));
-            if let Some(value) = reviewed(&name, &Value::string(value)) {
+            let is_login = view.unit.settings.credentials.contains_key(&name);
+            if !is_login && let Some(value) = reviewed(&name, &Value::string(value)) {
                 targets.insert(format!("${name}"), value);
             }
         }
@@ -52,6 +55,17 @@ pub fn add_parts(
         .filter_map(|(name, value)| Some((name, value?)))
         .collect();
     let config_files: BTreeSet<ConfigFile> = providers.iter().filter_map(|it| it.file).collect();
+    if config_files.contains(&ConfigFile::Aws) {
+        let id = view
+            .getenv("AWS_ACCESS_KEY_ID")
+            .and_then(|id| key_account(&id));
+        parts.extend(id.map(|account| {
+            (
+                Part::Target("the account of the AWS key".into()),
+                hash.digest(&account),
+            )
+        }));
+    }
     for file in config_files {
         let selected = files::selected(file, view, &arguments);
         if selected.is_empty() {
@@ -94,6 +108,13 @@ fn variables(view: &View, providers: &[&Provider], others: &[&str]) -> BTreeSet<
     let declared = settings.environment.keys().chain(&settings.env_inputs);
     names.extend(declared.filter(is_plain).cloned());
     names.retain(|name| !settings.credentials.contains_key(name));
+    // What selects a target counts, also where it is given with the login.
+    let credentials = settings.credentials.keys();
+    names.extend(
+        credentials
+            .filter(|name| providers.iter().any(|it| it.reads(name)))
+            .cloned(),
+    );
     names
 }
 

@@ -1,0 +1,67 @@
+//! What the engine's `test` needs in a mirror beyond the unit's inputs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::base::{ProjectPath, Result};
+use crate::files::Tree;
+use crate::lang::{Block, Flavor, is_config_file, is_local_source};
+use crate::plan::values::analyzed::Analyzed;
+use crate::project::files_under;
+
+/// By the path at which the engine looks, each with the file in the project. A test may read any file
+/// under the stack, and call any module.
+pub fn test_files(analyzed: &Analyzed) -> Result<BTreeMap<ProjectPath, ProjectPath>> {
+    let (spec, files) = (analyzed.unit.spec, analyzed.files());
+    let parser = &analyzed.graph().loaded.analyzer.parser;
+    let real = |dir: &ProjectPath| {
+        let mounted = spec
+            .mount()
+            .and_then(|mount| Some(mount.real.join(dir.under(&mount.at)?)));
+        mounted.unwrap_or_else(|| dir.clone())
+    };
+    let mut found = BTreeMap::new();
+    let mut seen = BTreeSet::from([spec.source.clone()]);
+    let mut open = vec![(spec.source.clone(), real(&spec.source))];
+    if spec.home != spec.source {
+        open.push((spec.source.clone(), spec.own_files().clone()));
+    }
+    while let Some((dir, real_dir)) = open.pop() {
+        for source in files_under(files, &real_dir)? {
+            let path = dir.join(&source.relative_to(&real_dir, files.root()));
+            let is_test = [".tftest.", ".tofutest."]
+                .iter()
+                .any(|it| path.name().contains(it));
+            if (is_test || is_config_file(path.name(), Flavor::Tofu))
+                && let Ok(file) = parser.file(files, &source)
+            {
+                // The modules of a test start at the stack.
+                let start = if is_test {
+                    spec.source.clone()
+                } else {
+                    path.parent()
+                };
+                let called = file
+                    .body
+                    .blocks
+                    .iter()
+                    .flat_map(local_sources)
+                    .map(|it| start.join(&it));
+                open.extend(
+                    called
+                        .filter(|it| seen.insert(it.clone()))
+                        .map(|it| (it.clone(), real(&it))),
+                );
+            }
+            found.entry(path).or_insert(source);
+        }
+    }
+    Ok(found)
+}
+
+fn local_sources(block: &Block) -> Vec<String> {
+    let calls = std::iter::once(block)
+        .chain(&block.body.blocks)
+        .filter(|it| it.kind == "module");
+    let sources = calls.filter_map(|call| call.body.expr("source")?.literal()?.to_text());
+    sources.filter(|source| is_local_source(source)).collect()
+}
