@@ -13,7 +13,7 @@ use crate::analysis::summary::{
 };
 use crate::analysis::unit::{
     Origin, Reader, States, View, Walk, check_links, check_paths, check_unedited, declared,
-    evaluate, is_secret_by_name, output_types, preset_environment,
+    evaluate, is_engine_file, is_secret_by_name, output_types, preset_environment,
 };
 use crate::base::{Place, ProjectPath};
 use crate::files::{Digest, Files, Packed, Trace, Traced, Tracker, Tree};
@@ -204,10 +204,15 @@ impl LoadedProject<'_> {
             let in_home = glob.under(&unit.home);
             in_home.map_or_else(|| glob.clone(), |rest| unit.source.join(rest))
         });
+        // A mirror must not load code that its engine has left.
+        let redirected = survey
+            .redirected
+            .iter()
+            .filter(|it| !is_engine_file(it.name()));
         let products = survey
             .products
             .iter()
-            .chain(&survey.redirected)
+            .chain(redirected)
             .cloned()
             .chain(generates);
         let traces = late_trace
