@@ -172,6 +172,7 @@ pub fn buildfile(bytes: &[u8]) {
         outlines,
         host: &Silent,
         remember: false,
+        falls_back_to_generators: false,
     })
     .load()
     {

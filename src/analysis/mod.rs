@@ -14,9 +14,9 @@ mod summary;
 mod unit;
 
 pub use inputs::{CommandParts, key_account};
-pub use links::{Graph, Link, Node, SensitiveOutputs, Via};
+pub use links::{Edge, Graph, Link, Node, SensitiveOutputs, Via};
 pub use loaded::{
-    Analyzer, Failures, Fetch, Host, LoadedProject, Options, SourceMap, VarFlag, in_place,
+    Analyzer, Extent, Failures, Fetch, Host, LoadedProject, Options, SourceMap, VarFlag, in_place,
     is_selector,
 };
 pub use nodes::{Examined, Job};

@@ -1,4 +1,4 @@
-//! `build`, `drift` and `render`.
+//! `build` and `drift`.
 
 use std::time::Duration;
 
@@ -65,9 +65,15 @@ pub struct Build {
     /// Preview edits without asking the cloud, where a recent full plan allows; it is no review
     #[arg(long, conflicts_with_all = ["refresh", "verify", "upgrade", "replace", "target"])]
     quick: bool,
+    /// Say what would be rendered, run and planned, and why; do none of it
+    #[arg(short = 'n', long, conflicts_with_all = ["verify", "quick", "upgrade", "destroy_removed"])]
+    dry_run: bool,
+    /// Start nothing after a failure
+    #[arg(long)]
+    fail_fast: bool,
     #[command(flatten)]
     goals: Goals,
-    /// Exit with 2 if there are changes
+    /// Exit with 2 if there are changes, or with -n if anything is out of date
     #[arg(long)]
     detailed_exitcode: bool,
     #[command(flatten)]
@@ -81,14 +87,6 @@ pub struct Drift {
     /// Also exit with 2 for code that was never applied
     #[arg(long)]
     fail_on_pending: bool,
-    #[command(flatten)]
-    outputs: Outputs,
-}
-
-#[derive(Args)]
-pub struct Render {
-    #[command(flatten)]
-    selectors: Selectors,
     #[command(flatten)]
     outputs: Outputs,
 }
@@ -109,7 +107,13 @@ impl Build {
                 assume_state,
                 verify,
                 quick_after: self.quick.then_some(Duration::ZERO),
-                ..self.goals.options(session.options(Mode::Build))
+                is_dry_run: self.dry_run,
+                fail_fast: self.fail_fast,
+                ..self.goals.options(session.options(if self.dry_run {
+                    Mode::Explain
+                } else {
+                    Mode::Build
+                }))
             })
         };
         let request = |session: &Session| {
@@ -117,10 +121,11 @@ impl Build {
                 .request(session.request(&self.selectors, !self.no_deps))
         };
         let report = self.outputs.run(globals, request, options)?;
-        Ok(status(
-            &report,
-            self.detailed_exitcode && report.plans().any(|plan| plan.has_changes),
-        ))
+        let has_changes = match self.dry_run {
+            true => report.has_work_to_do(),
+            false => report.plans().any(|plan| plan.has_changes),
+        };
+        Ok(status(&report, self.detailed_exitcode && has_changes))
     }
 }
 
@@ -139,16 +144,5 @@ impl Drift {
         };
         let has_pending = self.fail_on_pending && report.outcomes.iter().any(is_pending);
         Ok(status(&report, has_drifted || has_pending))
-    }
-}
-
-impl Render {
-    pub fn run(&self, globals: &Globals) -> Exit {
-        let report = self.outputs.run(
-            globals,
-            |session| session.request(&self.selectors, false),
-            |session| Ok(session.options(Mode::Render)),
-        )?;
-        Ok(status(&report, false))
     }
 }

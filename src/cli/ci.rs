@@ -11,7 +11,7 @@ use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::ci::{FanOut, Ticket, decode_list, merge};
 use crate::files::repository_top;
 use crate::report::{err, out};
-use crate::run::Mode;
+use crate::run::{Builder, Mode};
 use crate::select::Request;
 
 #[derive(Subcommand)]
@@ -78,7 +78,8 @@ impl Spread {
         }
         // A downloaded module may read another unit's state.
         let session = globals.open_offline()?.fetching();
-        let graph = session.graph()?;
+        let builder = Builder::new(&session.analyzer);
+        let graph = session.settled_graph_with_warnings(&builder)?;
         let request = Request {
             destroy_removed: self.destroy_removed,
             ..session.request(&self.selectors, true)

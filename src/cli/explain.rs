@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::exit::{Exit, SUCCESS};
 use super::session::Globals;
-use crate::report::{explanation, origins, out};
+use crate::report::{explanation, generator_explanation, origins, out};
 use crate::run::{Mode, Verdict};
 
 #[derive(Args)]
@@ -16,7 +16,7 @@ pub struct Explain {
 impl Explain {
     pub fn run(&self, globals: &Globals) -> Exit {
         let session = globals.open()?;
-        session.with_unit(&self.unit, None, |target| {
+        session.with_node(&self.unit, |target| {
             let selection = target.selection()?;
             let report = target.run(&session.options(Mode::Explain), &selection, |run| {
                 run.execute()
@@ -25,6 +25,10 @@ impl Explain {
                 .outcomes
                 .iter()
                 .filter(|outcome| outcome.node == target.unit);
+            if !target.graph.is_unit(target.unit) {
+                own.for_each(|outcome| out(&generator_explanation(target.graph, outcome)));
+                return Ok(SUCCESS);
+            }
             let way = target.builder.way_to_state(target.graph, target.unit);
             own.for_each(|outcome| out(&explanation(target.graph, outcome, way.as_deref())));
             // What is wrong with the variables has been said above.

@@ -1,6 +1,7 @@
 //! The frame that the commands which run a selection share: load, select, run and print.
 
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 use std::time::Instant;
 
 use clap::Args;
@@ -12,8 +13,8 @@ use crate::base::{ProjectPath, Result};
 use crate::change::Consent;
 use crate::project::find_root;
 use crate::report::{
-    Destination, Document, Progress, agrees_to_preview, in_actions, print_for_actions, print_json,
-    print_summary,
+    Destination, Document, Progress, Timeline, agrees_to_preview, err, in_actions,
+    print_for_actions, print_json, print_summary,
 };
 use crate::run::{Aim, Builder, Intent, Options, Removal, Report, Run, Verb};
 use crate::select::{Request, Selection, Since, head_commit, select_since};
@@ -23,9 +24,12 @@ pub struct Outputs {
     /// Print one JSON document in place of the summary
     #[arg(long)]
     json: bool,
-    /// Also write a report: json, markdown, junit, gitlab or html; repeatable
+    /// Also write a report: json, markdown, junit, gitlab, html or trace; repeatable
     #[arg(long, value_name = "FORMAT=FILE")]
     report: Vec<Destination>,
+    /// Say how long each step took, and which nodes the whole had to wait for
+    #[arg(long)]
+    timings: bool,
 }
 
 pub fn status(report: &Report, changes: bool) -> u8 {
@@ -60,11 +64,19 @@ impl Outputs {
         let started = Instant::now();
         let execute = || {
             let mut session = globals.open()?;
-            let options = options(&session)?;
+            let mut options = options(&session)?;
             self.prepare(&mut session, &options);
             let builder = Builder::new(&session.analyzer);
             let _lock = session.lock(&builder, Aim::of(&options).checkout_lock())?;
-            let graph = session.graph()?;
+            let is_timed = self.timings || self.report.iter().any(Destination::is_trace);
+            let timeline = is_timed.then(|| Arc::new(Timeline::starting_at(started)));
+            let progress = |total| {
+                Progress::new(total, self.json, &session.analyzer.cancel).timed(timeline.clone())
+            };
+            let graph = match options.is_dry_run {
+                true => session.graph()?,
+                false => session.settled_graph(&builder, &mut options, progress)?,
+            };
             let (selection, since) = select(&session, &graph)?;
             let job = Job {
                 session: &session,
@@ -73,12 +85,15 @@ impl Outputs {
                 selection: &selection,
                 removal: since.as_ref().and_then(Removal::of),
                 json: self.json,
+                progress: &progress,
             };
             let mut ended = job.carry_out(options)?;
             ended.report.duration = started.elapsed();
+            let timings = timeline.as_ref().map(|it| it.timings(&graph));
             let is_wanted = self.json || !self.report.is_empty() || in_actions();
             let document = is_wanted.then(|| Document {
                 commit: head_commit(&graph),
+                trace: timings.as_ref().map(|it| it.trace()),
                 ..job.document(&ended)
             });
             if let Some(document) = &document {
@@ -86,6 +101,10 @@ impl Outputs {
             }
             let report = ended.joined();
             print_summary(&report, &session.root, self.json);
+            timings
+                .iter()
+                .filter(|_| self.timings)
+                .for_each(|it| err(&it.table()));
             Ok((report, document))
         };
         match execute() {
@@ -105,7 +124,7 @@ impl Outputs {
 
     fn prepare(&self, session: &mut Session, options: &Options) {
         session.analyzer.options.fetch = match Aim::of(options).intent {
-            Intent::Check | Intent::Render => Fetch::Sources,
+            Intent::Check | Intent::Render | Intent::Explain => Fetch::Sources,
             _ if options.upgrade => Fetch::Upgrade,
             Intent::Apply => Fetch::Branches,
             _ => Fetch::Missing,
@@ -136,6 +155,8 @@ struct Job<'a> {
     selection: &'a Selection,
     removal: Option<Removal<'a>>,
     json: bool,
+    /// For this many nodes.
+    progress: &'a dyn Fn(usize) -> Progress,
 }
 
 #[derive(Clone)]
@@ -197,6 +218,9 @@ impl Job<'_> {
             _ => {}
         }
         let mut ended = self.run(&options)?;
+        if options.is_dry_run {
+            ended.report.spread_dirt(self.graph);
+        }
         if let Some(review) = options.consent.report() {
             let removed = ended.removed.as_ref().map_or(&[][..], |it| &it.outcomes);
             ended.report.account_for(review, self.selection, removed);
@@ -207,7 +231,7 @@ impl Job<'_> {
     fn run(&self, options: &Options) -> Result<Ended> {
         let total =
             self.selection.nodes.len() + self.removal.as_ref().map_or(0, |it| it.units.len());
-        let progress = Progress::new(total, self.json, &self.session.analyzer.cancel);
+        let progress = (self.progress)(total);
         // The process ends sooner than a run is taken apart.
         let run = ManuallyDrop::new(Run::new(
             self.builder,

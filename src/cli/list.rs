@@ -28,6 +28,9 @@ pub struct List {
 struct Listing<'a> {
     version: u32,
     units: Vec<ListedUnit<'a>>,
+    /// Tasks and declared templates.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    files: Vec<ListedGenerator<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     candidates: Option<Vec<Candidate<'a>>>,
 }
@@ -41,6 +44,13 @@ struct ListedUnit<'a> {
     tags: &'a [String],
     workspace: Option<&'a str>,
     needs_workspace: bool,
+}
+
+#[derive(Serialize)]
+struct ListedGenerator<'a> {
+    id: &'a str,
+    outputs: Vec<&'a str>,
+    needs: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -86,8 +96,27 @@ impl List {
                 stack: candidate.verdict.is_stack(),
                 reason: candidate.verdict.to_string(),
             });
+        let generator = |node| ListedGenerator {
+            id: graph.id(node),
+            outputs: graph
+                .node(node)
+                .outputs()
+                .iter()
+                .map(|it| it.as_str())
+                .collect(),
+            needs: graph
+                .needs(node)
+                .into_iter()
+                .map(|need| graph.id(need))
+                .collect(),
+        };
         let listing = Listing {
             version: 1,
+            files: graph
+                .generators()
+                .filter(|it| nodes.contains(it))
+                .map(generator)
+                .collect(),
             units: nodes
                 .into_iter()
                 .filter(|&node| graph.is_unit(node))
@@ -112,13 +141,26 @@ impl Listing<'_> {
             .iter()
             .flatten()
             .map(|candidate| candidate.path);
-        let longest = ids.chain(paths).map(|name| name.chars().count()).max();
+        let longest = ids
+            .chain(self.files.iter().map(|it| it.id))
+            .chain(paths)
+            .map(|name| name.chars().count())
+            .max();
         let width = longest.unwrap_or(0).min(WIDEST_COLUMN);
 
         let mut text = String::new();
         for unit in &self.units {
             let line = format!("{:width$}  {}", unit.id, unit.details().join("  "));
             text += line.trim_end();
+            text.push('\n');
+        }
+        for ListedGenerator { id, outputs, needs } in &self.files {
+            let lists = [("writes", outputs), ("needs", needs)]
+                .into_iter()
+                .filter(|(_, list)| !list.is_empty());
+            let details =
+                Vec::from_iter(lists.map(|(verb, list)| format!("{verb} {}", list.join(", "))));
+            text += format!("{id:width$}  {}", details.join("  ")).trim_end();
             text.push('\n');
         }
         if let Some(candidates) = &self.candidates {

@@ -9,6 +9,7 @@ mod check;
 mod ci;
 mod clean;
 mod completions;
+mod eval;
 mod exit;
 mod explain;
 mod frame;
@@ -19,6 +20,7 @@ mod log;
 mod migrate;
 mod new;
 mod output;
+mod render;
 mod run;
 mod session;
 mod show;
@@ -69,7 +71,7 @@ enum Command {
     /// Plan everything anew, and tell changes made outside from changes in the code
     Drift(build::Drift),
     /// Render templates and run tasks, without init or plan
-    Render(build::Render),
+    Render(render::Render),
     /// Find mistakes in every unit and between them; makes no plan
     Check(check::Check),
     /// List the units; needs no engine
@@ -84,6 +86,8 @@ enum Command {
     Output(output::Output),
     /// Print a unit's variables, and where each value comes from
     Vars(vars::Vars),
+    /// Print the value of a Buildfile expression
+    Eval(eval::Eval),
     /// Print chosen blocks and attributes with their values; needs no engine
     Inspect(inspect::Inspect),
     /// Run any engine command in each selected unit, in order
@@ -142,6 +146,7 @@ pub fn main() -> ExitCode {
             Command::Show(command) => command.run(globals),
             Command::Output(command) => command.run(globals),
             Command::Vars(command) => command.run(globals),
+            Command::Eval(command) => command.run(globals),
             Command::Inspect(command) => command.run(globals),
             Command::Run(command) => command.run(globals),
             Command::Migrate(command) => command.run(globals),

@@ -34,7 +34,7 @@ impl Run {
             session.analyzer.options.fetch = Fetch::Branches;
         }
         let builder = Builder::new(&session.analyzer);
-        let graph = session.graph()?;
+        let graph = session.settled_graph_with_warnings(&builder)?;
         let request = Request {
             writes: command.may_write_state(),
             ..session.request(&self.selectors, false)

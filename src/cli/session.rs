@@ -18,8 +18,10 @@ use crate::load::load_graph_once;
 use crate::process::Cancel;
 use crate::project::find_root;
 use crate::report::{Progress, err};
-use crate::run::{Builder, CheckoutLock, Mode, Options, Run, ShownError};
-use crate::select::{Request, Selection, Since, one_unit, select, select_since};
+use crate::run::{
+    Builder, CheckoutLock, Mode, Options, Run, ShownError, behind_notices, with_advice,
+};
+use crate::select::{Request, Selection, Since, one_generator, one_unit, select, select_since};
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of all commands")]
@@ -205,7 +207,50 @@ impl Session<'_> {
     }
 
     pub fn graph(&self) -> Result<ManuallyDrop<Graph<'_>>> {
-        load_graph_once(&self.analyzer).map(ManuallyDrop::new)
+        let graph =
+            load_graph_once(&self.analyzer).map_err(|error| with_advice(&self.analyzer, error))?;
+        behind_notices(&graph)
+            .iter()
+            .for_each(|notice| warn(None, notice));
+        Ok(ManuallyDrop::new(graph))
+    }
+
+    /// The same after the generators that shape it have run. `options` learn what those did.
+    pub fn settled_graph<'s>(
+        &'s self,
+        builder: &Builder<'s>,
+        options: &mut Options,
+        progress: impl Fn(usize) -> Progress,
+    ) -> Result<ManuallyDrop<Graph<'s>>> {
+        let (graph, settling) = builder.settled_graph(options, progress)?;
+        options.settling = settling;
+        Ok(ManuallyDrop::new(graph))
+    }
+
+    /// For a command that has no report in which to tell of that.
+    pub fn settled_graph_with_warnings<'s>(
+        &'s self,
+        builder: &Builder<'s>,
+    ) -> Result<ManuallyDrop<Graph<'s>>> {
+        let mut options = self.options(Mode::Render);
+        let graph = self.settled_graph(builder, &mut options, |_| {
+            Progress::plain(&self.analyzer.cancel)
+        })?;
+        options
+            .settling
+            .notices
+            .iter()
+            .for_each(|notice| warn(None, notice));
+        for (id, outcome) in &options.settling.outcomes {
+            let failures = outcome
+                .reasons
+                .iter()
+                .filter(|_| outcome.verdict.is_failure());
+            failures
+                .chain(&outcome.notes)
+                .for_each(|text| warn(Some(id), &Diagnostic::new(text)));
+        }
+        Ok(graph)
     }
 
     pub fn request(&self, selectors: &Selectors, dependencies: bool) -> Request {
@@ -295,12 +340,33 @@ impl Session<'_> {
     ) -> Result<T, Refusal> {
         let builder = Builder::new(&self.analyzer);
         let _lock = self.lock(&builder, lock)?;
-        let graph = self.graph()?;
+        let graph = match lock {
+            Some(_) => self.settled_graph_with_warnings(&builder)?,
+            None => self.graph()?,
+        };
+        let unit = self.unit(&graph, name)?;
         work(&Target {
             session: self,
             builder: &builder,
             graph: &graph,
-            unit: self.unit(&graph, name)?,
+            unit,
+        })
+    }
+
+    /// The same for a command that changes nothing, and takes a task or a template too.
+    pub fn with_node<T>(
+        &self,
+        name: &str,
+        work: impl FnOnce(&Target) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let builder = Builder::new(&self.analyzer);
+        let graph = self.graph()?;
+        let unit = one_generator(&graph, name).map_or_else(|| self.unit(&graph, name), Ok)?;
+        work(&Target {
+            session: self,
+            builder: &builder,
+            graph: &graph,
+            unit,
         })
     }
 

@@ -4,6 +4,7 @@ use clap::Args;
 
 use super::exit::{Exit, Refusal, SUCCESS, warn};
 use super::session::{Globals, Session, Target};
+use crate::analysis::Node;
 use crate::base::{Diagnostic, Result};
 use crate::report::{age, colored_plan, err, out};
 use crate::run::{CheckoutLock, Mode, Options, Verdict};
@@ -20,8 +21,12 @@ pub struct Show {
 impl Show {
     pub fn run(&self, globals: &Globals) -> Exit {
         let session = globals.open()?.fetching();
-        let last =
-            session.with_unit(&self.unit, None, |target| self.last_plan(&session, target))?;
+        let last = session.with_node(&self.unit, |target| {
+            match target.graph.is_unit(target.unit) {
+                true => self.last_plan(&session, target),
+                false => self.result(&session, target).map(Some),
+            }
+        })?;
         let text = match last {
             Some(text) => text,
             None => session.with_unit(&self.unit, Some(CheckoutLock::ToBuild), |target| {
@@ -30,6 +35,36 @@ impl Show {
         };
         out(&if self.json { text } else { colored_plan(&text) });
         Ok(SUCCESS)
+    }
+
+    /// A template's text, or what a task printed and wrote.
+    fn result(&self, session: &Session, target: &Target) -> Result<String, Refusal> {
+        let id = target.id();
+        if self.json {
+            return Err(Diagnostic::new(format!("`{id}` has no plan to print as JSON")).into());
+        }
+        target.run(
+            &session.options(Mode::Explain),
+            &Default::default(),
+            |run| {
+                if matches!(target.graph.node(target.unit), Node::Template(_)) {
+                    let rendering = run
+                        .rendering_of(target.unit)
+                        .map_err(|problems| target.refusal(problems))?;
+                    return Ok(rendering.now.0.into_values().collect());
+                }
+                let missing = || {
+                    Diagnostic::new(format!("`{id}` has not run with its present inputs"))
+                        .hint("`tfgraph render` runs it")
+                };
+                let (printed, files) = run.result_of_task(target.unit).ok_or_else(missing)?;
+                let lines = printed
+                    .lines()
+                    .map(str::to_owned)
+                    .chain(files.iter().map(|path| format!("wrote {path}")));
+                Ok(lines.map(|line| line + "\n").collect())
+            },
+        )?
     }
 
     fn last_plan(&self, session: &Session, target: &Target) -> Result<Option<String>, Refusal> {

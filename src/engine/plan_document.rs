@@ -44,6 +44,9 @@ pub struct ResourceChange {
     pub address: String,
     #[serde(default, rename = "type")]
     kind: String,
+    /// Its instance key, or null.
+    #[serde(default)]
+    pub index: Json,
     pub previous_address: Option<String>,
     pub mode: ResourceMode,
     pub deposed: Option<String>,
@@ -134,6 +137,9 @@ pub struct PriorResource {
     pub address: String,
     #[serde(default, rename = "type")]
     kind: String,
+    /// Its instance key, or null.
+    #[serde(default)]
+    pub index: Json,
     pub mode: ResourceMode,
     pub deposed_key: Option<String>,
     #[serde(default)]

@@ -11,6 +11,7 @@ mod ignores;
 mod map;
 mod matching;
 mod memo;
+mod overlap;
 mod overlay;
 mod packed;
 mod persist;
@@ -36,6 +37,7 @@ pub use glob::{check_pattern, glob, glob_without};
 pub use ignores::{Ignores, is_a_tools, is_dispensable, is_foreign, repository_top};
 pub use matching::{compile, matcher};
 pub use memo::{Memo, Traced};
+pub use overlap::{fixed_part, is_glob, may_overlap};
 pub use overlay::Overlay;
 pub use packed::Packed;
 pub use persist::{

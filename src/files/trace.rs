@@ -120,6 +120,16 @@ impl Trace {
             .any(|(_, answers)| answers.iter().any(is_failure))
     }
 
+    /// The files whose content counted.
+    pub fn files_read(&self) -> impl Iterator<Item = &ProjectPath> {
+        let is_content =
+            |answer: &Answer| matches!(answer, Answer::Read(_) | Answer::Probe(Probe::File { .. }));
+        self.paths
+            .iter()
+            .filter(move |(_, answers)| answers.iter().any(is_content))
+            .map(|(path, _)| path)
+    }
+
     pub fn lists(&self, dir: &ProjectPath) -> bool {
         self.listed().any(|listed| listed == dir)
     }

@@ -20,7 +20,7 @@ pub use config::{
 };
 pub use deployment::{
     CallSite, Context, Deployment, Instance, Read, Refusal, RemoteState, Resource, SecretPlaces,
-    Settings, Surroundings, Survey, Target,
+    Settings, Surroundings, Survey, Target, computed_sources,
 };
 pub use eval::{Notice, Scope};
 pub use finding::Finding;

@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use rayon::prelude::*;
 
 use super::host::RealHost;
-use crate::analysis::{Analyzer, Failures, Fetch, Graph, LoadedProject, Unknowns, in_place};
+use crate::analysis::{
+    Analyzer, Extent, Failures, Fetch, Graph, LoadedProject, Unknowns, in_place,
+};
 use crate::base::{Diagnostic, Result};
 use crate::files::{Digest, Files};
 use crate::graph::NodeId;
@@ -15,7 +17,7 @@ use crate::project::UnitSpec;
 use crate::sources::{Fetcher, ModuleSource, module_store};
 
 pub fn load_graph(analyzer: &Analyzer, files: Files) -> Result<Graph<'_>> {
-    let loaded = unmounted(analyzer, &files, false)?;
+    let loaded = unmounted(analyzer, &files, Extent::Present)?;
     Ok(with_modules(with_sources(loaded, files)))
 }
 
@@ -24,7 +26,7 @@ pub fn load_graph(analyzer: &Analyzer, files: Files) -> Result<Graph<'_>> {
 pub fn load_graph_once(analyzer: &Analyzer) -> Result<Graph<'_>> {
     let files = analyzer.look();
     let (loaded, ()) = rayon::join(
-        || unmounted(analyzer, &files, false),
+        || unmounted(analyzer, &files, Extent::Present),
         || analyzer.prefetch(&files),
     );
     Ok(with_modules(with_sources(loaded?, files)))
@@ -32,22 +34,33 @@ pub fn load_graph_once(analyzer: &Analyzer) -> Result<Graph<'_>> {
 
 /// The graph of another commit's files. No program runs on them, and no module is fetched.
 pub fn load_past_graph(analyzer: &Analyzer, files: Files) -> Result<Graph<'_>> {
-    Ok(with_sources(unmounted(analyzer, &files, true)?, files))
+    Ok(with_sources(
+        unmounted(analyzer, &files, Extent::Past)?,
+        files,
+    ))
+}
+
+/// For a project that does not load: the tasks and templates that can be read without the rest.
+pub fn load_generators(analyzer: &Analyzer, files: Files) -> Result<Graph<'_>> {
+    Ok(Graph::of(
+        unmounted(analyzer, &files, Extent::GeneratorsAtLeast)?,
+        files,
+    ))
 }
 
 /// The project alone, with the sources that are at hand.
 pub fn load_project<'a>(analyzer: &'a Analyzer, files: &Files) -> Result<LoadedProject<'a>> {
-    Ok(unmounted(analyzer, files, false)?.mounted(files, &Failures::new()))
+    Ok(unmounted(analyzer, files, Extent::Present)?.mounted(files, &Failures::new()))
 }
 
 fn unmounted<'a>(
     analyzer: &'a Analyzer,
     files: &Files,
-    is_past: bool,
+    extent: Extent,
 ) -> Result<LoadedProject<'a>> {
-    let host = RealHost::new(analyzer, files, is_past);
+    let host = RealHost::new(analyzer, files, extent == Extent::Past);
     let unlock = host.unlock(files);
-    LoadedProject::unmounted(analyzer, files, Box::new(host), unlock, is_past)
+    LoadedProject::unmounted(analyzer, files, Box::new(host), unlock, extent)
 }
 
 fn with_sources(loaded: LoadedProject<'_>, files: Files) -> Graph<'_> {

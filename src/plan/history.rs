@@ -6,9 +6,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{Graph, Parts};
+use crate::analysis::{Graph, Part, Parts};
 use crate::base::Result;
 use crate::files::{Digest, HashKey, Key, SharedFile, Stored, Workdir, load_value, save_value};
+use crate::graph::NodeId;
 use crate::state::Status;
 
 pub const HISTORY_FILE: &str = "history";
@@ -62,11 +63,14 @@ impl History {
     }
 
     /// Makes `key` the node's last one.
-    pub fn record(&self, graph: &Graph, id: &str, key: Key, parts: impl FnOnce() -> Parts) {
+    pub fn record(&self, graph: &Graph, node: NodeId, key: Key, parts: impl FnOnce() -> Parts) {
+        let id = graph.id(node);
         if self.get(id).key != Some(key) {
-            graph
-                .cache()
-                .put_local(&parts_key(graph.hash(), key), VERSION, &parts());
+            graph.cache().put_local(
+                &parts_key(graph.hash(), key),
+                VERSION,
+                &graph.with_sources(node, parts()),
+            );
         }
         self.update(id, move |run| {
             run.key = Some(key);
@@ -74,11 +78,11 @@ impl History {
         });
     }
 
-    /// The parts of the node's last key.
-    pub fn last_parts(&self, graph: &Graph, id: &str) -> Option<Parts> {
-        graph
-            .cache()
-            .get_local(&parts_key(graph.hash(), self.get(id).key?), VERSION)
+    /// How these parts differ from those of the node's last key. `None` if it has had none.
+    pub fn differences(&self, graph: &Graph, node: NodeId, parts: Parts) -> Option<Vec<String>> {
+        let last = parts_key(graph.hash(), self.get(graph.id(node)).key?);
+        let before = graph.cache().get_local(&last, VERSION)?;
+        Some(Part::differences(&before, &graph.with_sources(node, parts)))
     }
 
     pub fn note_status(&self, id: &str, status: &Status) {

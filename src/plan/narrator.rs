@@ -14,6 +14,9 @@ pub trait Narrator: Sync {
     /// A line from an apply, a task or a hook.
     fn line(&self, _id: &str, _text: &str) {}
 
+    /// How a node's renders differ from its last build's, masked.
+    fn rendered(&self, _id: &str, _diff: &dyn Fn() -> String) {}
+
     /// A new state that no disk would take. It must be shown, secrets and all, or it is lost.
     fn last_copy(&self, _id: &str, _state: &Secret) {}
 }

@@ -14,8 +14,10 @@ use super::landmarks::{STACK_FILE, UNIT_FILES};
 use super::loader::Loader;
 use super::spec::{Candidate, Outline, Renderer, Verdict, rendering};
 use crate::base::{Diagnostic, ProjectPath};
-use crate::files::{Digest, Entry, Ignores, Kind, Traced, Tracker, Tree, is_a_tools, unreadable};
-use crate::lang::{Flavor, Module, is_config_file};
+use crate::files::{
+    Digest, Entry, Ignores, Kind, Traced, Tracker, Tree, is_a_tools, matcher, unreadable,
+};
+use crate::lang::{Flavor, Module, computed_sources, is_config_file};
 
 /// What the Buildfile says about directories.
 pub struct Hints<'a> {
@@ -96,6 +98,19 @@ pub fn discover(loader: &Loader, hints: &Hints) -> Found {
                 .map(|called| (called, dir)),
         );
     }
+    let computing = outlines
+        .iter()
+        .filter(|(_, outline)| !outline.value.possible_calls.is_empty());
+    let computing =
+        Vec::from_iter(computing.filter_map(|(dir, outline)| {
+            Some((dir, matcher(&outline.value.possible_calls).ok()?))
+        }));
+    let possible_caller = |dir: &ProjectPath| {
+        let found = computing
+            .iter()
+            .find(|(caller, globs)| *caller != dir && globs.is_match(dir.as_str()));
+        found.map(|(caller, _)| (*caller).clone())
+    };
     let linked: HashSet<_> = outlines
         .iter()
         .flat_map(|(_, outline)| &outline.value.links)
@@ -132,6 +147,8 @@ pub fn discover(loader: &Loader, hints: &Hints) -> Found {
             Verdict::HasBackend
         } else if let Some(&caller) = callers.get(dir) {
             Verdict::CalledBy(caller.clone())
+        } else if let Some(caller) = possible_caller(dir).filter(|_| !outline.has_state) {
+            Verdict::CalledBy(caller)
         } else if let Some(name) = under(&[
             "modules",
             "_modules",
@@ -328,6 +345,8 @@ fn outline(loader: &Loader, renderers: &[Renderer], tree: &dyn Tree, dir: &Proje
     let module = Module::load(tree, loader.parser, dir, Flavor::Tofu);
     let mut has_backend = module.backend_kind().is_some();
     let mut sources = module.local_sources();
+    let (by_default, possible_calls) = computed_sources(tree, loader.parser, &module);
+    sources.extend(by_default);
     let (mut files, mut links) = (Vec::new(), Vec::new());
     let mut unreadable = None;
     // The walk reports a directory that cannot be listed, and a unit that is declared there fails.
@@ -373,6 +392,8 @@ fn outline(loader: &Loader, renderers: &[Renderer], tree: &dyn Tree, dir: &Proje
         is_fragment: is_parsed && !module.blocks.is_empty() && declares_nothing && !has_state,
         has_backend,
         calls,
+        possible_calls,
+        has_state,
         files,
         links,
         unreadable,

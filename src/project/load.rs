@@ -12,15 +12,75 @@ use super::spec::{
 };
 use super::terragrunt::{Adoption, FrontEnd};
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::files::{Digest, Tracker, matcher};
+use crate::files::{Digest, Tracker, fixed_part, is_glob, matcher, may_overlap};
 use crate::graph::NodeId;
 use crate::lang::Block;
 
 impl Loader<'_> {
     pub fn load(&self) -> Result<Project> {
         let tree = &Tracker::new(self.files, self.hash);
+        match self.load_whole(tree) {
+            Err(error) if self.falls_back_to_generators => {
+                self.load_generators(tree).or(Err(error))
+            }
+            loaded => loaded,
+        }
+    }
+
+    /// `tree` has recorded all that the failed load has read.
+    fn load_generators(&self, tree: &Tracker) -> Result<Project> {
+        let buildfiles = Buildfiles::read_as_far_as_possible(tree, self.parser);
+        let locals = Locals::read_as_far_as_possible(tree, &buildfiles)?;
+        let names = Names::new(tree, &locals);
+        let envs = envs(names, &buildfiles).unwrap_or_default();
+        let tasks = buildfiles
+            .blocks("task")
+            .flat_map(|block| Task::read(names, block, &envs));
+        let templates = buildfiles
+            .blocks("template")
+            .flat_map(|block| Template::read(names, block, &envs));
+        let renderers = buildfiles
+            .blocks("renderer")
+            .flat_map(|block| Renderer::read(names, block));
+        let cache = buildfiles
+            .blocks("cache")
+            .flat_map(|block| CacheSettings::read(names, block))
+            .next();
+        let mut project = Project {
+            tasks: tasks.flatten().collect(),
+            templates: templates.flatten().collect(),
+            renderers: renderers.collect(),
+            cache: cache.unwrap_or_default(),
+            is_whole: false,
+            trace: tree.trace(),
+            digest: Digest::of_value(&tree.trace()),
+            layout: Digest::of(&[]),
+            units: Vec::new(),
+            hooks: Vec::new(),
+            moves: Vec::new(),
+            rules: Vec::new(),
+            severities: Default::default(),
+            candidates: Vec::new(),
+            unreadable: Vec::new(),
+            read_by_locals: Vec::new(),
+            buildfiles: buildfiles.paths(),
+            exclude: Default::default(),
+            notices: Vec::new(),
+            by_stack: HashMap::new(),
+            envs,
+            locals,
+        };
+        project.layout = project.digest_layout();
+        check_outputs(&project)?;
+        Ok(project)
+    }
+
+    fn load_whole(&self, tree: &Tracker) -> Result<Project> {
         let buildfiles = Buildfiles::read(tree, self.parser)?;
-        let locals = Locals::read(tree, &buildfiles)?;
+        let of_locals = Tracker::new(self.files, self.hash);
+        let locals = Locals::read(&of_locals, &buildfiles);
+        tree.absorb(&of_locals.trace());
+        let locals = locals?;
         let names = Names::new(tree, &locals);
         let project_block = buildfiles.single("project")?;
         let envs = envs(names, &buildfiles)?;
@@ -122,6 +182,8 @@ impl Loader<'_> {
                     .map(|unit| (&unit.id, &unit.source, &unit.home))
                     .collect::<Vec<_>>(),
             )),
+            is_whole: true,
+            read_by_locals: of_locals.trace().paths().cloned().collect(),
             trace,
             units,
             tasks: tasks.into_iter().flatten().collect(),
@@ -169,12 +231,31 @@ fn check_outputs(project: &Project) -> Result<()> {
         .templates
         .iter()
         .map(|template| (&template.output, &template.id, &template.place));
+    let all = Vec::from_iter(of_tasks.chain(of_templates));
+    let mut globs: HashMap<ProjectPath, Vec<(&ProjectPath, &String)>> = HashMap::new();
+    for &(output, id, _) in all.iter().filter(|(output, ..)| is_glob(output.as_str())) {
+        globs
+            .entry(fixed_part(output))
+            .or_default()
+            .push((output, id));
+    }
     let mut writers = HashMap::new();
-    for (output, id, place) in of_tasks.chain(of_templates) {
-        if let Some(first) = writers.insert(output, id) {
+    for (output, id, place) in all {
+        let above = std::path::Path::new(output.as_str()).ancestors().skip(1);
+        let mut near = above
+            .filter_map(|dir| globs.get(&ProjectPath::new(&dir.to_string_lossy())))
+            .flatten();
+        let covers = |glob: &ProjectPath| {
+            (!is_glob(output.as_str()) || glob.name() == "**") && may_overlap(glob, output)
+        };
+        let covering = near.find(|(glob, other)| *other != id && covers(glob));
+        if let Some(first) = writers
+            .insert(output, id)
+            .or(covering.map(|(_, other)| *other))
+        {
             return Err(Diagnostic::new(format!("`{first}` and `{id}` both write `{output}`"))
                 .at(place.clone())
-                .hint("give each its own output; one that is built for each env needs `${env.name}` in the path"));
+                .hint("give each its own output; one that is built for each env needs `${env.name}` in the path, and one with `for_each` `${each.key}`"));
         }
     }
     Ok(())

@@ -12,4 +12,7 @@ pub struct Loader<'a> {
     pub host: &'a dyn Host,
     /// Off for a view of another commit, which must not displace what is known of the work tree.
     pub remember: bool,
+    /// A project that does not load gives the tasks and templates that do, and no units. One of those
+    /// may write the file that it lacks.
+    pub falls_back_to_generators: bool,
 }

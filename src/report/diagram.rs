@@ -132,29 +132,16 @@ impl Diagram {
                         .iter()
                         .map(|remote| remote_state(graph, node, remote)),
                 );
-                let data = summary.inputs.parts.keys().filter_map(|part| {
-                    if let Part::File(path) = part {
-                        Some((path, "file"))
-                    } else {
-                        None
-                    }
+            }
+            for (path, kind) in files.then(|| files_of(graph, node)).into_iter().flatten() {
+                let to = source_id(&path, kind);
+                edges.insert(Arrow {
+                    from: id.clone(),
+                    to: to.clone(),
+                    why: kind.into(),
+                    at: None,
                 });
-                let read = summary
-                    .inputs
-                    .modules
-                    .iter()
-                    .map(|dir| (dir, "module"))
-                    .chain(summary.inputs.templates.iter().map(|it| (it, "template")));
-                for (path, kind) in read.chain(data).filter(|_| files) {
-                    let to = source_id(path, kind);
-                    edges.insert(Arrow {
-                        from: id.clone(),
-                        to: to.clone(),
-                        why: kind.into(),
-                        at: None,
-                    });
-                    sources.insert(to, kind);
-                }
+                sources.insert(to, kind);
             }
             nodes.push(Vertex { id, kind });
         }
@@ -336,6 +323,33 @@ impl Diagram {
         }));
         text
     }
+}
+
+/// What a node reads, each with its kind.
+fn files_of(graph: &Graph, node: NodeId) -> BTreeMap<ProjectPath, &'static str> {
+    let with_kind = |kind| move |path: &ProjectPath| (path.clone(), kind);
+    if !graph.is_unit(node) {
+        let mut found: BTreeMap<_, _> = graph
+            .trace(node)
+            .files_read()
+            .map(with_kind("file"))
+            .collect();
+        if let Node::Template(template) = graph.node(node) {
+            found.insert(template.source.clone(), "template");
+        }
+        return found;
+    }
+    let inputs = &graph.summary(node).inputs;
+    let data = inputs.parts.keys().filter_map(|part| match part {
+        Part::File(path) => Some(path),
+        _ => None,
+    });
+    let files = data.chain(&inputs.rendered_from).map(with_kind("file"));
+    let code = inputs.modules.iter().map(with_kind("module"));
+    files
+        .chain(code)
+        .chain(inputs.templates.iter().map(with_kind("template")))
+        .collect()
 }
 
 /// A directory can be a stack and a module at once, so a path is written as no unit's id can be.

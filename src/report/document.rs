@@ -19,7 +19,7 @@ const VERSION: u32 = 1;
 #[derive(Serialize, Deserialize)]
 pub struct Document {
     pub version: u32,
-    /// build, apply, destroy, drift or render; empty if it could not start
+    /// build, dry-run, apply, destroy, drift or render; empty if it could not start
     #[serde(default)]
     pub command: String,
     /// The git commit that was checked out.
@@ -37,6 +37,9 @@ pub struct Document {
     /// What `--since` told of the past, for `apply --reviewed`.
     #[serde(default, skip_serializing_if = "Base::is_empty")]
     pub past: Base,
+    /// The text of `--report trace`.
+    #[serde(skip)]
+    pub trace: Option<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -235,6 +238,7 @@ impl Document {
         let warnings = report.notices.iter().map(with_detail).collect();
         let command = match report.verb {
             Verb::Build => "build",
+            Verb::DryRun => "dry-run",
             Verb::Apply => "apply",
             Verb::Destroy => "destroy",
             Verb::Drift => "drift",
@@ -259,6 +263,7 @@ impl Document {
             warnings: Vec::new(),
             errors: Vec::new(),
             past: Base::default(),
+            trace: None,
         }
     }
 
@@ -283,6 +288,13 @@ impl Document {
     /// For `apply --reviewed`.
     pub fn read_review(file: &Path) -> Result<(Review, Base)> {
         let mut document = Document::read(file)?;
+        if document.command == "dry-run" {
+            return Err(Diagnostic::new(format!(
+                "{} is of a dry run, which is no review",
+                file.display()
+            ))
+            .hint("make the report without `-n`"));
+        }
         if let Some(entry) = document.units.iter().find(|entry| entry.quick) {
             let message = format!(
                 "{} has only a quick preview of `{}`, which is no review",

@@ -1,12 +1,10 @@
 //! `explain`: why a unit is dirty or clean, and all that goes into its plan.
 
-use std::collections::BTreeMap;
-
 use console::style;
 
 use super::diagram::describe_link;
 use super::summary::{age, counts};
-use crate::analysis::Graph;
+use crate::analysis::{Graph, Node, Part, Parts};
 use crate::run::{Outcome, Verdict};
 
 /// `way` says how its state was read.
@@ -25,10 +23,11 @@ pub fn explanation(graph: &Graph, outcome: &Outcome, way: Option<&str>) -> Strin
             if outcome
                 .parts
                 .as_ref()
-                .is_some_and(|parts| parts.contains_key(&crate::analysis::Part::Engine)) =>
+                .is_some_and(|parts| parts.contains_key(&Part::Engine)) =>
         {
             "is dirty".into()
         }
+        Verdict::Skipped if graph.reads_generated_files(outcome.node) => "may be dirty".into(),
         Verdict::Failed { .. } => "cannot be planned".into(),
         other => format!("is {}", other.name()),
     };
@@ -41,12 +40,8 @@ pub fn explanation(graph: &Graph, outcome: &Outcome, way: Option<&str>) -> Strin
             .map(|reason| format!("  {reason}\n")),
     );
 
-    let mut section = |title: &str, lines: Vec<String>| {
-        if !lines.is_empty() {
-            text += &format!("\n{}\n", style(title).bold());
-            text.extend(lines.iter().map(|line| format!("  {line}\n")));
-        }
-    };
+    let mut section =
+        |title: &str, lines: Vec<String>| text += &super::provenance::section(title, lines);
     let place = if summary.mirrored {
         "in a private mirror"
     } else {
@@ -64,15 +59,7 @@ pub fn explanation(graph: &Graph, outcome: &Outcome, way: Option<&str>) -> Strin
             .chain(way.map(|way| format!("the state was read {way}")))
             .collect(),
     );
-    let needs = graph.edges(outcome.node).iter().map(|edge| {
-        let place = edge
-            .place
-            .as_ref()
-            .map(|place| format!(" ({place})"))
-            .unwrap_or_default();
-        format!("{}: {}{place}", graph.id(edge.to), edge.via)
-    });
-    section("needs", needs.collect());
+    section("needs", needs(graph, outcome));
     section(
         "remote states",
         summary
@@ -82,29 +69,80 @@ pub fn explanation(graph: &Graph, outcome: &Outcome, way: Option<&str>) -> Strin
             .map(|remote| describe_link(graph, outcome.node, remote))
             .collect(),
     );
-    let mut groups: BTreeMap<_, Vec<String>> = BTreeMap::new();
-    let mut order = Vec::new();
-    for part in outcome
-        .parts
-        .as_ref()
-        .unwrap_or(&summary.inputs.parts)
-        .keys()
-    {
-        order.extend((!groups.contains_key(part.group())).then(|| part.group()));
-        groups
-            .entry(part.group())
-            .or_default()
-            .push(part.to_string());
+    let parts = outcome.parts.as_ref().unwrap_or(&summary.inputs.parts);
+    for (title, lines) in inputs(&graph.with_sources(outcome.node, parts.clone())) {
+        section(&title, lines);
     }
-    order.into_iter().for_each(|group| {
-        section(
-            &format!("inputs: {group}"),
-            groups.remove(group).unwrap_or_default(),
-        )
-    });
     section(
         "data sources, which only a plan can check",
         summary.inputs.data_sources.clone(),
     );
     text
+}
+
+/// The same for a task or a template.
+pub fn generator_explanation(graph: &Graph, outcome: &Outcome) -> String {
+    let verdict = match outcome.verdict {
+        Verdict::UpToDate => "is up to date",
+        Verdict::Skipped => "is out of date",
+        Verdict::Deferred => "is deferred",
+        _ => "cannot be made",
+    };
+    let mut text = format!("{} {verdict}\n", style(&outcome.id).bold());
+    text.extend(
+        outcome
+            .reasons
+            .iter()
+            .chain(&outcome.notes)
+            .map(|reason| format!("  {reason}\n")),
+    );
+    let node = graph.node(outcome.node);
+    let mut parts = graph.job(outcome.node).parts.clone();
+    match node {
+        Node::Template(_) => parts = graph.with_sources(outcome.node, Parts::new()),
+        _ => parts.retain(|part, _| *part != Part::Command),
+    }
+    let readers = graph
+        .nodes()
+        .filter(|&it| graph.needs(it).contains(&outcome.node));
+    let sections = [
+        (
+            "writes".to_owned(),
+            node.outputs().iter().map(ToString::to_string).collect(),
+        ),
+        ("needs".to_owned(), needs(graph, outcome)),
+        (
+            "is needed by".to_owned(),
+            readers.map(|it| graph.id(it).to_owned()).collect(),
+        ),
+    ];
+    let all = sections.into_iter().chain(inputs(&parts));
+    text.extend(all.map(|(title, lines)| super::provenance::section(&title, lines)));
+    text
+}
+
+fn needs(graph: &Graph, outcome: &Outcome) -> Vec<String> {
+    let line = |edge: &crate::analysis::Edge| {
+        let place = edge.place.as_ref().map(|place| format!(" ({place})"));
+        format!(
+            "{}: {}{}",
+            graph.id(edge.to),
+            edge.via,
+            place.unwrap_or_default()
+        )
+    };
+    graph.edges(outcome.node).iter().map(line).collect()
+}
+
+/// The parts in groups, each with its title.
+fn inputs(parts: &Parts) -> Vec<(String, Vec<String>)> {
+    let mut groups: Vec<(String, Vec<String>)> = Vec::new();
+    for part in parts.keys() {
+        let title = format!("inputs: {}", part.group());
+        match groups.iter_mut().find(|(known, _)| *known == title) {
+            Some((_, lines)) => lines.push(part.to_string()),
+            None => groups.push((title, vec![part.to_string()])),
+        }
+    }
+    groups
 }

@@ -18,6 +18,7 @@ enum Format {
     Junit,
     Gitlab,
     Html,
+    Trace,
 }
 
 #[derive(Clone)]
@@ -53,6 +54,9 @@ impl FromStr for Destination {
 }
 
 impl Destination {
+    pub fn is_trace(&self) -> bool {
+        matches!(self.format, Format::Trace)
+    }
     pub fn write(&self, document: &Document) -> Result<()> {
         let text = match self.format {
             Format::Json => serde_json::to_string_pretty(document).unwrap_or_default() + "\n",
@@ -70,6 +74,10 @@ impl Destination {
                 )
             }
             Format::Html => Page::of(document).html(),
+            Format::Trace => document
+                .trace
+                .clone()
+                .unwrap_or_else(|| "{\"traceEvents\": []}\n".into()),
         };
         // Not by a rename: the file may be a job summary or a device.
         let write = || {

@@ -1,11 +1,12 @@
 //! Progress on stderr: live on a terminal, plain lines in a pipe. A node that needs no work shows
 //! nothing.
 
+use super::timings::Timeline;
 use std::collections::{HashMap, HashSet};
 use std::io::{IsTerminal, stderr};
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use console::style;
@@ -39,6 +40,7 @@ pub struct Progress {
     /// Stdout carries a JSON document.
     json: bool,
     cancel: Cancel,
+    timeline: Option<Arc<Timeline>>,
 }
 
 /// The nodes of an apply that wait for others.
@@ -90,7 +92,13 @@ impl Progress {
             screen: Mutex::default(),
             json,
             cancel: cancel.clone(),
+            timeline: None,
         }
+    }
+
+    pub fn timed(mut self, timeline: Option<Arc<Timeline>>) -> Progress {
+        self.timeline = timeline;
+        self
     }
 
     /// For a command whose engine has the terminal.
@@ -137,6 +145,7 @@ impl Drop for Progress {
 
 impl Narrator for Progress {
     fn step(&self, id: &str, step: &str) {
+        self.timeline.iter().for_each(|it| it.mark(id, Some(step)));
         let mut active = self.active.lock();
         let spinner = |live: &Live| {
             let bar = ProgressBar::new_spinner()
@@ -180,6 +189,9 @@ impl Observer for Progress {
     }
 
     fn finished(&self, outcome: &Outcome) {
+        self.timeline
+            .iter()
+            .for_each(|it| it.mark(&outcome.id, None));
         let done = self.done.fetch_add(1, Relaxed) + 1;
         self.queue.lock().ended.insert(outcome.id.clone());
         if let Some(live) = self.live.get().and_then(Option::as_ref) {

@@ -50,7 +50,7 @@ pub fn origins(graph: &Graph, node: NodeId, bindings: &BTreeMap<String, Binding>
         + &section("where its variables are set", variables.collect())
 }
 
-fn section(title: &str, lines: Vec<String>) -> String {
+pub(super) fn section(title: &str, lines: Vec<String>) -> String {
     if lines.is_empty() {
         return String::new();
     }

@@ -113,6 +113,9 @@ pub(super) fn table(report: &Report) -> String {
 }
 
 fn is_worth_a_row(outcome: &Outcome, verb: Verb) -> bool {
+    if verb == Verb::DryRun {
+        return !matches!(outcome.verdict, Verdict::Cached(_) | Verdict::UpToDate);
+    }
     !outcome.notes.is_empty()
         || match &outcome.verdict {
             Verdict::Planned(preview) if verb == Verb::Drift => {
@@ -143,6 +146,9 @@ pub fn headline(outcome: &Outcome, verb: Verb) -> (&'static str, Style, String) 
         return match outcome.verdict {
             Verdict::Failed { .. } => ("✗", Style::new().red().bold(), name.into()),
             Verdict::Blocked => ("⊘", Style::new().red(), name.into()),
+            Verdict::Skipped if verb == Verb::DryRun => {
+                ("*", Style::new().yellow(), to_do(&outcome.id).into())
+            }
             Verdict::Deferred | Verdict::Skipped => ("…", Style::new().cyan(), name.into()),
             _ => ("·", Style::new(), name.into()),
         };
@@ -173,6 +179,14 @@ pub fn headline(outcome: &Outcome, verb: Verb) -> (&'static str, Style, String) 
             Style::new().red().bold(),
             format!("{} drifted; {what}", plan.drift.len()),
         ),
+    }
+}
+
+fn to_do(id: &str) -> &'static str {
+    match id.split_once('.') {
+        Some(("task", _)) => "to run",
+        Some(("template", _)) => "to render",
+        _ => "to plan",
     }
 }
 
@@ -379,7 +393,10 @@ pub fn totals(report: &Report) -> String {
     let oldest = oldest
         .map(|oldest| format!(" (oldest {})", age(oldest)))
         .unwrap_or_default();
-    let all = tally(report.outcomes.iter().map(|outcome| outcome.verdict.name()));
+    let mut all = tally(report.outcomes.iter().map(|outcome| outcome.verdict.name()));
+    if report.verb == Verb::DryRun {
+        all = all.replace("skipped", "out of date");
+    }
     let settled = report.outcomes.iter().all(|it| {
         matches!(
             it.verdict,
@@ -444,6 +461,20 @@ pub fn age(age: Duration) -> String {
 /// A plan's text for stdout.
 pub fn colored_plan(text: &str) -> String {
     plan_in_color(&defuse(text), console::colors_enabled())
+}
+
+/// A unified diff for stdout.
+pub fn colored_diff(text: &str) -> String {
+    let line = |line: &str| {
+        let look = match line.as_bytes() {
+            [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => Style::new().bold(),
+            [b'+', ..] => Style::new().green(),
+            [b'-', ..] => Style::new().red(),
+            _ => Style::new(),
+        };
+        format!("{}\n", look.apply_to(line))
+    };
+    defuse(text).lines().map(line).collect()
 }
 
 pub fn plan_in_color(text: &str, color: bool) -> String {

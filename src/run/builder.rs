@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::aim::CheckoutLock;
+use super::generators::memory::TaskRuns;
 use crate::analysis::{Analyzer, Graph};
 use crate::base::Result;
 use crate::engine::{Engines, Installer};
@@ -17,6 +18,7 @@ pub struct Builder<'a> {
     pub engines: Engines,
     pub installer: Installer,
     pub reader: crate::state::Reader,
+    pub task_runs: TaskRuns,
 }
 
 impl<'a> Builder<'a> {
@@ -24,6 +26,7 @@ impl<'a> Builder<'a> {
         let workdir = &analyzer.workdir;
         Builder {
             analyzer,
+            task_runs: TaskRuns::default(),
             engines: Engines::new(workdir),
             installer: Installer::new(workdir),
             reader: crate::state::Reader::new(workdir, analyzer.hash.clone()),

@@ -5,6 +5,9 @@ use std::{fs, io};
 
 use super::aim::CheckoutLock;
 use super::builder::Builder;
+use super::generators::aside::Aside;
+use super::generators::outputs::{KEPT_DIR, OUTPUTS_FILE};
+use crate::analysis::Copies;
 use crate::base::{Context, Result};
 use crate::change::BACKUPS;
 use crate::files::{Files, Tree, remove_all};
@@ -34,7 +37,16 @@ pub fn clean(builder: &Builder, waiting: &dyn Fn()) -> Result<Vec<PathBuf>> {
     let record = Record::open(workdir, None)?;
     let problem = || format!("cannot clean {}", workdir.path().display());
 
-    let mut kept = Vec::new();
+    Aside::recover(workdir, files.root())?;
+    let earlier_outputs = walkdir::WalkDir::new(workdir.path().join(KEPT_DIR))
+        .sort_by_file_name()
+        .into_iter()
+        .flatten();
+    let mut kept = Vec::from_iter(
+        earlier_outputs
+            .filter(|it| !it.file_type().is_dir())
+            .map(|it| it.into_path()),
+    );
     for (unit, unit_dir) in unit_dirs(workdir)? {
         let _lock = wait_for_lock(workdir, &unit_lock_name(&unit), waiting, &analyzer.cancel)?;
         let rescuer = Rescuer::of_slug(&record, files.root(), unit);
@@ -49,7 +61,9 @@ pub fn clean(builder: &Builder, waiting: &dyn Fn()) -> Result<Vec<PathBuf>> {
             "key",
             ".gitignore",
             BACKUPS,
-            crate::analysis::Copies::NAME,
+            Copies::NAME,
+            OUTPUTS_FILE,
+            KEPT_DIR,
         ]
         .contains(&name.as_str())
             || RECORD_FILES.contains(&name.as_str());

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::aim::Intent;
 use super::finished::Finished;
-use super::jobs::Jobs;
+use super::generators::jobs::Jobs;
 use super::order::{held_back_by, order_of_destroying};
 use super::outcome::{Outcome, Verdict};
 use super::start::Run;
@@ -193,10 +193,12 @@ impl<'a> Driver<'a> {
                     looked => return Some(Work::Unit(Box::new((unit, looked)))),
                 }
             }
-            Node::Template(template) => {
-                self.end_job(node, self.jobs().write_template(node, template), started)
-            }
-            Node::Task(task) => match self.jobs().reuse_task(node, task).transpose() {
+            Node::Template(template) => self.end_job(
+                node,
+                self.jobs(node).write_template(node, template),
+                started,
+            ),
+            Node::Task(task) => match self.jobs(node).reuse_task(node, task).transpose() {
                 Some(result) => self.end_job(node, result, started),
                 None => return Some(Work::Task(task)),
             },
@@ -222,7 +224,7 @@ impl<'a> Driver<'a> {
             }
             Work::Task(task) => {
                 stages.lookout.early.void();
-                self.end_job(node, self.jobs().run_task(task), started);
+                self.end_job(node, self.jobs(node).run_task(node, task), started);
             }
         }
     }
@@ -273,16 +275,36 @@ impl<'a> Driver<'a> {
         self.moves.get(&node)?.as_ref().ok()
     }
 
-    fn jobs(&self) -> Jobs<'a> {
-        let stages = &self.run.stages;
+    fn jobs(&self, node: NodeId) -> Jobs<'a> {
+        let Run {
+            builder,
+            graph,
+            options,
+            aim,
+            stages,
+            outputs,
+            ..
+        } = self.run;
         Jobs {
             known: stages.known(),
-            graph: self.run.graph,
+            graph,
             history: &stages.plans.history,
+            outputs,
+            runs: &builder.task_runs,
             narrator: stages.hooks.narrator,
-            runs_again: self.run.options.refresh,
-            writes_files: self.run.aim.intent != Intent::Explain,
+            intent: aim.intent,
+            runs_again: options.refresh && self.settled(node).is_none(),
+            is_watching: options.is_watching,
         }
+    }
+
+    /// How a generator ended that ran before the graph was loaded for the last time.
+    fn settled(&self, node: NodeId) -> Option<&'a Outcome> {
+        self.run
+            .options
+            .settling
+            .outcomes
+            .get(self.run.graph.id(node))
     }
 
     /// Says whether the node must not start, and has therefore ended.
@@ -303,6 +325,12 @@ impl<'a> Driver<'a> {
         let skipped = |reason: String| Finished::new(Verdict::Skipped, vec![reason]);
         if stages.control.is_stopping() {
             return Some(skipped("interrupted".into()));
+        }
+        if let Some(earlier) = self.settled(node).filter(|it| it.verdict.is_failure()) {
+            return Some(Finished::new(
+                earlier.verdict.clone(),
+                earlier.reasons.clone(),
+            ));
         }
         if let Some(Err(error)) = self.moves.get(&node) {
             return Some(self.stopped_job(error.clone().into()));
@@ -340,12 +368,17 @@ impl<'a> Driver<'a> {
     }
 
     fn end_job(&self, node: NodeId, result: Result<Finished, Stop>, started: Instant) {
-        self.record(
-            node,
-            result.unwrap_or_else(|stop| self.stopped_job(stop)),
+        let mut finished = result.unwrap_or_else(|stop| self.stopped_job(stop));
+        let mut notes = [
             self.run.graph.job(node).notes.clone(),
-            started,
-        );
+            std::mem::take(&mut finished.notes),
+        ]
+        .concat();
+        if let (Verdict::UpToDate, Some(earlier)) = (&finished.verdict, self.settled(node)) {
+            finished = Finished::new(earlier.verdict.clone(), earlier.reasons.clone());
+            notes = earlier.notes.clone();
+        }
+        self.record(node, finished, notes, started);
     }
 
     fn end_unit(&self, unit: &Unit, result: Result<Finished, Stop>, started: Instant) {

@@ -5,10 +5,13 @@ use std::time::Instant;
 use super::advice::{likely_moves, of_units, unmatched_replacements};
 use super::aim::{Baseline, Intent};
 use super::driver::Driver;
-use super::outcome::Report;
+use super::outcome::{Outcome, Report, Verdict};
 use super::start::Run;
+use crate::analysis::Node;
 use crate::base::{Diagnostic, Result};
 use crate::change::{MovedUnits, Supervisor};
+use crate::graph::NodeId;
+use std::collections::BTreeSet;
 
 impl Run<'_> {
     /// Fails only where nothing may start; a node's failure is in the report.
@@ -20,7 +23,7 @@ impl Run<'_> {
     pub fn execute_with(&self, moves: impl FnOnce() -> MovedUnits) -> Result<(Report, MovedUnits)> {
         let started = Instant::now();
         let control = &self.stages.control;
-        let mut notices = self.selection.notices.clone();
+        let mut notices = [&self.selection.notices[..], &self.options.settling.notices].concat();
         notices.extend(self.check_selection()?);
         let moves = moves();
         let outcomes = Driver::drive_all(self, &moves);
@@ -31,6 +34,10 @@ impl Run<'_> {
         {
             control.secrets.add_all(self.stages.known().secrets());
         }
+        notices.extend(self.withdraw_inventories(&outcomes));
+        notices.extend(self.failures_outside());
+        let mut errors = self.stages.gate.inspector.units_out_of_sight();
+        errors.extend(self.reshaped_by(&outcomes));
         notices.extend(control.take_warnings());
         notices.extend(unmatched_replacements(&self.options.replace, &outcomes));
         if self.aim.intent == Intent::Preview(Baseline::Planned) {
@@ -42,7 +49,7 @@ impl Run<'_> {
             verb: self.aim.verb,
             outcomes,
             notices,
-            errors: self.stages.gate.inspector.units_out_of_sight(),
+            errors,
             replace: self.options.replace.clone(),
             engines: self.stages.plans.launcher.engines_used(),
             duration: started.elapsed(),
@@ -52,10 +59,77 @@ impl Run<'_> {
         Ok((report, moves))
     }
 
+    /// No output of a template goes on listing what was destroyed.
+    fn withdraw_inventories(&self, outcomes: &[Outcome]) -> Vec<Diagnostic> {
+        let destroyed = outcomes
+            .iter()
+            .filter(|it| matches!(it.verdict, Verdict::Destroyed(_)));
+        let destroyed: BTreeSet<NodeId> = destroyed.map(|it| it.node).collect();
+        let withdraw = |node: NodeId| {
+            let Node::Template(template) = self.graph.node(node) else {
+                return None;
+            };
+            let &unit = self
+                .graph
+                .unit_needs(node)
+                .intersection(&destroyed)
+                .next()?;
+            self.outputs
+                .withdraw_after_destroy(&template.output, self.graph.id(unit))
+        };
+        let generators = self.graph.generators().filter(|_| !destroyed.is_empty());
+        generators
+            .filter_map(withdraw)
+            .map(Diagnostic::new)
+            .collect()
+    }
+
+    /// The generators that shape the graph, and have failed without being selected.
+    fn failures_outside(&self) -> Vec<Diagnostic> {
+        let outside = self
+            .graph
+            .generators()
+            .filter(|node| !self.selection.nodes.contains(node));
+        let earlier =
+            outside.filter_map(|node| self.options.settling.outcomes.get(self.graph.id(node)));
+        let notice = |it: &Outcome| {
+            Diagnostic::new(format!(
+                "`{}` has failed, so edges may be missing: {}",
+                it.id,
+                it.reasons.join("; ")
+            ))
+        };
+        earlier
+            .filter(|it| it.verdict.is_failure())
+            .map(notice)
+            .collect()
+    }
+
+    /// A template that reads what this run has applied may give the Buildfile other values.
+    fn reshaped_by(&self, outcomes: &[Outcome]) -> Option<Diagnostic> {
+        if !self.aim.writes_states
+            || self.options.is_settling
+            || !outcomes
+                .iter()
+                .any(|it| matches!(it.verdict, Verdict::Built))
+        {
+            return None;
+        }
+        let (before, now) = (&self.graph.files, self.graph.files.fresh());
+        let mut read = self.graph.outputs_read_by_project().into_iter();
+        let (maker, path) = read.find(|(_, path)| before.probe(path) != now.probe(path))?;
+        let error = Diagnostic::new(format!(
+            "`{}` has changed {path}, which the project reads as it loads",
+            self.graph.id(maker)
+        ));
+        Some(error.hint("run it again, to apply what follows from that"))
+    }
+
     /// Saves what was learned, and returns the warnings of that.
     fn save(&self) -> Vec<Diagnostic> {
         let books = &self.stages.gate.books;
         books.history.save();
+        self.outputs.save();
         let mut warnings = Vec::from_iter(books.record().save().err());
         self.builder.reader.save();
         self.builder.analyzer.save();

@@ -16,6 +16,8 @@ use crate::secrets::Mask;
 pub struct Finished {
     pub verdict: Verdict,
     pub reasons: Vec<String>,
+    /// Of a task or a template. A unit collects its own.
+    pub notes: Vec<String>,
     /// What its readers get in place of its state.
     pub outputs: Option<UnitOutputs>,
     pub identity: Option<Identity>,
@@ -30,6 +32,7 @@ impl Finished {
         Finished {
             verdict,
             reasons,
+            notes: Vec::new(),
             outputs: None,
             identity: None,
             is_new: false,

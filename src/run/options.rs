@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use super::outcome::Settling;
 use crate::change::Consent;
 use crate::graph::NodeId;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
@@ -49,6 +51,13 @@ pub struct Options {
     pub fail_fast: bool,
     /// A unit whose last full plan took this long may get a quick preview.
     pub quick_after: Option<Duration>,
+    /// It says what a build would do, and does none of it.
+    pub is_dry_run: bool,
+    /// A person may be editing during the run.
+    pub is_watching: bool,
+    /// The run makes the files that shape the graph, which is loaded again afterwards.
+    pub is_settling: bool,
+    pub settling: Arc<Settling>,
 }
 
 impl Options {

@@ -68,6 +68,14 @@ pub fn held_back_by(graph: &Graph, ended: &[&Outcome], with_units: bool) -> Opti
             Verdict::Deferred,
             format!("waits for {}, which is deferred", need.id),
         ),
+        Verdict::Skipped if !with_units => end(
+            Verdict::Skipped,
+            format!(
+                "needs {}, which is out of date: {}",
+                need.id,
+                need.reasons.join(", ")
+            ),
+        ),
         Verdict::Skipped => end(
             Verdict::Skipped,
             format!("needs {}, which is skipped", need.id),

@@ -167,6 +167,14 @@ impl Outcome {
     }
 }
 
+/// What was done for a graph before its run.
+#[derive(Default)]
+pub struct Settling {
+    /// Of the generators that did some work or failed, by id.
+    pub outcomes: std::collections::HashMap<String, Outcome>,
+    pub notices: Vec<Diagnostic>,
+}
+
 #[derive(Clone)]
 pub struct Report {
     pub verb: Verb,

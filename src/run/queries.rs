@@ -13,12 +13,12 @@ use crate::change::{Migration, Moved, forget, migrate_state, run_engine_command}
 use crate::cloud::Environment;
 use crate::engine::EngineCommand;
 use crate::graph::NodeId;
-use crate::lang::Binding;
+use crate::lang::{Binding, Value};
 use crate::plan::{Analyzed, Evaluation, Plan, Stop, Unit};
 use crate::secrets::Mask;
 use crate::state::{Backend, State};
 
-type Answer<T> = Result<T, Vec<ShownError>>;
+pub(super) type Answer<T> = Result<T, Vec<ShownError>>;
 
 /// The plan with which a unit's last run ended.
 pub struct LastPlan {
@@ -44,7 +44,11 @@ pub struct ReachedBackend {
 }
 
 impl Run<'_> {
-    fn on_unit<T>(&self, node: NodeId, work: impl FnOnce(&Unit) -> Result<T, Stop>) -> Answer<T> {
+    pub(super) fn on_unit<T>(
+        &self,
+        node: NodeId,
+        work: impl FnOnce(&Unit) -> Result<T, Stop>,
+    ) -> Answer<T> {
         let unit = self.unit(node);
         let result = work(&unit);
         for note in unit.take_notes() {
@@ -124,6 +128,44 @@ impl Run<'_> {
                 self.evaluate_sound(unit)?.1.detail.bindings,
                 unit.mask.clone(),
             ))
+        })
+    }
+
+    /// A Buildfile's expression, as a unit would see it in its `inputs`, with what is applied upstream.
+    pub fn evaluate(&self, text: &str, unit: Option<NodeId>) -> Result<Value> {
+        let (graph, project) = (self.graph, self.graph.project());
+        let spec = unit.map(|unit| graph.unit(unit));
+        let outputs = |name: &str, output: Option<&str>, _| {
+            let node = project.resolve(name, spec.and_then(|it| it.env.as_deref()))?;
+            let applied = self.stages.known().applied_unit(node)?.outputs;
+            let declared = &graph.summary(node).declared;
+            let value = |name: &String| {
+                let found = applied.values().get(name);
+                let is_secret = found.is_some_and(|it| it.is_secret)
+                    || declared.sensitive_outputs.contains(name);
+                let value = found.map_or_else(Value::unknown, |it| it.bare());
+                (
+                    name.clone(),
+                    if is_secret { value.sensitive() } else { value },
+                )
+            };
+            let mut all: BTreeMap<_, _> = declared.outputs.iter().map(value).collect();
+            let Some(output) = output else {
+                return Ok(Value::object(all));
+            };
+            all.remove(output).ok_or_else(|| {
+                Diagnostic::new(format!("stack `{name}` has no output `{output}`"))
+                    .suggest(output, &declared.outputs)
+            })
+        };
+        let ambient = self.stages.gate.ambient_secrets();
+        let value = project
+            .evaluate(&graph.files, text, spec, &outputs)
+            .map_err(|error| ambient.diagnostic(error))?;
+        Ok(if ambient.finds(&value.canonical()) {
+            value.sensitive()
+        } else {
+            value
         })
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::aim::{Aim, Intent};
 use super::builder::Builder;
 use super::control::Control;
+use super::generators::outputs::Outputs;
 use super::options::Options;
 use super::outcome::Observer;
 use crate::analysis::Graph;
@@ -31,6 +32,7 @@ pub struct Run<'a> {
     pub selection: &'a Selection,
     pub aim: Aim,
     pub stages: Stages<'a>,
+    pub outputs: Outputs<'a>,
 }
 
 /// Which project a run's graph shows.
@@ -174,6 +176,7 @@ impl<'a> Run<'a> {
             selection,
             aim,
             stages,
+            outputs: Outputs::open(graph)?,
         })
     }
 

@@ -41,7 +41,11 @@ pub fn head_commit(graph: &Graph) -> Option<String> {
 }
 
 pub fn at_commit<'a>(graph: &Graph<'a>, commit: &str) -> Result<AtCommit<'a>> {
-    let changes = with_history(graph, |git| git.changes(commit))?;
+    let mut changes = with_history(graph, |git| git.changes(commit))?;
+    // An output that git does not track is taken to have been there, as an ignored one is.
+    changes.retain(|path, was| {
+        *was != Overlay::Absent || graph.loaded.generated.maker(path).is_none()
+    });
     if changes.is_empty() {
         return Ok(None);
     }

@@ -13,5 +13,5 @@ pub use base::{Base, FormerUnit};
 pub use earlier::{head_commit, with_ancestors};
 pub use notices::BEHIND;
 pub use request::Request;
-pub use selection::{Selection, one_unit, select, select_since};
+pub use selection::{Selection, one_generator, one_unit, select, select_since};
 pub use since::{Since, compare_with, inputs_digest};

@@ -156,12 +156,14 @@ fn matches(selector: &Selector, node: Node) -> bool {
     match node {
         Node::Unit(unit) => selector.matches(unit),
         Node::Task(task) => {
-            selector.is_id(&task.id)
-                || task
-                    .outputs
-                    .iter()
-                    .any(|output| selector.matches_named(&task.id, output))
+            let nowhere = ProjectPath::new("..");
+            let mut outputs = task.outputs.iter().chain([&nowhere]);
+            selector.is_family(&task.id)
+                || outputs.any(|output| selector.matches_named(&task.id, output))
         }
-        Node::Template(template) => selector.matches_named(&template.id, &template.output),
+        Node::Template(template) => {
+            selector.is_family(&template.id)
+                || selector.matches_named(&template.id, &template.output)
+        }
     }
 }

@@ -6,7 +6,7 @@ use super::base::Base;
 use super::notices::{behind_notice, removed_notice, unfetched_notice};
 use super::request::{Request, Scope};
 use super::since::{Since, compare_with};
-use crate::analysis::{Encrypted, Graph, VarFlag};
+use crate::analysis::{Encrypted, Graph, Node, VarFlag};
 use crate::base::{Diagnostic, Result};
 use crate::graph::NodeId;
 use crate::lang::{parse_variable_flag, read_variable_file};
@@ -106,6 +106,9 @@ pub fn select_since<'a>(
             }
         }
     }
+    if request.writes && !request.destroys {
+        add_reading_templates(graph, &scope, &mut nodes);
+    }
     if let Some(pending) = &request.pending {
         let needed = selection.needed.iter().copied();
         selection.left_alone = needed
@@ -155,6 +158,31 @@ impl Selection {
                 .push(removed_notice(base.unit(unit), &since.reference));
         }
     }
+}
+
+/// What is applied shows in the templates that read it. They take the other units as those are applied.
+fn add_reading_templates(graph: &Graph, scope: &Scope, nodes: &mut BTreeSet<NodeId>) {
+    let is_inside =
+        |&node: &NodeId| scope.allows(node) && scope.envs.admits(graph.node(node).env());
+    let reads_one = |&node: &NodeId| {
+        matches!(graph.node(node), Node::Template(_)) && !graph.unit_needs(node).is_disjoint(nodes)
+    };
+    let readers = graph
+        .generators()
+        .filter(reads_one)
+        .filter(is_inside)
+        .collect();
+    nodes.extend(
+        graph
+            .with_generators_needed(readers)
+            .into_iter()
+            .filter(is_inside),
+    );
+}
+
+/// The task or template with this id, for a command that takes one node.
+pub fn one_generator(graph: &Graph, name: &str) -> Option<NodeId> {
+    graph.generators().find(|&node| graph.id(node) == name)
 }
 
 /// The one unit that a command such as `show` is about.

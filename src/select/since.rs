@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::base::Base;
 use super::earlier::{Earlier, at_commit, nearest_that_loads, with_history};
 use super::removed::removed_units;
-use crate::analysis::{CommandParts, Graph, Node, Part};
+use crate::analysis::{CommandParts, Graph, Node, Part, Parts};
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{Digest, Probe, Tracker, Tree, matcher};
 use crate::graph::NodeId;
@@ -99,6 +99,21 @@ pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>>
             .filter(|&unit| graph.unit(unit).lacks_its_source()),
     );
     changed.extend(unreadable);
+    // The base has the present content of an output that git lacks, so what that shapes is not known.
+    let stirred = graph.dag.with_dependents(&changed);
+    for (maker, path) in graph.outputs_read_by_project() {
+        if stirred.contains(&maker) && !files.contains(&path) {
+            for unit in graph.units().filter(|&unit| changed.insert(unit)) {
+                since.edits.insert(
+                    unit,
+                    vec![format!(
+                        "the project reads {path}, and {} changed",
+                        graph.id(maker)
+                    )],
+                );
+            }
+        }
+    }
     // A move that an earlier run has left undone needs both of its units.
     for block in &graph.project().moves {
         if block.units().any(|unit| changed.contains(&unit)) {
@@ -168,10 +183,10 @@ fn edits(graph: &Graph, node: NodeId, base: &Graph, reference: &str) -> Vec<Stri
     let Some(old) = old else {
         return vec![format!("it is new since {reference}")];
     };
-    let edits = Part::differences(
-        &base.summary(old).inputs.parts,
-        &graph.summary(node).inputs.parts,
-    );
+    let parts = |graph: &Graph, unit: NodeId| {
+        graph.with_sources(unit, Parts::clone(&graph.summary(unit).inputs.parts))
+    };
+    let edits = Part::differences(&parts(base, old), &parts(graph, node));
     if edits.is_empty() {
         return vec![format!("its settings changed since {reference}")];
     }

@@ -41,6 +41,12 @@ pub fn install(env: &mut Environment<'static>) {
             read_unit(state, "resources", unit, Wanted::Resources(address))
         },
     );
+    env.add_function(
+        "instances",
+        |state: &State, unit: String, address: String| {
+            read_unit(state, "instances", unit, Wanted::Instances(address))
+        },
+    );
     macro_rules! both {
         ($($name:literal => $function:expr),*) => {$(
             env.add_function($name, $function);
@@ -191,7 +197,9 @@ fn read_unit(state: &State, function: &str, unit: String, wanted: Wanted) -> Res
     }
     match &wanted {
         // The edge is all that can be known so far.
-        Wanted::Output(name) | Wanted::Resources(name) if name.contains(PENDING) => {
+        Wanted::Output(name) | Wanted::Resources(name) | Wanted::Instances(name)
+            if name.contains(PENDING) =>
+        {
             ask(state, function, Query::Unit(unit, Wanted::Outputs))
                 .map(|_| to_jinja(&Value::unknown()))
         }

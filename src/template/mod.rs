@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Place, ProjectPath, Result};
 use crate::files::{Digest, HashKey};
 use crate::lang::Value;
+use crate::secrets::Mask;
 
 pub use external::{Program, RendererCall, render_external};
 pub use jinja::render_jinja;
@@ -28,10 +29,11 @@ pub enum Root {
     Own,
     Local,
     Var,
+    Each,
 }
 
 impl Root {
-    const ALL: [Root; 4] = [Root::Env, Root::Own, Root::Local, Root::Var];
+    const ALL: [Root; 5] = [Root::Env, Root::Own, Root::Local, Root::Var, Root::Each];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -39,6 +41,7 @@ impl Root {
             Root::Own => "self",
             Root::Local => "local",
             Root::Var => "var",
+            Root::Each => "each",
         }
     }
 }
@@ -49,12 +52,16 @@ pub enum Wanted {
     Output(String),
     Outputs,
     Resources(String),
+    /// The same by their keys.
+    Instances(String),
 }
 
 impl Wanted {
     pub fn describe(&self, unit: &str) -> String {
         match self {
-            Wanted::Output(name) | Wanted::Resources(name) => format!("{unit}.{name}"),
+            Wanted::Output(name) | Wanted::Resources(name) | Wanted::Instances(name) => {
+                format!("{unit}.{name}")
+            }
             Wanted::Outputs => format!("{unit}.*"),
         }
     }
@@ -109,6 +116,11 @@ impl Rendered {
             sources: vec![place.file.clone()],
             asked: Vec::new(),
         }
+    }
+
+    /// Its text without its secrets.
+    pub fn shown(&self, mask: &Mask) -> String {
+        mask.text(&String::from_utf8_lossy(&self.text))
     }
 
     /// The template's line behind a line of the text.

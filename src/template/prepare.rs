@@ -253,7 +253,8 @@ fn may_be_unknown(condition: &[Spanned]) -> bool {
 /// Each `output("…")` and `resources("…", "…")` with literal arguments, as the text of a call.
 pub fn literal_reads(source: &str) -> Vec<String> {
     static CALL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"\b(output|resources)\((\s*("[^"]*"|'[^']*')\s*,?)+\s*\)"#).expect("valid")
+        Regex::new(r#"\b(output|resources|instances)\((\s*("[^"]*"|'[^']*')\s*,?)+\s*\)"#)
+            .expect("valid")
     });
     CALL.find_iter(source)
         .map(|call| call.as_str().to_owned())

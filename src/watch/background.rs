@@ -148,6 +148,10 @@ impl Narrator for BuildObserver<'_> {
         progress.planning.insert(id.to_owned(), cancel.clone());
     }
 
+    fn rendered(&self, id: &str, diff: &dyn Fn() -> String) {
+        self.ui.rendered(id, &diff());
+    }
+
     fn line(&self, id: &str, text: &str) {
         self.ui.line(id, text);
     }
@@ -169,3 +173,14 @@ impl Observer for BuildObserver<'_> {
         }
     }
 }
+
+/// Tells of the generators that run before a graph is loaded.
+pub struct SettlingObserver<'a>(pub &'a dyn Ui);
+
+impl Narrator for SettlingObserver<'_> {
+    fn line(&self, id: &str, text: &str) {
+        self.0.line(id, text);
+    }
+}
+
+impl Observer for SettlingObserver<'_> {}

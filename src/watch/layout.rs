@@ -138,6 +138,18 @@ fn errors(text: &str) -> impl Iterator<Item = Text> {
     })
 }
 
+fn diff_line(line: &str) -> Text {
+    if let Some(file) = line.strip_prefix("+++ ") {
+        return (file.into(), Style::new().bold());
+    }
+    match line.split_at_checked(1) {
+        Some(("+", rest)) => (format!("now │{rest}"), style_of("+")),
+        Some(("-", rest)) => (format!("was │{rest}"), style_of("-")),
+        Some((" ", rest)) => (format!("    │{rest}"), Style::new().dim()),
+        _ => ("    ┆".into(), Style::new().dim()),
+    }
+}
+
 fn describe(row: &Row) -> Vec<Text> {
     let heading = |text: String| {
         [
@@ -156,6 +168,19 @@ fn describe(row: &Row) -> Vec<Text> {
     for note in &row.notes {
         lines.push((format!("note: {note}"), style_of("~")));
     }
+    if !row.render_diff.is_empty() {
+        lines.extend(heading("What this edit changed in the renders".into()));
+        lines.extend(
+            row.render_diff
+                .lines()
+                .filter(|line| !line.starts_with("--- "))
+                .map(diff_line),
+        );
+    }
+    if !row.files.is_empty() {
+        lines.extend(heading("Files".into()));
+        lines.extend(row.files.iter().map(|line| (line.clone(), Style::new())));
+    }
     let Some((created, plan)) = row.plan.as_ref().filter(|_| row.has_plan) else {
         return lines;
     };
@@ -164,14 +189,7 @@ fn describe(row: &Row) -> Vec<Text> {
         if difference.is_empty() {
             lines.push(("nothing".into(), Style::new().dim()));
         }
-        for line in difference.lines().skip(1) {
-            lines.push(match line.split_at_checked(1) {
-                Some(("+", rest)) => (format!("now │{rest}"), style_of("+")),
-                Some(("-", rest)) => (format!("was │{rest}"), style_of("-")),
-                Some((" ", rest)) => (format!("    │{rest}"), Style::new().dim()),
-                _ => ("    ┆".into(), Style::new().dim()),
-            });
-        }
+        lines.extend(difference.lines().skip(1).map(diff_line));
     }
     let kind = if row.speculative {
         "Speculative plan"

@@ -50,6 +50,10 @@ impl Ui for Lines {
         err(&format!("[{id}] {text}\n"));
     }
 
+    fn rendered(&self, id: &str, diff: &str) {
+        diff.lines().for_each(|line| self.line(id, line));
+    }
+
     fn publish(&self, graph: &Graph, report: &Report, fresh: &HashSet<String>) {
         let shown =
             |outcome: &&Outcome| fresh.contains(&outcome.id) || outcome.verdict.is_failure();

@@ -17,7 +17,7 @@ mod screen;
 mod snapshot;
 mod ui;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::mem::take;
 use std::sync::Arc;
 use std::thread::Scope;
@@ -25,14 +25,16 @@ use std::time::{Duration, Instant};
 
 use crossbeam::channel::{never, select};
 
-use self::background::{BackgroundBuild, BuildRequest, BuildResult};
+use self::background::{BackgroundBuild, BuildRequest, BuildResult, SettlingObserver};
 use self::events::{Changes, FileWatcher};
 use self::previews::Previews;
 use self::results::Results;
 use self::snapshot::Snapshot;
 use crate::analysis::Analyzer;
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::files::{Files, Stamp, Tree};
+use crate::files::{Digest, Files, Stamp, Tree};
+use crate::load::load_generators;
+use crate::plan::named_files;
 use crate::run::{Aim, Builder, Options};
 use crate::select::Request;
 
@@ -42,6 +44,9 @@ pub use ui::{Ui, UserCommand};
 
 /// How soon a signal is heeded.
 const TICK: Duration = Duration::from_millis(200);
+
+/// How often the graph is loaded for new directories alone, before anything else is heard.
+const MOST_RELOADS: usize = 8;
 
 pub struct Settings {
     pub request: Request,
@@ -72,6 +77,7 @@ pub fn watch(analyzer: &Analyzer, settings: &Settings, ui: &dyn Ui) -> Result<()
         previews: Previews::default(),
         results: Results::default(),
         history: None,
+        named: HashMap::new(),
     };
     std::thread::scope(|scope| {
         let result = watch.run(scope);
@@ -106,6 +112,8 @@ struct Watch<'a> {
     results: Results,
     /// As our last build left it.
     history: Option<Stamp>,
+    /// For each unit, of the files that only its plan names.
+    named: HashMap<String, Digest>,
 }
 
 impl<'a> Watch<'a> {
@@ -116,7 +124,10 @@ impl<'a> Watch<'a> {
         let mut changes = Changes::everything();
         while !self.analyzer.cancel.is_requested() {
             // What changed in a directory before it was watched made no event.
-            while !changes.paths.is_empty() {
+            for _ in 0..MOST_RELOADS {
+                if changes.paths.is_empty() || self.analyzer.cancel.is_requested() {
+                    break;
+                }
                 let former = self.reload(&changes);
                 self.start_next(scope);
                 drop(former);
@@ -132,9 +143,9 @@ impl<'a> Watch<'a> {
                 None => never(),
             };
             select! {
-                recv(events) -> event => changes = self.watcher.collect(event.ok(), &self.files)?,
+                recv(events) -> event => changes.paths.extend(self.watcher.collect(event.ok(), &self.files)?.paths),
                 recv(finished) -> result => {
-                    changes = self.finish_build(result.expect("the build has not panicked"))?;
+                    changes.paths.extend(self.finish_build(result.expect("the build has not panicked"))?.paths);
                 }
                 recv(commands) -> command => match command {
                     Ok(UserCommand::Refresh(id)) => {
@@ -195,7 +206,19 @@ impl<'a> Watch<'a> {
     fn reload(&mut self, changes: &Changes) -> Option<Arc<Snapshot<'a>>> {
         self.files = self.files_after(changes);
         let request = &self.settings.request;
-        let snapshot = match Snapshot::take(self.analyzer, self.files.share(), request) {
+        let mut taken = Snapshot::take(self.analyzer, self.files.share(), request);
+        let may_lack_outputs = taken.as_ref().map_or(true, |it| {
+            self.snapshot
+                .as_ref()
+                .is_none_or(|former| former.graph.project().layout != it.graph.project().layout)
+        });
+        if may_lack_outputs && self.build.is_none() {
+            taken = self.settle().and_then(|has_written| match has_written {
+                true => Snapshot::take(self.analyzer, self.files.share(), request),
+                false => taken,
+            });
+        }
+        let snapshot = match taken {
             Ok(snapshot) => Arc::new(snapshot),
             Err(error) => {
                 if let Some(build) = &self.build {
@@ -212,6 +235,8 @@ impl<'a> Watch<'a> {
         let difference = snapshot.since(former.as_deref(), &changes.paths);
         let mended = self.broken.take().is_some();
         let mut edited = difference.edited;
+        edited.extend(self.with_changed_named_files());
+        edited.retain(|id| snapshot.has(id));
         match &self.build {
             Some(build) => build.recheck(difference.rewritten),
             None => edited.extend(difference.rewritten),
@@ -231,6 +256,43 @@ impl<'a> Watch<'a> {
             self.edited.extend(edited);
         }
         former
+    }
+
+    /// Makes the files without which the project does not load, and removes the outputs that it no longer
+    /// declares. Says whether the files may have changed.
+    fn settle(&mut self) -> Result<bool> {
+        let settled = self
+            .builder
+            .settled_graph(&self.settings.options, |_| SettlingObserver(self.ui));
+        let (_, settling) = settled.inspect_err(|_| {
+            // An edit of what a generator reads may mend it.
+            drop(load_generators(self.analyzer, self.files.share()));
+        })?;
+        self.results.add_notices(&settling.notices);
+        let has_written = !settling.outcomes.is_empty() || !settling.notices.is_empty();
+        if has_written {
+            self.files = self.analyzer.look();
+        }
+        Ok(has_written)
+    }
+
+    /// Looks at the files that only plans name, so that they are watched too.
+    fn with_changed_named_files(&mut self) -> Vec<String> {
+        let mut changed = Vec::new();
+        for (id, paths) in self.results.named_paths() {
+            let probed = named_files(&self.files, paths)
+                .into_iter()
+                .map(|file| (self.files.probe(&file), file));
+            let digest = Digest::of_value(&Vec::from_iter(probed));
+            if self
+                .named
+                .insert(id.clone(), digest)
+                .is_some_and(|earlier| earlier != digest)
+            {
+                changed.push(id.clone());
+            }
+        }
+        changed
     }
 
     /// `None` while the project is broken, a build runs, or we are about to quit.
@@ -273,6 +335,7 @@ impl<'a> Watch<'a> {
         let given = &self.settings.options;
         let options = Options {
             refresh,
+            is_watching: true,
             timeout: given.timeout,
             mode: given.mode,
             jobs: given.jobs,
@@ -314,6 +377,13 @@ impl<'a> Watch<'a> {
                 self.to_check.extend(build.unfinished(&report));
                 self.previews.note(&report);
                 self.results.record(report);
+                if self.results.named_paths().next().is_some() {
+                    let changed = self.with_changed_named_files();
+                    self.to_check.extend(changed);
+                    changes
+                        .paths
+                        .extend(self.watcher.follow(&self.files)?.paths);
+                }
             }
             Err(_) if self.analyzer.cancel.is_requested() => {}
             Err(error) => {

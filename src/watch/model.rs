@@ -26,6 +26,10 @@ pub struct Row {
     pub has_plan: bool,
     /// From the plan before to this one.
     pub difference: Option<String>,
+    /// From the renders before the last edit to these.
+    pub render_diff: String,
+    /// What a task or a template reads and writes.
+    pub files: Vec<String>,
 }
 
 #[derive(Default)]
@@ -59,6 +63,21 @@ impl Row {
         self.busy = None;
         self.speculative = verdict.is_speculative();
         self.notes = outcome.notes.clone();
+        if !graph.is_unit(outcome.node) {
+            let written = graph
+                .node(outcome.node)
+                .outputs()
+                .iter()
+                .map(|path| format!("writes {path}"));
+            self.files = written
+                .chain(
+                    graph
+                        .trace(outcome.node)
+                        .files_read()
+                        .map(|path| format!("reads {path}")),
+                )
+                .collect();
+        }
         if let Verdict::Failed { problems, log, .. } = verdict {
             let mut errors = String::new();
             for shown in problems {
@@ -114,7 +133,9 @@ impl ScreenModel {
             .map(|&id| (id.to_owned(), self.rows.remove(id).unwrap_or_default()))
             .collect();
         for id in edited {
-            self.rows.entry(id.clone()).or_default().busy = Some("queued".into());
+            let row = self.rows.entry(id.clone()).or_default();
+            row.busy = Some("queued".into());
+            row.render_diff.clear();
         }
         self.broken = None;
         self.status = "building".into();

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::Ui;
 use super::snapshot::Snapshot;
 use crate::base::Diagnostic;
+use crate::plan::NamedPath;
 use crate::run::{Outcome, Report, Verb, Verdict};
 use crate::secrets::Mask;
 
@@ -58,6 +59,19 @@ impl Results {
             .get(id)
             .and_then(|outcome| outcome.verdict.plan())
             .is_some_and(|plan| plan.has_changes)
+    }
+
+    /// The paths that only each unit's last plan names.
+    pub fn named_paths(&self) -> impl Iterator<Item = (&String, &[NamedPath])> {
+        let plans = self
+            .latest
+            .iter()
+            .filter_map(|(id, it)| Some((id, &it.verdict.plan()?.named_paths[..])));
+        plans.filter(|(_, paths)| !paths.is_empty())
+    }
+
+    pub fn add_notices(&mut self, notices: &[Diagnostic]) {
+        self.notices.extend_from_slice(notices);
     }
 
     pub fn record(&mut self, report: Report) {

@@ -170,6 +170,10 @@ impl Ui for Screen {
         self.change_row(id, |row| row.busy = Some(step.to_owned()));
     }
 
+    fn rendered(&self, id: &str, diff: &str) {
+        self.change_row(id, |row| row.render_diff = diff.to_owned());
+    }
+
     fn finished(&self, graph: &Graph, outcome: &Outcome) {
         self.change_row(&outcome.id, |row| row.finish(graph, outcome, self.verb));
     }

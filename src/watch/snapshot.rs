@@ -6,10 +6,11 @@ use rayon::prelude::*;
 
 use crate::analysis::{Analyzer, Graph};
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::files::{Digest, Files};
+use crate::files::{Digest, Files, fixed_part, glob_without, is_glob};
 use crate::graph::NodeId;
 use crate::lang::LOCK_FILE;
 use crate::load::load_graph;
+use crate::project::is_engines_own;
 use crate::select::{Request, Selection, inputs_digest, select};
 use crate::state::Located;
 
@@ -90,14 +91,24 @@ fn written_by_builds(graph: &Graph) -> HashSet<ProjectPath> {
     let project = graph.project();
     let mut written = HashSet::new();
     written.extend(project.units.iter().map(|unit| unit.home.join(LOCK_FILE)));
-    written.extend(project.tasks.iter().flat_map(|task| task.outputs.clone()));
-    written.extend(
-        project
-            .templates
-            .iter()
-            .map(|template| template.output.clone()),
-    );
+    written.extend(graph.generators().flat_map(|node| outputs_of(graph, node)));
     written
+}
+
+/// With the files that its globs match now, and their directories.
+fn outputs_of(graph: &Graph, node: NodeId) -> Vec<ProjectPath> {
+    let root = ProjectPath::root();
+    let mut paths = Vec::new();
+    for output in graph.node(node).outputs() {
+        if is_glob(output.as_str()) {
+            let names = glob_without(&graph.files, &root, output.as_str(), &is_engines_own)
+                .unwrap_or_default();
+            paths.extend(names.iter().map(|name| root.join(name)));
+        }
+        paths.push(fixed_part(output));
+    }
+    paths.retain(|path| !path.is_root());
+    paths
 }
 
 impl NodeInputs {
@@ -116,11 +127,12 @@ impl NodeInputs {
             .filter_map(local_path)
             .map(|path| graph.files.probe(path))
             .collect();
+        let outputs = outputs_of(graph, node);
         let written_files: Vec<_> = graph
             .trace(node)
             .paths()
             .filter(|path| written.contains(*path))
-            .chain(graph.node(node).outputs())
+            .chain(&outputs)
             .map(|path| graph.files.probe(path))
             .collect();
         let all = (
@@ -140,7 +152,8 @@ impl NodeInputs {
 impl<'a> Snapshot<'a> {
     pub fn take(analyzer: &'a Analyzer, files: Files, request: &Request) -> Result<Snapshot<'a>> {
         let graph = load_graph(analyzer, files)?;
-        let selection = select(&graph, request)?;
+        let mut selection = select(&graph, request)?;
+        selection.nodes.extend(graph.shapers());
         let written = written_by_builds(&graph);
         let entry = |&node: &NodeId| {
             let inputs = NodeInputs::of(node, &graph, &selection, &written);
@@ -157,6 +170,10 @@ impl<'a> Snapshot<'a> {
 
     pub fn ids(&self) -> impl Iterator<Item = &str> {
         self.inputs_by_id.keys().map(String::as_str)
+    }
+
+    pub fn has(&self, id: &str) -> bool {
+        self.inputs_by_id.contains_key(id)
     }
 
     pub fn with_remote_state(&self) -> impl Iterator<Item = &str> {

@@ -28,6 +28,9 @@ pub trait Ui: Sync {
     fn waiting(&self);
     fn step(&self, id: &str, step: &str);
     fn line(&self, _id: &str, _text: &str) {}
+    /// How the node's renders differ from their last ones.
+    fn rendered(&self, id: &str, diff: &str);
+
     fn finished(&self, _graph: &Graph, _outcome: &Outcome) {}
     /// `report` has every watched node, and `fresh` names those looked at since the last one.
     fn publish(&self, graph: &Graph, report: &Report, fresh: &HashSet<String>);

@@ -2,7 +2,14 @@
 
 use crate::support::*;
 
-on_both_engines!(quickstart, monorepo, estate, load_balancer, terraspace);
+on_both_engines!(
+    functions,
+    quickstart,
+    monorepo,
+    estate,
+    load_balancer,
+    terraspace
+);
 
 fn quickstart(p: &mut Project) {
     p.copy_from(&repository("examples/quickstart"));
@@ -13,6 +20,26 @@ fn quickstart(p: &mut Project) {
         .says("modules/server/main.tf changed")
         .says("2 planned, 2 cached");
     p.assert_no_work();
+}
+
+fn functions(p: &mut Project) {
+    p.copy_from(&repository("examples/functions"));
+    p.apply("functions");
+    assert_eq!(p.read("out/functions.txt").lines().count(), 3);
+    p.append("src/notify/main.py", "# edited\n");
+    p.write("src/resize/__pycache__/main.pyc", "");
+    p.run("build")
+        .says("[task.package/notify] run")
+        .never_says("package/resize")
+        .says("src/notify/main.py changed");
+    p.write("src/extra/main.py", "");
+    p.apply("functions");
+    assert!(p.read("out/functions.txt").contains("extra "));
+    p.remove("src/archive");
+    p.apply("");
+    assert!(!p.exists("dist/archive.tar"));
+    p.run("destroy --auto-approve");
+    assert!(!p.exists("out/functions.txt"));
 }
 
 fn monorepo(p: &mut Project) {

@@ -10,7 +10,7 @@ use super::targets;
 use crate::analysis::summary::{Content, Observed, Part, Parts};
 use crate::analysis::unit::{States, View, Walk, is_engine_file};
 use crate::base::{Place, ProjectPath, Result};
-use crate::files::{Digest, Kind, Trace, Tree};
+use crate::files::{Digest, Kind, Trace, Tree, is_glob, may_overlap};
 use crate::lang::{LOCK_FILE, Module, Survey, Value, is_config_file};
 use crate::project::HookPoint;
 use crate::sources::InStore;
@@ -307,7 +307,15 @@ pub fn generated_reads(
     let called = survey.calls.iter().filter_map(|call| call.local.as_ref());
     dirs.extend(called.map(|(_, real)| real.clone()));
     for dir in dirs.iter().flat_map(|dir| view.mounts.places(dir)) {
-        let is_loaded = |path: &&ProjectPath| path.parent() == dir && is_engine_file(path.name());
+        let may_match = |glob: &ProjectPath| {
+            [".tf", ".tofu", ".tfvars", ".tf.json", ".tfvars.json"]
+                .iter()
+                .any(|end| may_overlap(glob, &dir.join(&format!("*{end}"))))
+        };
+        let is_loaded = |path: &&ProjectPath| match is_glob(path.as_str()) {
+            true => may_match(path),
+            false => path.parent() == dir && is_engine_file(path.name()),
+        };
         found.extend(generated.under(&dir).filter(is_loaded).cloned());
     }
     found

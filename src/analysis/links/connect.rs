@@ -1,6 +1,6 @@
 //! Finds a node's edges, and what is wrong between it and the nodes that it reads.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::edges::{Edge, Link, Via};
 use super::fault::{Fault, FaultKind};
@@ -8,7 +8,7 @@ use super::graph::{Graph, Node};
 use crate::analysis::summary::Use;
 use crate::base::{Diagnostic, Place, ProjectPath};
 use crate::graph::NodeId;
-use crate::project::UnitSpec;
+use crate::project::{UnitSpec, Verdict};
 use crate::state::{Located, Pattern};
 use crate::template::Wanted;
 
@@ -87,11 +87,45 @@ impl Graph<'_> {
         (edges, faults)
     }
 
+    /// Discovery evaluates no unit's variables, so it cannot see every call.
+    pub(super) fn find_called_stacks(&mut self) {
+        let candidates = self.project().candidates.iter();
+        let uncalled: BTreeSet<_> = candidates
+            .filter(|it| it.verdict == Verdict::Uncalled)
+            .map(|it| &it.dir)
+            .collect();
+        let mut callers = BTreeMap::new();
+        for unit in self
+            .units()
+            .filter(|&unit| self.unit(unit).mount().is_none())
+        {
+            let called = self.summary(unit).inputs.modules.iter();
+            callers.extend(
+                called
+                    .filter(|dir| uncalled.contains(dir))
+                    .map(|dir| (dir.clone(), unit)),
+            );
+        }
+        for unit in self.units().filter(|_| !callers.is_empty()) {
+            let dir = &self.unit(unit).home;
+            if let Some(&caller) = callers.get(dir).filter(|&&it| it != unit) {
+                let error = Diagnostic::new(format!(
+                    "{dir} is a module that `{}` calls, so as a stack it would make its resources twice",
+                    self.id(caller)
+                ));
+                let error = error.hint(
+                    "name it in the project's `exclude`, or in a `stack` block if it is both",
+                );
+                self.faults[unit].push(Fault::new(FaultKind::IsAModule, error));
+            }
+        }
+    }
+
     fn missing_output(&self, unit: NodeId, wanted: &Wanted, place: &Place) -> Option<Fault> {
         let upstream = self.summary(unit);
         let (kind, name, known) = match wanted {
             Wanted::Output(name) => ("output", name.clone(), &upstream.declared.outputs),
-            Wanted::Resources(address) => (
+            Wanted::Resources(address) | Wanted::Instances(address) => (
                 "resource or module",
                 Pattern::parse(address)?.outermost(),
                 &upstream.declared.resources,

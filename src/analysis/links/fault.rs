@@ -10,6 +10,8 @@ pub enum FaultKind {
     UnknownAfter,
     MissingOutput,
     SharedState,
+    /// Discovery took it for a stack, and another unit turns out to call it.
+    IsAModule,
 }
 
 #[derive(Clone)]
@@ -27,7 +29,7 @@ impl Fault {
     pub fn to_finding(&self) -> Finding {
         let rule = match self.kind {
             FaultKind::Cycle => "cycle",
-            FaultKind::UnknownAfter => "invalid",
+            FaultKind::UnknownAfter | FaultKind::IsAModule => "invalid",
             FaultKind::MissingOutput => "missing_output",
             FaultKind::SharedState => "shared_state",
         };

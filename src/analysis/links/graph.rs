@@ -126,6 +126,7 @@ impl<'a> Graph<'a> {
             .map(|node| graph.connect(node))
             .unzip();
         graph.order();
+        graph.find_called_stacks();
         graph
     }
 
@@ -229,7 +230,7 @@ impl<'a> Graph<'a> {
     /// The units that seem to have been edited since the last command. It is good for an order of
     /// work, and for no decision.
     pub fn likely_edited(&self) -> BTreeSet<NodeId> {
-        self.loaded.analysed_anew.lock().clone()
+        self.loaded.analysed_anew.lock().keys().copied().collect()
     }
 
     pub fn traced_summary(&self, unit: NodeId) -> &Arc<Traced<Summary>> {

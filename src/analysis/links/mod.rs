@@ -4,9 +4,10 @@ mod connect;
 mod cycles;
 mod edges;
 mod fault;
+mod generators;
 mod graph;
 mod sensitive;
 
-pub use edges::{Link, Via};
+pub use edges::{Edge, Link, Via};
 pub use graph::{Graph, Node};
 pub use sensitive::SensitiveOutputs;

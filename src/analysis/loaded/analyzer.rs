@@ -52,6 +52,10 @@ impl Analyzer {
         })
     }
 
+    pub fn root(&self) -> &Path {
+        crate::files::Tree::root(&self.files)
+    }
+
     /// The files as they are now.
     pub fn look(&self) -> Files {
         self.files.fresh_for_all()

@@ -14,6 +14,6 @@ pub use arguments::{Arguments, CLI_ARGS, VarFlag};
 pub use generated::Generated;
 pub use host::Host;
 pub use options::{Fetch, Options, SourceMap};
-pub use project::LoadedProject;
+pub use project::{Extent, LoadedProject};
 pub use providers::{ConfigFile, PROVIDERS, Provider, USUAL_ENDINGS, is_selector};
 pub use sources::{Failures, in_place};

@@ -1,7 +1,9 @@
 //! A project at one moment, and the keys under which its analyses are remembered.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
@@ -21,6 +23,16 @@ use crate::sources::ModuleSource;
 
 const CACHE_MB: u64 = 1024;
 
+/// Which project is loaded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Present,
+    /// If it does not load whole, its tasks and templates will do.
+    GeneratorsAtLeast,
+    /// That of another commit.
+    Past,
+}
+
 /// A loaded project, ready to have its nodes analysed.
 pub struct LoadedProject<'a> {
     pub analyzer: &'a Analyzer,
@@ -36,8 +48,9 @@ pub struct LoadedProject<'a> {
     pub generated: Generated,
     /// Stands for all that an analysis depends on, besides the unit's spec and what it records itself.
     key: Digest,
-    /// The units of which no summary was remembered, most often because they were just edited.
-    pub analysed_anew: Mutex<BTreeSet<NodeId>>,
+    /// The units of which no summary was remembered, most often because they were just edited, and when
+    /// each was rendered and analysed.
+    pub analysed_anew: Mutex<BTreeMap<NodeId, Range<Instant>>>,
     /// The files are another commit's: nothing is remembered and no program runs.
     pub past: bool,
 }
@@ -49,8 +62,9 @@ impl<'a> LoadedProject<'a> {
         files: &Files,
         host: Box<dyn Host + 'a>,
         unlock: Unlock,
-        past: bool,
+        extent: Extent,
     ) -> Result<LoadedProject<'a>> {
+        let past = extent == Extent::Past;
         let Analyzer {
             hash,
             parser,
@@ -70,6 +84,7 @@ impl<'a> LoadedProject<'a> {
             parser,
             outlines,
             remember: !past,
+            falls_back_to_generators: extent == Extent::GeneratorsAtLeast,
         }
         .load()?;
         let chooser = Chooser::new(options.engine.clone());

@@ -10,6 +10,7 @@ use crate::analysis::unit::Reader;
 use crate::base::{Diagnostic, ProjectPath};
 use crate::files::{Digest, Files, Kind, Trace, Traced, Tracker, Tree};
 use crate::project::{Task, Template, idle_glob_note};
+use crate::secrets::Mask;
 use crate::template::Rendered;
 
 /// A task or a declared template, analysed.
@@ -20,6 +21,8 @@ pub struct Job {
     pub trace: Trace,
     pub error: Option<Diagnostic>,
     pub notes: Vec<String>,
+    /// The secrets that a template has read.
+    pub mask: Mask,
     /// A template's result, and whether it had to be rendered anew.
     pub rendered: Option<(Arc<Traced<Rendered>>, bool)>,
 }
@@ -36,8 +39,9 @@ impl Job {
             error: None,
             rendered: None,
             notes: Vec::new(),
+            mask: Mask::default(),
         };
-        let is_output = |path: &ProjectPath| task.outputs.contains(path) || loaded.is_report(path);
+        let is_output = |path: &ProjectPath| task.writes(path) || loaded.is_report(path);
         let counted = task
             .inputs
             .find(&tree, &task.command, &task.outputs, &is_output)
@@ -47,15 +51,27 @@ impl Job {
                         .generated
                         .read_by(&task.inputs, &found, &task.outputs),
                 );
+                let makers = BTreeSet::from_iter(
+                    job.generated
+                        .iter()
+                        .filter_map(|path| loaded.generated.maker(path)),
+                );
                 found.files.retain(|path| {
-                    loaded.generated.maker(path).is_none() || job.generated.contains(path)
+                    loaded
+                        .generated
+                        .maker(path)
+                        .is_none_or(|maker| makers.contains(&maker))
                 });
                 let variables = task
                     .inputs
                     .env_inputs
                     .iter()
                     .map(|name| (name.clone(), tree.getenv(name)));
-                command_parts(&tree, hash, &task.command, found, variables)
+                let given = task
+                    .environment
+                    .iter()
+                    .map(|(name, value)| (name.clone(), Some(value.clone())));
+                command_parts(&tree, hash, &task.command, found, variables.chain(given))
             });
         match counted {
             Ok(CommandParts { parts, found }) => {
@@ -83,7 +99,7 @@ impl Job {
         upstream: &dyn Upstream,
     ) -> Job {
         let tree = Tracker::new(files, &loaded.analyzer.hash);
-        let reader = Reader::new(
+        let mut reader = Reader::new(
             loaded,
             &tree,
             &template.id,
@@ -91,6 +107,7 @@ impl Job {
             template.env.as_deref(),
             upstream,
         );
+        reader.each = template.each.as_ref();
         let result = match tree.kind(&template.source) {
             Kind::File | Kind::Unreadable => reader.render(&template.source, &template.output),
             _ => Err(
@@ -121,6 +138,7 @@ impl Job {
             parts: result.iter().map(part).collect(),
             uses: reader.uses.take(),
             notes: Vec::new(),
+            mask: reader.mask.clone(),
             generated,
             trace,
             error: result

@@ -1,6 +1,7 @@
 //! A unit's summary, which is made anew only if its spec or something that it read has changed.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::analysis::loaded::LoadedProject;
 use crate::analysis::summary::{Summary, Unknowns, Upstream};
@@ -16,8 +17,11 @@ impl LoadedProject<'_> {
         if let Some(known) = self.recall(unit.id.as_str(), key, files) {
             return known;
         }
-        self.analysed_anew.lock().insert(node);
+        let started = Instant::now();
         let (analysis, ()) = self.analyze(node, files, flavor, &Unknowns, |_| ());
+        self.analysed_anew
+            .lock()
+            .insert(node, started..Instant::now());
         self.remember(unit.id.as_str(), key, &analysis.summary);
         analysis.summary
     }

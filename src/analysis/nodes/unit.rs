@@ -328,6 +328,7 @@ fn summarize_inputs(
         configuration: collected.configuration,
         wiring: Digest::of_value(&(walk.wiring.digest, lineages, &encrypted)),
         possible_files,
+        rendered_from: walk.view.rendered_from(),
         reads: Digest::of_value(trace),
         project: uses_project.then_some(loaded.project.digest),
         reports: loaded.reports_in(trace),

@@ -51,6 +51,8 @@ pub enum Part {
     Goal,
     /// The words of a hook that runs before its plans.
     Hook(String),
+    /// A file behind a render or a generated input. It is in no key, and only gives reasons.
+    Source(ProjectPath),
 }
 
 impl Part {
@@ -70,6 +72,7 @@ impl Part {
             | Part::Command => "tools",
             Part::Environment(_) | Part::Target(_) | Part::CredentialsCommand => "environment",
             Part::Place => "place",
+            Part::Source(_) => "what its templates and tasks read",
         }
     }
 
@@ -88,7 +91,35 @@ impl Part {
             .map(|part| (part, "is gone"));
         let mut all: Vec<_> = changed.chain(gone).collect();
         all.sort();
-        all.into_iter()
+        let (edits, mut effects): (Vec<_>, Vec<_>) = all
+            .into_iter()
+            .partition(|(part, _)| matches!(part, Part::Source(_)));
+        let may_be_made = |part: &Part| {
+            matches!(
+                part,
+                Part::Config(_) | Part::File(_) | Part::Listing(_) | Part::Variable(_)
+            )
+        };
+        let explains = !edits.is_empty() && effects.iter().any(|(part, _)| may_be_made(part));
+        let edits = if explains { edits } else { Vec::new() };
+        // A template is named if it was edited, and not because its result differs.
+        let is_source = |path: &ProjectPath| {
+            [before, now]
+                .iter()
+                .any(|it| it.contains_key(&Part::Source(path.clone())))
+        };
+        effects.retain(|(part, _)| {
+            !(explains && matches!(part, Part::Config(path) if is_source(path)))
+        });
+        let is_named = |path: &ProjectPath| {
+            edits
+                .iter()
+                .any(|(edit, _)| *edit == &Part::Source(path.clone()))
+        };
+        effects.retain(|(part, _)| !matches!(part, Part::File(path) if is_named(path)));
+        edits
+            .into_iter()
+            .chain(effects)
             .map(|(part, verb)| format!("{part} {verb}"))
             .collect()
     }
@@ -97,7 +128,7 @@ impl Part {
 impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Part::Config(path) | Part::File(path) => path.fmt(f),
+            Part::Config(path) | Part::File(path) | Part::Source(path) => path.fmt(f),
             Part::Listing(glob) => write!(f, "the listing of {glob}"),
             Part::CredentialsCommand => f.write_str("`credentials_command`"),
             Part::Modes(dir) => write!(f, "a file's mode in {dir}"),

@@ -58,6 +58,8 @@ pub struct Inputs {
     pub generated: BTreeSet<ProjectPath>,
     pub modules: Vec<ProjectPath>,
     pub templates: Vec<ProjectPath>,
+    /// Those, and the files that they read.
+    pub rendered_from: BTreeSet<ProjectPath>,
     /// The files that it needs decrypted.
     pub encrypted: Vec<ProjectPath>,
     pub data_sources: Vec<String>,

@@ -20,6 +20,7 @@ pub struct Reader<'a> {
     pub owner: &'a str,
     pub unit: Option<&'a UnitSpec>,
     env: Option<&'a Env>,
+    pub each: Option<&'a Value>,
     pub upstream: &'a dyn Upstream,
     /// `None` while variable files are rendered.
     pub variables: RefCell<Option<BTreeMap<String, Value>>>,
@@ -62,6 +63,7 @@ impl<'a> Reader<'a> {
             owner,
             unit,
             env,
+            each: unit.and_then(|unit| unit.each.as_ref()),
             upstream,
             mask,
             variables: RefCell::default(),
@@ -167,6 +169,12 @@ impl<'a> Reader<'a> {
         match root {
             Root::Local => read(&self.loaded.project.locals.values),
             Root::Env => read(&self.env.ok_or_else(|| absent(NO_ENV))?.attributes),
+            Root::Each => {
+                let each = self
+                    .each
+                    .ok_or_else(|| absent("it belongs to a block with `for_each`"))?;
+                read(&each.fields().unwrap_or_default())
+            }
             Root::Own => {
                 let unit = self
                     .unit

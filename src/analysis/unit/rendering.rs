@@ -119,9 +119,8 @@ impl Reader<'_> {
             return;
         }
         for dir in rendered.trace.listed() {
-            let under = self.loaded.generated.under(dir);
-            let inside = under.filter(|path| path.parent() == *dir);
-            self.generated.borrow_mut().extend(inside.cloned());
+            let inside = self.loaded.generated.matching(&dir.join("*"));
+            self.generated.borrow_mut().extend(inside);
         }
     }
 

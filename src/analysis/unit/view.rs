@@ -2,7 +2,7 @@
 //! read.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -245,6 +245,16 @@ impl<'a> View<'a> {
             .borrow()
             .values()
             .map(|(source, _)| source.clone())
+            .collect()
+    }
+
+    pub fn rendered_from(&self) -> BTreeSet<ProjectPath> {
+        let renders = self.renders.borrow();
+        let results = renders
+            .values()
+            .filter_map(|(_, result)| result.as_ref().ok());
+        results
+            .flat_map(|it| it.trace.files_read().cloned())
             .collect()
     }
 

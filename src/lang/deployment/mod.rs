@@ -9,6 +9,7 @@ mod references;
 mod refusals;
 mod remote;
 mod secrets;
+mod sources;
 mod survey;
 
 use std::cell::{Cell, RefCell};
@@ -29,6 +30,7 @@ pub use reads::{Read, Target};
 pub use refusals::Refusal;
 pub use remote::RemoteState;
 pub use secrets::SecretPlaces;
+pub use sources::computed_sources;
 pub use survey::{CallSite, Settings, Survey};
 
 /// What is known of the world beyond the files that exist.

@@ -120,6 +120,14 @@ pub fn first_changed<'p>(analyzed: &Analyzed, paths: &'p [NamedPath]) -> Option<
     paths.iter().find(has_changed).map(|it| &it.path)
 }
 
+/// The files behind these, as they are now.
+pub fn named_files(files: &Files, paths: &[NamedPath]) -> Vec<ProjectPath> {
+    paths
+        .iter()
+        .flat_map(|it| contents(files, &it.path, &it.left_out))
+        .collect()
+}
+
 fn contents(files: &Files, path: &ProjectPath, left_out: &[ProjectPath]) -> Vec<ProjectPath> {
     let mut found = match files.kind(path) {
         Kind::Dir => files_under(files, path).unwrap_or_default(),

@@ -8,7 +8,7 @@ use super::key::PlanKey;
 use super::named_paths::first_changed;
 use super::observed::Observed;
 use super::policies::open_policies;
-use crate::analysis::{Graph, Part, Summary};
+use crate::analysis::{Graph, Summary};
 use crate::base::Result;
 use crate::engine::{InitSpec, Resolved};
 use crate::files::{Digest, Key, Tree};
@@ -142,7 +142,7 @@ impl Plans<'_> {
     /// Makes the plan under `name` the unit's last one, with the parts of `key`.
     pub fn record_as(&self, unit: &Unit, key: &PlanKey, name: Key) {
         self.history
-            .record(self.graph, unit.id(), name, || key.parts());
+            .record(self.graph, unit.node, name, || key.parts());
     }
 
     /// Tells every clone that the plans of this drift serve no more.
@@ -191,9 +191,13 @@ impl Plans<'_> {
         without_history: impl FnOnce() -> Vec<String>,
     ) -> Vec<String> {
         let id = analyzed.unit.id();
-        let mut reasons = match (&key.uncached, self.history.last_parts(self.graph, id)) {
+        let mut reasons = match (
+            &key.uncached,
+            self.history
+                .differences(self.graph, analyzed.unit.node, key.parts()),
+        ) {
             (Some(why), _) => vec![why.clone()],
-            (None, Some(before)) => Part::differences(&before, &key.parts()),
+            (None, Some(differences)) => differences,
             (None, None) => without_history(),
         };
         if self.history.get(id).key == Some(key.of_quick_preview(self.graph.hash())) {

@@ -1,10 +1,12 @@
 //! The secrets that only a plan or a state shows: what the engine marks as sensitive, and what the code
 //! has made of a secret. Hooks, provisioners and errors may print them.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value as Json;
 
 use super::hiding::{Secrets, resource_of};
-use crate::engine::{Difference, PlanDocument, add_marked, any_true};
+use crate::engine::{Difference, PlanDocument, ResourceChange, add_marked, any_true};
 use crate::lang::Value;
 use crate::secrets::Mask;
 use crate::state::State;
@@ -43,8 +45,20 @@ pub fn learn_made(mask: &Mask, plan: &PlanDocument, state: &State) {
 impl Secrets<'_> {
     /// A text that a secret has reached is one itself. A list or a map may hold much that is none.
     pub fn learn_reached(&self, plan: &PlanDocument) {
+        let has_secret_key =
+            |it: &&ResourceChange| it.index.as_str().is_some_and(|key| self.mask.finds(key));
+        let keyed_by_secrets = BTreeSet::from_iter(
+            plan.resource_changes
+                .iter()
+                .filter(has_secret_key)
+                .map(|it| resource_of(&it.address)),
+        );
         for resource in &plan.resource_changes {
             let address = resource_of(&resource.address);
+            // The key that a secret replaces was one too.
+            if resource.change.after.is_null() && keyed_by_secrets.contains(&address) {
+                self.mask.add_all(resource.index.as_str());
+            }
             let names = [self.present, self.former]
                 .into_iter()
                 .filter_map(|it| it.attributes.get(&address));

@@ -71,7 +71,9 @@ impl UnitOutputs {
         match wanted {
             Wanted::Output(name) => !changed.any(|changed| changed == name),
             Wanted::Outputs => changed.next().is_none(),
-            Wanted::Resources(address) => self.are_resources_settled(address),
+            Wanted::Resources(address) | Wanted::Instances(address) => {
+                self.are_resources_settled(address)
+            }
         }
     }
 

@@ -13,18 +13,19 @@ use crate::graph::NodeId;
 use crate::lang::Value;
 use crate::state::{Pattern, States};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
-/// An instance's values, and the masks of its unknown and its sensitive parts.
-type Instance = [Json; 3];
+/// An instance's values, the masks of its unknown and its sensitive parts, and its key.
+type Instance = [Json; 4];
 
+/// Each with its key. `None` while they are not known.
 pub fn resource_instances(
     graph: &Graph,
     states: &States,
     unit: NodeId,
     outputs: &UnitOutputs,
     address: &str,
-) -> Result<Value> {
+) -> Result<Option<Vec<(Json, Value)>>> {
     let pattern = Pattern::parse(address).ok_or_else(|| {
         Diagnostic::new(format!("`{address}` is no resource's address"))
             .hint("write it like `aws_instance.web`, `data.aws_ami.base` or `module.net.aws_subnet.private`")
@@ -49,7 +50,7 @@ pub fn resource_instances(
         (None, None) => applied(graph, states, unit, outputs, address)?,
         (None, Some(plan)) => match plan.json(&graph.loaded) {
             Some(json) => planned(&PlanDocument::parse(json.as_bytes())?, &pattern),
-            None => return Ok(Value::unknown()),
+            None => return Ok(None),
         },
     };
     let text = serde_json::json!(found).to_string();
@@ -57,10 +58,32 @@ pub fn resource_instances(
     graph
         .cache()
         .put_sealed(&key, VERSION, &text, &files, false);
-    let value = |[values, unknown, sensitive]: &Instance| {
-        marked(Value::from_planned(values, unknown), sensitive)
+    let value = |[values, unknown, sensitive, key]: &Instance| {
+        (
+            key.clone(),
+            marked(Value::from_planned(values, unknown), sensitive),
+        )
     };
-    Ok(Value::tuple(found.iter().map(value).collect()))
+    Ok(Some(found.iter().map(value).collect()))
+}
+
+/// An instance without a key has the empty one.
+pub fn by_keys(instances: Vec<(Json, Value)>, address: &str) -> Result<Value> {
+    let mut fields = BTreeMap::new();
+    for (key, value) in instances {
+        if fields
+            .insert(Value::from_json(&key).to_text().unwrap_or_default(), value)
+            .is_some()
+        {
+            let error = Diagnostic::new(format!(
+                "`{address}` has one key in several instances of its module"
+            ));
+            return Err(error.hint(
+                "name one of those, as in `module.NAME[\"KEY\"].TYPE.NAME`, or use `resources()`",
+            ));
+        }
+    }
+    Ok(Value::object(fields))
 }
 
 fn applied(
@@ -86,7 +109,7 @@ fn applied(
     }
     let instances = state.instances(address).into_iter();
     Ok(instances
-        .map(|it| [it.values, Json::Null, it.sensitive])
+        .map(|it| [it.values, Json::Null, it.sensitive, it.index])
         .collect())
 }
 
@@ -102,6 +125,7 @@ fn planned(plan: &PlanDocument, pattern: &Pattern) -> Vec<Instance> {
                     resource.values.clone(),
                     Json::Null,
                     resource.sensitive_values.clone(),
+                    resource.index.clone(),
                 ],
             );
         }
@@ -125,7 +149,7 @@ fn planned(plan: &PlanDocument, pattern: &Pattern) -> Vec<Instance> {
         } else {
             found.insert(
                 rank,
-                [after, after_unknown, after_sensitive].map(Json::clone),
+                [after, after_unknown, after_sensitive, &resource.index].map(Json::clone),
             );
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::outputs::UnitOutputs;
-use super::resources::resource_instances;
+use super::resources::{by_keys, resource_instances};
 use crate::analysis::{Graph, Link, Remote, Summary, Upstream, Use};
 use crate::base::{Diagnostic, Result};
 use crate::graph::NodeId;
@@ -70,7 +70,7 @@ impl Upstreams<'_> {
         match &used.wanted {
             Wanted::Output(name) => is_secret(name),
             Wanted::Outputs => outputs.values().keys().any(is_secret),
-            Wanted::Resources(_) => false,
+            Wanted::Resources(_) | Wanted::Instances(_) => false,
         }
     }
 
@@ -223,8 +223,16 @@ impl Upstream for Upstreams<'_> {
                     names.map(|name| (name.clone(), output(name))).collect(),
                 ))
             }
-            Wanted::Resources(address) => {
-                resource_instances(self.graph, self.states, unit, outputs, address)
+            Wanted::Resources(address) | Wanted::Instances(address) => {
+                match resource_instances(self.graph, self.states, unit, outputs, address)? {
+                    None => Ok(Value::unknown()),
+                    Some(found) if matches!(wanted, Wanted::Instances(_)) => {
+                        by_keys(found, address)
+                    }
+                    Some(found) => Ok(Value::tuple(
+                        found.into_iter().map(|(_, value)| value).collect(),
+                    )),
+                }
             }
         }
     }

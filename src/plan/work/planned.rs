@@ -14,6 +14,7 @@ use crate::plan::look::key::PlanKey;
 use crate::plan::look::named_paths::named_paths;
 use crate::plan::look::observed::OwnState;
 use crate::plan::look::plans::Plans;
+use crate::plan::renders::Renders;
 use crate::plan::shown::plan::{BODY_VERSION, PLAN_VERSION, Plan, body_key};
 use crate::plan::stop::Stop;
 use crate::project::HookPoint;
@@ -114,6 +115,13 @@ impl Prepared<'_> {
             };
             self.store(key, &planned, name);
             plans.record_as(self.unit, key, name);
+            let mask = &self.unit.mask;
+            Renders::of_unit(self.detail(), mask).keep(
+                self.graph(),
+                self.unit.node,
+                mask,
+                self.dir.narrator,
+            );
             if name == key.key {
                 Basis::keep(self, key, &planned.plan, took);
             }

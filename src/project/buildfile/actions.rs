@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::scope::Names;
 use super::shape::{attribute, home, required};
 use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
-use crate::files::Tree;
+use crate::files::{Tree, is_glob, matcher};
 use crate::lang::{Attribute, Block, Value};
 use crate::project::spec::{
     CacheSettings, CommandInputs, Env, Hook, HookBlock, HookDir, HookFact, HookPoint, Moment,
@@ -36,8 +36,37 @@ fn envs_of(block: &Block, envs: &[Arc<Env>]) -> Vec<Option<Arc<Env>>> {
     }
 }
 
-fn id(block: &Block, env: Option<&Env>) -> String {
-    Env::qualify(&format!("{}.{}", block.kind, block.labels[0]), env)
+/// Calls `read` for each node that a block makes, with its names, its id and its env.
+fn instances<T>(
+    names: Names,
+    block: &Block,
+    envs: &[Arc<Env>],
+    read: impl Fn(Names, String, Option<Arc<Env>>) -> Result<T>,
+) -> Result<Vec<T>> {
+    let name = format!("{}.{}", block.kind, block.labels[0]);
+    let mut all = Vec::new();
+    for env in envs_of(block, envs) {
+        let names = Names {
+            env: env.as_deref(),
+            ..names
+        };
+        let Some(for_each) = attribute(block, "for_each") else {
+            all.push(read(names, Env::qualify(&name, names.env), env.clone())?);
+            continue;
+        };
+        for (key, each) in names.instances(for_each)? {
+            let id = Env::qualify(&format!("{name}/{key}"), names.env);
+            all.push(read(
+                Names {
+                    each: Some(&each),
+                    ..names
+                },
+                id,
+                env.clone(),
+            )?);
+        }
+    }
+    Ok(all)
 }
 
 fn command_inputs(
@@ -76,47 +105,52 @@ fn writable(path: ProjectPath, attribute: &Attribute) -> Result<ProjectPath> {
 
 impl Task {
     pub fn read(names: Names, block: &Block, envs: &[Arc<Env>]) -> Result<Vec<Task>> {
-        let outputs = required(block, "outputs")?;
-        let one = |env: Option<Arc<Env>>| {
-            let names = Names {
-                env: env.as_deref(),
-                ..names
-            };
+        instances(names, block, envs, |names, id, env| {
+            let outputs = attribute(block, "outputs").map(|it| task_outputs(&names, it));
+            let outputs = outputs.transpose()?.unwrap_or_default();
+            let globs = outputs.iter().filter(|path| is_glob(path.as_str()));
+            let environment = attribute(block, "environment").map(|it| names.text_map(it));
             Ok(Task {
-                id: id(block, names.env),
+                id,
+                env,
                 inputs: command_inputs(
                     &names,
                     attribute(block, "files"),
                     attribute(block, "env_inputs"),
                 )?,
                 command: names.command(required(block, "command")?)?,
-                outputs: names
-                    .paths(outputs)?
-                    .into_iter()
-                    .map(|path| writable(path, outputs))
-                    .collect::<Result<_>>()?,
+                environment: environment.transpose()?.unwrap_or_default(),
+                output_globs: matcher(globs).map_err(|error| error.at(block.place()))?,
+                outputs,
                 place: block.place(),
-                env: env.clone(),
             })
-        };
-        envs_of(block, envs).into_iter().map(one).collect()
+        })
     }
+}
+
+fn task_outputs(names: &Names, outputs: &Attribute) -> Result<Vec<ProjectPath>> {
+    let path = |text: &String| {
+        let path = writable(home(outputs).join(text), outputs)?;
+        Ok(if text.ends_with('/') {
+            path.join("**")
+        } else {
+            path
+        })
+    };
+    names.texts(outputs)?.iter().map(path).collect()
 }
 
 impl Template {
     pub fn read(names: Names, block: &Block, envs: &[Arc<Env>]) -> Result<Vec<Template>> {
         let output = required(block, "output")?;
-        let one = |env: Option<Arc<Env>>| {
-            let names = Names {
-                env: env.as_deref(),
-                ..names
-            };
+        instances(names, block, envs, |names, id, env| {
             let template = Template {
-                id: id(block, names.env),
+                id,
+                env,
+                each: names.each.cloned(),
                 source: names.path(required(block, "source")?)?,
                 output: writable(names.path(output)?, output)?,
                 place: block.place(),
-                env: env.clone(),
             };
             if template.source == template.output {
                 return Err(
@@ -126,8 +160,7 @@ impl Template {
                 );
             }
             Ok(template)
-        };
-        envs_of(block, envs).into_iter().map(one).collect()
+        })
     }
 }
 

@@ -13,17 +13,29 @@ use crate::project::spec::Locals;
 impl Buildfiles {
     pub fn read(tree: &dyn Tree, parser: &Parser) -> Result<Buildfiles> {
         let mut buildfiles = Buildfiles::default();
+        buildfiles.add_all(tree, parser)?;
+        Ok(buildfiles)
+    }
+
+    /// Those before the first that is missing or broken.
+    pub fn read_as_far_as_possible(tree: &dyn Tree, parser: &Parser) -> Buildfiles {
+        let mut buildfiles = Buildfiles::default();
+        let _ = buildfiles.add_all(tree, parser);
+        buildfiles
+    }
+
+    fn add_all(&mut self, tree: &dyn Tree, parser: &Parser) -> Result<()> {
         let main = ProjectPath::new(BUILDFILE);
         if tree.kind(&main) == Kind::Absent {
-            return Ok(buildfiles);
+            return Ok(());
         }
-        buildfiles.add(parser.file(tree, &main)?)?;
-        let Some(include) = buildfiles
+        self.add(parser.file(tree, &main)?)?;
+        let Some(include) = self
             .single("project")?
             .and_then(|block| attribute(block, "include"))
             .cloned()
         else {
-            return Ok(buildfiles);
+            return Ok(());
         };
         let mut seen = HashSet::from([main]);
         for pattern in Names::new(tree, &Locals::default()).texts(&include)? {
@@ -40,9 +52,9 @@ impl Buildfiles {
                 .map(|path| ProjectPath::new(path))
                 .filter(|path| seen.insert(path.clone()))
             {
-                buildfiles.add(parser.file(tree, &path)?)?;
+                self.add(parser.file(tree, &path)?)?;
             }
         }
-        Ok(buildfiles)
+        Ok(())
     }
 }

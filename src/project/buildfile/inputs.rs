@@ -1,9 +1,9 @@
 //! Evaluates a unit's `inputs`, its own and those that it inherits.
 
 use super::scope::{Names, OutputReader, wrong};
-use crate::base::{ProjectPath, Result};
+use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::Tree;
-use crate::lang::{Expr, Value};
+use crate::lang::{Expr, File, Value};
 use crate::project::spec::{Decrypter, Given, Input, Project, UnitSpec};
 
 /// What `inputs` can ask for.
@@ -60,6 +60,38 @@ impl UnitSpec {
             }
         }
         Ok(is_known.then_some(inputs))
+    }
+}
+
+impl Project {
+    /// An expression that a person has typed. It decrypts nothing.
+    pub fn evaluate(
+        &self,
+        tree: &dyn Tree,
+        text: &str,
+        unit: Option<&UnitSpec>,
+        outputs: OutputReader,
+    ) -> Result<Value> {
+        let unplaced = |mut error: Diagnostic| {
+            error.place.take_if(|place| place.file.as_str() == "EXPR");
+            error
+        };
+        let file = File::parse(
+            &ProjectPath::new("EXPR"),
+            format!("value = (\n{text}\n)\n").as_bytes(),
+        )
+        .map_err(unplaced)?;
+        let [attribute] = &file.body.attributes[..] else {
+            return Err(Diagnostic::new("this is more than one expression"));
+        };
+        let names = Names {
+            outputs: Some(outputs),
+            decrypt: Some(&|_| Ok(Value::unknown().sensitive())),
+            ..Names::new(tree, &self.locals)
+        };
+        unit.map_or(names, |unit| names.of_unit(unit))
+            .value(attribute)
+            .map_err(unplaced)
     }
 }
 

@@ -13,6 +13,15 @@ impl Locals {
     /// Locals may use each other in any order: each round evaluates those whose needs the rounds
     /// before have met.
     pub fn read(tree: &dyn Tree, buildfiles: &Buildfiles) -> Result<Locals> {
+        Locals::evaluate(tree, buildfiles, false)
+    }
+
+    /// The same, but a local that fails is unknown.
+    pub fn read_as_far_as_possible(tree: &dyn Tree, buildfiles: &Buildfiles) -> Result<Locals> {
+        Locals::evaluate(tree, buildfiles, true)
+    }
+
+    fn evaluate(tree: &dyn Tree, buildfiles: &Buildfiles, is_lenient: bool) -> Result<Locals> {
         let mut open = declared(buildfiles)?;
         let mut locals = Locals::default();
         for local in &open {
@@ -28,7 +37,10 @@ impl Locals {
                     decrypt: Some(&|_| Ok(Value::unknown())),
                     ..Names::new(tree, &locals)
                 };
-                let value = names.value(local)?;
+                let value = match names.value(local) {
+                    Err(_) if is_lenient => Value::unknown(),
+                    value => value?,
+                };
                 if !value.is_wholly_known() {
                     waiting.push(local);
                     continue;
@@ -40,7 +52,9 @@ impl Locals {
                 locals.values.insert(local.name.clone(), value);
             }
             if waiting.len() == open.len() {
-                locals.set_aside(open)?;
+                if !is_lenient {
+                    locals.set_aside(open)?;
+                }
                 return Ok(locals);
             }
             open = waiting;

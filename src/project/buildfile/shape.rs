@@ -93,7 +93,7 @@ const SHAPES: &[Shape] = &[
         kind: "template",
         labelled: true,
         required: &["source", "output"],
-        optional: Some(&[]),
+        optional: Some(&[&["for_each"]]),
     },
     Shape {
         kind: "renderer",
@@ -104,8 +104,8 @@ const SHAPES: &[Shape] = &[
     Shape {
         kind: "task",
         labelled: true,
-        required: &["command", "outputs"],
-        optional: Some(&[&["files", "env_inputs"]]),
+        required: &["command"],
+        optional: Some(&[&["outputs", "files", "env_inputs", "environment", "for_each"]]),
     },
     Shape {
         kind: "hook",

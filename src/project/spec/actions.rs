@@ -1,28 +1,62 @@
 //! What a project has beside its units: tasks, templates, renderers, hooks, rules and the cache.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::command::CommandInputs;
 use super::env::Env;
+use super::file_names::is_engines_own;
 use super::hook::HookPoint;
 use super::selector::Selector;
 use crate::base::{Place, ProjectPath};
-use crate::lang::Attribute;
+use crate::files::{fixed_part, is_glob};
+use crate::lang::{Attribute, Value};
 
 pub struct Task {
-    /// `task.NAME`, or `task.NAME@ENV`.
+    /// `task.NAME`, with `/KEY` for a `for_each` and `@ENV` in an env.
     pub id: String,
     pub env: Option<Arc<Env>>,
     pub inputs: CommandInputs,
     pub command: Vec<String>,
+    pub environment: BTreeMap<String, String>,
+    /// Files and globs. A directory is `DIR/**`.
     pub outputs: Vec<ProjectPath>,
+    /// Matches the globs among them.
+    pub output_globs: globset::GlobSet,
     pub place: Place,
 }
 
+impl Task {
+    pub fn exact_outputs(&self) -> impl Iterator<Item = &ProjectPath> {
+        self.outputs.iter().filter(|path| !is_glob(path.as_str()))
+    }
+
+    /// The directories under which its globs match.
+    pub fn output_dirs(&self) -> impl Iterator<Item = ProjectPath> {
+        self.outputs
+            .iter()
+            .filter(|path| is_glob(path.as_str()))
+            .map(fixed_part)
+    }
+
+    /// Whether the file may be one of its outputs. A state never is.
+    pub fn writes(&self, path: &ProjectPath) -> bool {
+        let is_reserved = || {
+            path.is_outside()
+                || path.name().ends_with(".tfstate")
+                || path.as_str().split('/').any(is_engines_own)
+        };
+        self.exact_outputs().any(|it| it == path)
+            || self.output_globs.is_match(path.as_str()) && !is_reserved()
+    }
+}
+
 pub struct Template {
-    /// `template.NAME`, or `template.NAME@ENV`.
+    /// `template.NAME`, and likewise.
     pub id: String,
     pub env: Option<Arc<Env>>,
+    /// The `each` of a `for_each`.
+    pub each: Option<Value>,
     pub source: ProjectPath,
     pub output: ProjectPath,
     pub place: Place,

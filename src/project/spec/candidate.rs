@@ -17,6 +17,9 @@ pub struct Outline {
     /// It holds only version constraints and `moved` blocks, and no state.
     pub is_fragment: bool,
     pub calls: Vec<ProjectPath>,
+    /// Globs of what a `source` with a variable may call.
+    pub possible_calls: Vec<ProjectPath>,
+    pub has_state: bool,
     /// Its own regular configuration files.
     pub files: Vec<ProjectPath>,
     /// What its symlinked configuration files point to.

@@ -36,6 +36,9 @@ pub struct Project {
     /// of any other.
     pub unreadable: Vec<ProjectPath>,
     pub buildfiles: Vec<ProjectPath>,
+    pub read_by_locals: Vec<ProjectPath>,
+    /// Otherwise it failed to load, and has only some of its tasks and templates.
+    pub is_whole: bool,
     /// The directories that are left out.
     pub exclude: globset::GlobSet,
     pub notices: Vec<Diagnostic>,

@@ -49,14 +49,10 @@ impl Selector {
     }
 
     /// `tenant` means every `tenant/KEY`.
-    fn is_family(&self, stack: &str) -> bool {
+    pub fn is_family(&self, stack: &str) -> bool {
         stack
             .strip_prefix(&self.text)
             .is_some_and(|rest| rest.starts_with('/'))
-    }
-
-    pub fn is_id(&self, id: &str) -> bool {
-        self.text == id
     }
 
     /// For anything with an id and a path.

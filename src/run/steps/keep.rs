@@ -14,6 +14,7 @@ impl Stages<'_> {
         let analyzed = self.analyze(unit, Readiness::Check)?;
         // No engine will have the last word on a file that does not parse.
         Stop::on_errors(analyzed.summary().unparsed())?;
+        self.keep_renders(&analyzed);
         Ok(self.finish(&analyzed, Verdict::UpToDate))
     }
 

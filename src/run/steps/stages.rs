@@ -9,7 +9,7 @@ use crate::change::{Gate, Moved, await_review};
 use crate::graph::NodeId;
 use crate::plan::{
     Analyzed, Cause, Demand, Hooks, KnownOutputs, Lookout, Observed, OwnState, Plan, PlanKey,
-    Plans, Readiness, Stop, Unit,
+    Plans, Readiness, Renders, Stop, Unit,
 };
 use crate::run::aim::Intent;
 use crate::run::control::Control;
@@ -69,8 +69,23 @@ impl<'a> Stages<'a> {
     pub fn adopt(&self, observed: &Observed, key: &PlanKey, plan: &Plan) {
         if self.plans.history.get(observed.unit.id()).key != Some(key.key) {
             self.gate.books.note_unchanged(observed, plan);
+            self.keep_renders(observed);
         }
         self.plans.record_as(observed.unit, key, key.key);
+    }
+
+    pub fn keep_renders(&self, analyzed: &Analyzed) {
+        if analyzed.summary().inputs.templates.is_empty() {
+            return;
+        }
+        let unit = analyzed.unit;
+        let (_, evaluation) = self.known().evaluate(unit);
+        Renders::of_unit(&evaluation.detail, &unit.mask).keep(
+            analyzed.graph(),
+            unit.node,
+            &unit.mask,
+            self.hooks.narrator,
+        );
     }
 
     /// Stops a unit whose plan nobody has seen in the report.

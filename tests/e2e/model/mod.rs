@@ -8,11 +8,12 @@
 //! | `MODEL_BINARY` | another tfgraph to test; `scripts/weaken-key` passes one that must fail |
 
 pub mod stand_in;
+mod watching;
 mod world;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use fastrand::Rng;
@@ -23,15 +24,30 @@ use crate::support::*;
 
 #[test]
 fn with_the_stand_in() {
-    let dir = tempfile::tempdir().unwrap();
-    let engine = dir.path().join("tofu");
+    run(
+        "tofu",
+        Some(&compile_stand_in(tempfile::tempdir().unwrap().path())),
+        "0..4",
+        30,
+    );
+}
+
+fn compile_stand_in(dir: &Path) -> PathBuf {
+    let engine = dir.join("tofu");
     let mut rustc = Command::new("rustc");
     rustc
         .args(["--edition=2024", "-O", "-o"])
         .arg(&engine)
         .arg(repository("tests/e2e/model/stand_in.rs"));
     assert!(rustc.status().unwrap().success());
-    run("tofu", Some(&engine), "0..4", 30);
+    engine
+}
+
+/// `MODEL_SEEDS`, or else these.
+fn seeds_or(default: &str) -> std::ops::Range<u64> {
+    let seeds = std::env::var("MODEL_SEEDS").unwrap_or(default.into());
+    let (first, end) = seeds.split_once("..").expect("MODEL_SEEDS is a range");
+    first.parse().unwrap()..end.parse().unwrap()
 }
 
 #[test]
@@ -45,10 +61,8 @@ fn with_terraform() {
 }
 
 fn run(engine: &'static str, stand_in: Option<&Path>, seeds: &str, edits: usize) {
-    let seeds = std::env::var("MODEL_SEEDS").unwrap_or(seeds.into());
-    let (first, end) = seeds.split_once("..").expect("MODEL_SEEDS is a range");
     let edits = std::env::var("MODEL_EDITS").map_or(edits, |count| count.parse().unwrap());
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
+    for seed in seeds_or(seeds) {
         let (mut rng, mut p) = (Rng::with_seed(seed), Project::new(engine));
         stand_in.inspect(|program| p.set("TFGRAPH_ENGINE", program.to_str().unwrap()));
         let first = World::random(&mut rng, stand_in.is_none());
@@ -192,6 +206,37 @@ impl Model {
         result
     }
 
+    /// The files that any task of any world may write.
+    fn generated(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        let code = self
+            .p
+            .files("stacks")
+            .into_iter()
+            .filter(|it| it.to_string_lossy().contains("/gen"));
+        let all = code.chain(self.p.files("build")).chain(self.p.files("out"));
+        all.map(|file| (file.clone(), fs::read(file).unwrap()))
+            .collect()
+    }
+
+    /// A build from nothing, after each generator was run by hand. Also gives what those wrote.
+    fn build_clean(&self) -> (Vec<Value>, BTreeMap<PathBuf, Vec<u8>>) {
+        self.generated()
+            .keys()
+            .for_each(|file| fs::remove_file(file).unwrap());
+        for (line, _) in self.world.generators() {
+            assert!(
+                self.p
+                    .command("sh", "-c")
+                    .arg(line)
+                    .status()
+                    .unwrap()
+                    .success()
+            );
+        }
+        let by_hand = self.generated();
+        (self.elsewhere(|| self.build()), by_hand)
+    }
+
     /// Gives the incremental build's units.
     fn compare(&self) -> Vec<Value> {
         let (story, incremental) = (&self.story, self.build());
@@ -202,7 +247,9 @@ impl Model {
             calls.iter().all(|call| call.is("version")),
             "{story}\na second build works: {calls:#?}\n{again:#?}"
         );
-        let clean = self.elsewhere(|| self.build());
+        let generated = self.generated();
+        let (clean, by_hand) = self.build_clean();
+        assert_eq!(generated, by_hand, "{story}");
         assert!(
             clean.iter().all(|unit| unit["status"] != "cached"),
             "{story}\nunits share a plan: {clean:#?}"

@@ -26,6 +26,10 @@ pub struct World {
     local: u8,
     has_prod: bool,
     task: Option<u8>,
+    /// The stack for which a task writes code, and the number in that file's name.
+    generated_code: Option<(usize, u8)>,
+    /// Whether a local reads what a task writes into a directory.
+    has_generated_data: bool,
     real_engine: bool,
 }
 
@@ -50,6 +54,7 @@ impl World {
         world.write(".opentofu-version", "1.9.0".into());
         world.write("external.tfstate", state("0"));
         world.write("data/part.inc", "0".into());
+        world.write(".gitignore", "build/\nout/\n".into());
         world.write(
             "config/shared.tf",
             "output \"shared\" { value = 0 }\n".into(),
@@ -160,8 +165,12 @@ impl World {
             1 => ("plan_args", format!("[\"-parallelism={number}\"]")),
             2 => ("environment", format!("{{ AWS_REGION = \"r{number}\" }}")),
             3 => ("overlay", "[\"config\"]".into()),
-            4 => ("inputs", "{ v = \"local${local.n}\" }".into()),
+            4 => ("inputs", "{ v = \"local${local.n}${local.made}\" }".into()),
+            5 if rng.bool() => return self.has_generated_data ^= true,
             5 => return self.local = number,
+            6 if rng.bool() => {
+                return self.generated_code = (number > 1).then_some((stack, number));
+            }
             6 => return self.has_prod = rng.u8(..3) == 0,
             7 | 8 => return self.task = (rng.u8(..4) > 0).then_some(number),
             9 => ("envs", "local.envs".into()),
@@ -191,8 +200,13 @@ impl World {
         } else {
             "[\"dev\"]"
         };
+        let made = if self.has_generated_data {
+            "file(\"out/deep/n\")"
+        } else {
+            "0"
+        };
         let mut text = format!(
-            "locals {{\n n = {}\n envs = {envs}\n}}\nenv \"e\" {{ for_each = local.envs }}\n",
+            "locals {{\n made = {made}\n n = {}\n envs = {envs}\n}}\nenv \"e\" {{ for_each = local.envs }}\n",
             self.local
         );
         text += "project {\n envs = []\n exclude = [\"config\"]\n env_inputs = [\"ACCOUNT\", \"AWS_REGION\"]\n}\n";
@@ -206,14 +220,38 @@ impl World {
                 &lines.iter().map(String::as_str).collect::<Vec<_>>(),
             );
         }
-        text.extend(self.task.map(|number| {
-            let command =
-                format!("[\"sh\", \"-c\", \"mkdir -p build; (echo {number}; cat data/part.inc) >build/out\"]");
-            format!(
-                "task \"t\" {{\n files = [\"data/part.inc\"]\n command = {command}\n outputs = [\"build/out\"]\n}}\n"
+        for (number, (line, output)) in self.generators().iter().enumerate() {
+            text += &format!(
+                "task \"t{number}\" {{\n files = [\"data/part.inc\"]\n command = [\"sh\", \"-c\", {line:?}]\n outputs = [{output:?}]\n}}\n"
+            );
+        }
+        text
+    }
+
+    /// Each task's shell line and output.
+    pub fn generators(&self) -> Vec<(String, String)> {
+        let mut all = Vec::new();
+        all.extend(self.task.map(|number| {
+            (
+                format!("mkdir -p build; (echo {number}; cat data/part.inc) >build/out"),
+                "build/out".into(),
             )
         }));
-        text
+        all.extend(self.generated_code.map(|(stack, number)| {
+            let file = format!("stacks/s{stack}/gen{number}.tf");
+            (
+                format!("echo \"output \\\"made\\\" {{ value = $(cat data/part.inc) }}\" >{file}"),
+                file,
+            )
+        }));
+        if self.has_generated_data {
+            all.push((
+                "mkdir -p out/deep; cat data/part.inc >out/deep/n; touch out/$(cat data/part.inc)"
+                    .into(),
+                "out/".into(),
+            ));
+        }
+        all
     }
 
     /// A file that may be renamed or deleted.
@@ -316,6 +354,7 @@ impl World {
                 self.environment.retain(|set, _| *set != name || number > 1);
                 return "environment";
             }
+            20 => self.write("data/part.inc", number.to_string()),
             // A real `init` would prune the lock file, and a real engine has one version.
             19 if !self.real_engine => {
                 let entry = format!(

@@ -1,0 +1,328 @@
+//! Generated files are nodes: never a run behind, never left over, and never in a person's way.
+
+use std::os::unix::fs::PermissionsExt;
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+const APP: &str = "stacks/app/main.tf";
+
+fn task(line: &str, outputs: &[&str], more: &str) -> String {
+    format!(
+        "task \"t\" {{\n files = [\"in\"]\n command = [\"sh\", \"-c\", {line:?}]\n outputs = {outputs:?}\n {more}\n}}\n"
+    )
+}
+
+fn template(output: &str) -> String {
+    format!("template \"t\" {{\n source = \"t.j2\"\n output = {output:?}\n}}\n")
+}
+
+fn mode(p: &Project, name: &str) -> u32 {
+    p.path(name).metadata().unwrap().permissions().mode() & 0o777
+}
+
+fn with_data_in_the_buildfile() -> Project {
+    let p = Project::new("tofu");
+    let each = stack(
+        "app",
+        &[
+            "for_each = toset(split(\",\", local.v))",
+            "inputs = { v = each.key }",
+        ],
+    );
+    p.write(
+        "Buildfile",
+        task("cp in gen/v", &["gen/v"], "") + "locals { v = file(\"gen/v\") }\n" + &each,
+    );
+    p.write(APP, variable("v", &[]) + &output("var.v"));
+    p.write("in", "a");
+    p
+}
+
+#[test]
+fn what_the_buildfile_reads_is_made_first() {
+    let p = with_data_in_the_buildfile();
+    p.fails("list").says("`tfgraph render` runs it");
+    p.apply("").says("task.t");
+    p.write("in", "a,b");
+    p.run("list")
+        .says("`task.t` may be out of date")
+        .never_says("app/b");
+    p.apply("app");
+    assert_eq!(p.applied("app/b", "o"), "b");
+    p.remove("in");
+    p.fails("build").says("`task.t` failed");
+    assert_eq!(p.read("gen/v"), "a,b");
+}
+
+#[test]
+fn since_takes_all_that_an_untracked_output_shapes() {
+    for ignored in ["gen/\n", ""] {
+        let p = with_data_in_the_buildfile();
+        p.write(".gitignore", ignored);
+        p.commit();
+        assert_eq!(p.units("build --since HEAD").len(), 0);
+        p.write("in", "b");
+        let clone = p.clone("fresh");
+        clone.remove("gen");
+        clone
+            .run("ci github --since HEAD")
+            .says("app/b")
+            .never_says("REMOVED");
+    }
+}
+
+#[test]
+fn a_shape_that_never_settles_is_an_error() {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        "locals { n = try(file(\"n\"), 0) }\n".to_owned() + &template("n"),
+    );
+    p.write("t.j2", "{{ local.n | int + 1 }}");
+    p.fails("render").says("never settles").says("template.t");
+}
+
+#[test]
+fn an_edge_in_generated_code_counts_at_once() {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        stack("app", &[]) + &stack("z", &[]) + &template("stacks/app/gen.tf"),
+    );
+    p.write(APP, data("x", "1"));
+    p.write("stacks/z/main.tf", output("\"old\""));
+    p.write("t.j2", "");
+    p.apply("");
+    p.write(
+        "t.j2",
+        remote_state("z", "../z/terraform.tfstate")
+            + &output("data.terraform_remote_state.z.outputs.o"),
+    );
+    p.write("stacks/z/main.tf", output("\"new\""));
+    p.apply("app");
+    assert_eq!(p.applied("app", "o"), "new");
+}
+
+#[test]
+fn an_output_comes_back_if_its_task_fails_or_is_killed() {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        task(
+            "echo half >out; echo half >dir/new; sh in",
+            &["out", "dir/"],
+            "",
+        ),
+    );
+    p.write("in", "echo whole >out; mv dir/new dir/old");
+    p.run("render");
+    p.write("in", "false");
+    p.fails("render");
+    assert_eq!(
+        (p.read("out"), p.exists("dir/old"), p.exists("dir/new")),
+        ("whole\n".into(), true, false)
+    );
+    p.write("in", "echo $$ >../started; exec sleep 60");
+    let running = p.spawn("render");
+    wait_until("the task runs", || {
+        p.exists("../started") && p.read("../started").ends_with('\n')
+    });
+    running.signal(Signal::KILL);
+    running.finish();
+    let task =
+        rustix::process::Pid::from_raw(p.read("../started").trim().parse().unwrap()).unwrap();
+    let _ = rustix::process::kill_process(task, Signal::KILL);
+    p.write("in", "false");
+    p.fails("render");
+    assert_eq!(p.read("out"), "whole\n");
+}
+
+#[test]
+fn a_persons_file_is_never_lost() {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        task("cp in out; cp in dir/$(cat in)", &["out", "dir/"], ""),
+    );
+    p.write("in", "a");
+    p.write("out", "by hand");
+    p.write("dir/notes", "by hand");
+    p.write("dir/terraform.tfstate", "a state");
+    p.run("render").says("is now .tfgraph/kept/1/out");
+    p.write("in", "b");
+    p.run("render").never_says("kept");
+    assert_eq!(
+        ["dir/a", "dir/b", "dir/notes", "dir/terraform.tfstate"].map(|it| p.exists(it)),
+        [false, true, true, true]
+    );
+    p.write("in", "a");
+    p.run("render").says("restored dir/a");
+    assert!(!p.exists("dir/b"));
+    p.run("clean").says(".tfgraph/kept/1/out");
+    assert_eq!(p.read(".tfgraph/kept/1/out"), "by hand");
+}
+
+#[test]
+fn an_output_that_nothing_declares_goes_only_if_it_is_tfgraphs() {
+    let p = Project::new("tofu");
+    p.write("t.j2", "text");
+    for name in ["tracked", "edited", "plain", "last"] {
+        p.write("Buildfile", template(name));
+        let rendered = p.run("render");
+        match name {
+            "tracked" => p.commit(),
+            "edited" => {
+                rendered.says("it stays, since git tracks it");
+                p.write(name, "mine");
+            }
+            "plain" => drop(rendered.says("it stays, since it has been edited")),
+            _ => drop(rendered.says("removed plain")),
+        }
+    }
+    assert_eq!(
+        ["tracked", "edited", "plain"].map(|it| p.exists(it)),
+        [true, true, false]
+    );
+}
+
+#[test]
+fn an_output_never_becomes_more_open() {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        task("cp in out; umask 077; cp in key", &["out", "key"], "") + &template("conf"),
+    );
+    for text in ["one", "two", "one"] {
+        p.write("in", text);
+        p.write("t.j2", text);
+        p.run("render");
+        if text == "two" {
+            assert_eq!([mode(&p, "out"), mode(&p, "conf")], [0o600; 2]);
+            p.remove("key");
+        }
+        p.chmod("out", 0o600);
+        p.chmod("conf", 0o600);
+    }
+    assert_eq!(mode(&p, "key"), 0o600);
+}
+
+#[test]
+fn a_task_without_outputs_keeps_its_pass() {
+    let p = Project::new("tofu");
+    p.write("Buildfile", "task \"lint\" {\n files = [\"src/*\", \"!src/*.log\"]\n environment = { LEVEL = \"high\" }\n command = [\"sh\", \"-c\", \"echo $LEVEL >>../runs\"]\n}\n");
+    for (name, runs) in [
+        ("a", 1),
+        ("b", 2),
+        (".a.swp", 2),
+        ("a~", 2),
+        ("x.log", 2),
+        ("Cargo.lock", 3),
+    ] {
+        p.write(&format!("src/{name}"), "");
+        p.run("render task.lint");
+        assert_eq!(p.read("../runs"), "high\n".repeat(runs), "{name}");
+    }
+}
+
+#[test]
+fn one_template_block_writes_many_files() {
+    let p = Project::new("tofu");
+    p.write("Buildfile", "template \"t\" {\n for_each = { a = 1, b = 2 }\n source = \"t.j2\"\n output = \"out/${each.key}\"\n}\n");
+    p.write("t.j2", "{{ each.key }}{{ each.value }}");
+    p.run("render template.t");
+    assert_eq!([p.read("out/a"), p.read("out/b")], ["a1", "b2"]);
+}
+
+#[test]
+fn two_nodes_do_not_share_an_output() {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        task("true", &["out/"], "") + &template("out/deep/conf"),
+    );
+    p.fails("list").says("both write");
+}
+
+#[test]
+fn a_build_writes_a_template_from_what_is_applied() {
+    let p = Project::new("tofu");
+    p.write("Buildfile", stack("app", &[]) + &template("hosts"));
+    p.write("t.j2", "{{ output('app.o') }}");
+    p.write(APP, output("\"applied\""));
+    p.apply("app");
+    p.remove("hosts");
+    p.write(APP, output("\"planned\""));
+    p.run("build").says("waits for app.o");
+    assert_eq!(p.read("hosts"), "applied");
+}
+
+#[test]
+fn a_module_whose_source_is_computed_is_no_stack() {
+    let p = Project::new("tofu");
+    p.write(
+        APP,
+        variable("kind", &["default = \"small\""]) + &module("m", "../../parts/${var.kind}", &[]),
+    );
+    p.write("parts/small/main.tf", data("x", "1"));
+    p.write("parts/large/main.tf", data("x", "2"));
+    p.run("list").never_says("parts/");
+    p.write(
+        APP,
+        variable("from", &[]) + "module \"m\" { source = var.from }\n",
+    );
+    p.write(
+        "stacks/app/terraform.tfvars",
+        "from = \"../../parts/small\"",
+    );
+    p.fails("build parts/small")
+        .says("is a module that `stacks/app` calls");
+}
+
+#[test]
+fn watch_lets_a_task_wait_that_keeps_changing_its_inputs() {
+    let p = Project::new("tofu");
+    p.write("Buildfile", "task \"t\" {\n files = [\"src/**\"]\n outputs = [\"out\"]\n command = [\"sh\", \"-c\", \"echo >>src/log; cp src/a out\"]\n}\n");
+    p.write("src/a", "1");
+    let mut watch = p.spawn("watch");
+    watch.wait_for("watching;");
+    watch.wait_for("src/log changed while it ran");
+    p.write("src/a", "2");
+    wait_until("it follows the edit", || {
+        p.exists("out") && std::fs::read(p.path("out")).is_ok_and(|it| it == b"2")
+    });
+    watch.wait_until("it rests", |it| {
+        it.stdout().matches("watching;").count() >= 2
+    });
+    assert!(p.read("src/log").len() <= 4);
+}
+
+#[test]
+fn watch_follows_each_link_and_directory_on_the_way() {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        template("out/deep/copy") + &task("cp in build/deep/in", &["build/deep/in"], ""),
+    );
+    p.write(".gitignore", "out/\nbuild/\n");
+    p.write("in", "");
+    p.write("t.j2", "{{ file('image') }}");
+    p.write("../releases/1/data/image", "first");
+    p.write("../releases/2/data/image", "second");
+    p.symlink("../releases/current", "1");
+    p.symlink("image", "../releases/current/data/image");
+    let mut watch = p.spawn("watch");
+    let mut shows = |text: &str| {
+        watch.wait_until(text, |it| {
+            it.stdout().contains("watching;") && p.read("out/deep/copy") == text
+        })
+    };
+    shows("first");
+    p.symlink("../releases/current", "2");
+    shows("second");
+    p.rename("../releases", "../old");
+    p.write("../releases/current/data/image", "third");
+    shows("third");
+    watch.wait_for("+third");
+}
