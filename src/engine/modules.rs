@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::base::ProjectPath;
 use crate::files::{Digest, copy_tree, make_dir, remove_all, tree_digest, write_atomic};
-use crate::lang::is_local_source;
+use crate::lang::{Flavor, is_config_file, is_local_source};
 use crate::sources::{Package, floats};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -155,6 +155,41 @@ pub(super) fn name_as_by_hand(dir: &Path, data_dir: &Path) -> io::Result<()> {
     write_atomic(&file, &serde_json::to_vec(&manifest)?, 0o600)
 }
 
+/// Like the engine, it leaves a module that is there already, with all that this has written.
+fn put_package(stored: &Path, copy: &Path) -> io::Result<()> {
+    let receipt = copy.with_added_extension("package");
+    let name = stored.file_name().unwrap_or_default().as_encoded_bytes();
+    let may_be_same = std::fs::read(&receipt).map_or(true, |earlier| earlier == name);
+    if !(may_be_same && holds_package(stored, copy)) {
+        remove_all(copy)?;
+        copy_tree(stored, copy)?;
+    }
+    write_atomic(&receipt, name, 0o644)
+}
+
+/// Whether a directory has all the files of a package as they are, and no further code.
+fn holds_package(stored: &Path, copy: &Path) -> bool {
+    let files = |dir: &Path| {
+        let entries = walkdir::WalkDir::new(dir)
+            .into_iter()
+            .flatten()
+            .filter(|it| it.file_type().is_file());
+        Vec::from_iter(entries.filter_map(|it| Some(it.path().strip_prefix(dir).ok()?.to_owned())))
+    };
+    let is_same = |path: &PathBuf| {
+        std::fs::read(stored.join(path)).ok() == std::fs::read(copy.join(path)).ok()
+    };
+    let is_code = |path: &&PathBuf| {
+        is_config_file(
+            &path.file_name().unwrap_or_default().to_string_lossy(),
+            Flavor::Tofu,
+        )
+    };
+    copy.is_dir()
+        && files(stored).iter().all(is_same)
+        && files(copy).iter().filter(is_code).all(is_same)
+}
+
 /// Copies the stored packages into a data directory, with a manifest by which the engine takes them
 /// for installed. They are copies because a module may write into its own directory.
 pub(super) fn install(
@@ -179,8 +214,7 @@ pub(super) fn install(
         let own_dir = match &call.package {
             Some(package) => {
                 let copy = modules.join(&call.key);
-                remove_all(&copy)?;
-                copy_tree(&store.join(&package.content), &copy)?;
+                put_package(&store.join(&package.content), &copy)?;
                 copy.join(&package.dir)
             }
             // The engine forgets all that lies inside a module of which it has no record.

@@ -244,6 +244,17 @@ impl Past {
         patterns
     }
 
+    /// A later command in this clone may be given no base, and must hide as much.
+    pub fn remember_secret_places(&self, id: &str) {
+        for former in self
+            .versions_of(id)
+            .filter(|it| !it.secret_places.is_empty())
+        {
+            self.record
+                .add_secret_places(id, former.secret_places.clone());
+        }
+    }
+
     /// The places in its state that a secret has reached.
     pub fn secret_places(&self, id: &str) -> SecretPlaces {
         let mut places = self.record.look(id, |unit| unit.secret_places.clone());

@@ -36,6 +36,7 @@ pub use look::policies::pass_policies;
 pub use narrator::Narrator;
 pub use renders::Renders;
 pub use shown::effects::Effects;
+pub use shown::hiding::resource_of;
 pub use shown::marked::learn_made;
 pub use shown::output_value::OutputValue;
 pub use shown::plan::{BODY_VERSION, Change, Counts, NamedPath, Plan, body_key, cached_body};

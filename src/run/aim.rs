@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::options::{Mode, Options};
+use super::outcome::Verb;
 use crate::analysis::Graph;
 use crate::graph::NodeId;
 use crate::plan::{Demand, PlanUse, Reach};
@@ -29,18 +30,6 @@ pub enum Baseline {
     Planned,
     /// Their states, so that it shows what has drifted.
     Applied,
-}
-
-/// What a report calls a run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verb {
-    Check,
-    Render,
-    Build,
-    DryRun,
-    Drift,
-    Apply,
-    Destroy,
 }
 
 #[derive(Clone, Copy)]

@@ -26,10 +26,11 @@ mod shown_error;
 mod start;
 mod steps;
 
-pub use aim::{Aim, CheckoutLock, Intent, Verb};
+pub use aim::{Aim, CheckoutLock, Intent};
 pub use builder::Builder;
 pub use clean::clean;
 pub use options::{Mode, Options};
+pub use outcome::Verb;
 pub use outcome::{Observer, Outcome, Report, Verdict};
 pub use queries::ReachedBackend;
 pub use removal::Removal;

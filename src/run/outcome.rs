@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::aim::Verb;
 use super::shown_error::ShownError;
 use crate::analysis::{Graph, Parts};
 use crate::base::Diagnostic;
@@ -165,6 +164,18 @@ impl Outcome {
             parts: None,
         }
     }
+}
+
+/// What a report calls a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Check,
+    Render,
+    Build,
+    DryRun,
+    Drift,
+    Apply,
+    Destroy,
 }
 
 /// What was done for a graph before its run.

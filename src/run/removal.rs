@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::advice::{likely_moves, of_units};
-use super::aim::Verb;
+use super::outcome::Verb;
 use super::outcome::{Outcome, Report, Verdict};
 use super::shown_error::ShownError;
 use super::start::{Epoch, Run};

@@ -54,6 +54,50 @@ pub fn from_jinja(value: &Jinja) -> Result<Value, Error> {
     convert(value, 0)
 }
 
+pub fn is_pending(value: &Jinja) -> bool {
+    value.downcast_object_ref::<Pending>().is_some()
+        || value.as_str().is_some_and(|text| text.contains(PENDING))
+}
+
+pub fn follow_secrets(args: &[Jinja], result: &Jinja) {
+    if RUN.with(|run| run.recorder.taint.borrow().is_empty()) {
+        return;
+    }
+    let given = args.iter().flat_map(texts_in).collect();
+    let made = texts_in(result);
+    RUN.with(|run| run.recorder.taint.borrow_mut().follow(&given, made));
+}
+
+/// Its strings, numbers and keys, at any depth. The unknowns in it are not reached by this.
+fn texts_in(value: &Jinja) -> Vec<String> {
+    let was_waiting = RUN.with(|run| run.waiting.get());
+    let mut texts = Vec::new();
+    let mut open = vec![(value.clone(), 0)];
+    while let Some((value, depth)) = open.pop() {
+        // Listing `local` or `var` would be a read of them all.
+        let is_opaque = depth > DEEPEST
+            || value.downcast_object_ref::<Pending>().is_some()
+            || value.downcast_object_ref::<Names>().is_some();
+        let members = || value.try_iter().into_iter().flatten();
+        match value.kind() {
+            _ if is_opaque => {}
+            ValueKind::String | ValueKind::Number => texts.push(value.to_string()),
+            ValueKind::Seq | ValueKind::Iterable => {
+                open.extend(members().map(|item| (item, depth + 1)))
+            }
+            ValueKind::Map => {
+                for key in members() {
+                    open.extend(value.get_item(&key).map(|item| (item, depth + 1)));
+                    open.push((key, depth + 1));
+                }
+            }
+            _ => {}
+        }
+    }
+    RUN.with(|run| run.waiting.set(was_waiting));
+    texts
+}
+
 fn convert(value: &Jinja, depth: usize) -> Result<Value, Error> {
     if depth > DEEPEST {
         return Err(failure(format!(
@@ -63,9 +107,7 @@ fn convert(value: &Jinja, depth: usize) -> Result<Value, Error> {
     if let Some(Exact(number)) = value.downcast_object_ref() {
         return Ok(number.clone());
     }
-    if value.downcast_object_ref::<Pending>().is_some()
-        || value.as_str().is_some_and(|text| text.contains(PENDING))
-    {
+    if is_pending(value) {
         return Ok(Value::unknown());
     }
     RUN.with(|run| run.spend(value.as_str().map_or(1, str::len)))?;

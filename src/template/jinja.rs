@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 
 use minijinja::{AutoEscape, Environment, OutputSpan, OutputSpanKind, UndefinedBehavior};
 
+use super::landing::land;
 use super::prepare::syntax;
-use super::run::{MOST_STEPS, RUN, Run, raise};
+use super::run::{MOST_STEPS, RUN, Run, check_written, raise};
 use super::{Context, Rendered, library};
-use crate::base::{ProjectPath, Result};
+use crate::base::{Place, ProjectPath, Result};
 use crate::files::{HashKey, Tree};
 
 const DEEPEST_CALLS: usize = 200;
@@ -20,10 +21,8 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     env.set_undefined_behavior(UndefinedBehavior::Strict);
     env.set_fuel(Some(MOST_STEPS));
     env.set_recursion_limit(DEEPEST_CALLS);
-    env.set_auto_escape_callback(|_| match RUN.with(|run| run.language.escapes()) {
-        true => AutoEscape::Custom("hcl".into()),
-        false => AutoEscape::None,
-    });
+    // So that minijinja tells captured text from values.
+    env.set_auto_escape_callback(|_| AutoEscape::Custom("marks".into()));
     env.set_path_join_callback(|name, parent| {
         let is_near = name.starts_with("./") || name.starts_with("../");
         let from = if is_near {
@@ -52,7 +51,7 @@ pub fn render_jinja(
         let result = env
             .get_template(source.as_str())
             .and_then(|template| template.render_with_spans(()));
-        let (text, spans) = match result {
+        let (marked, spans) = match result {
             Ok(rendered) => rendered,
             // The stand-in for an unknown may be what failed.
             Err(_) if run.waiting.get() && !run.unbounded.get() => Default::default(),
@@ -61,12 +60,26 @@ pub fn render_jinja(
         if run.waiting.get() {
             run.explore(ENVIRONMENT.clone());
         }
-        let (sources, lines) = line_map(&text, &spans);
+        check_written(run.pieces.borrow().plain_length(&marked)).map_err(|error| {
+            let middle = spans.get(spans.len() / 2);
+            error
+                .at(middle
+                    .map(|span| Place::line(ProjectPath::new(span.name()), span.line() as u32)))
+        })?;
+        let landed = land(&marked, &run.pieces.borrow(), run.language);
+        let (sources, lines) = line_map(&marked, &spans);
         Ok(Rendered {
             sources,
-            lines,
+            lines: landed
+                .lines
+                .iter()
+                .filter_map(|&line| lines.get(line).copied())
+                .collect(),
+            secrets: landed.secrets,
             reads_unknown_file: run.reads_unknown_file.get(),
-            ..run.recorder.finish(text.into_bytes(), run.waiting.get())
+            ..run
+                .recorder
+                .finish(landed.text.into_bytes(), run.waiting.get())
         })
     })
 }

@@ -1,32 +1,51 @@
-//! The functions and filters of templates, and how a value prints.
+//! The functions and filters of templates.
 
-use minijinja::value::Rest;
+use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, State, Value as Jinja};
+use minijinja_contrib::pycompat;
+use serde::Serialize;
+use serde_json::ser::{PrettyFormatter, Serializer};
 
-use super::bridge::{Names, from_jinja, to_jinja};
-use super::escape::{Language, escape_dollars, in_heredoc};
-use super::run::{LARGEST, PENDING, RUN, failure, raise};
-use super::{Query, Root, Wanted};
+use super::bridge::{Names, follow_secrets, from_jinja, is_pending, to_jinja};
+use super::builtin::builtin;
+use super::language::escape_dollars;
+use super::pieces::Kind;
+use super::printing::{check_length, of_kind, text};
+use super::run::{PENDING, RUN, failure, raise};
+use super::{Query, Root, Wanted, attributes, layout, printing};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::Tree;
 use crate::lang::{Notice, Scope, Value, call_function, function_names};
 
-/// An expression that is unknown to the evaluator, for a draft.
-const UNKNOWN: &str = "jsondecode(timestamp())";
+/// Jinja's filters that make new text, which is a secret if they were given one.
+const MAKE_TEXT: [&str; 12] = [
+    "capitalize",
+    "float",
+    "format",
+    "int",
+    "lines",
+    "lower",
+    "pprint",
+    "replace",
+    "reverse",
+    "split",
+    "title",
+    "upper",
+];
+
+/// Terraform's functions whose subject is not the first argument, each with the way to call it.
+const NO_FILTERS: [(&str, &str); 3] = [
+    ("formatdate", "formatdate(FORMAT, TIME)"),
+    ("regex", "regex(PATTERN, TEXT)"),
+    ("regexall", "regexall(PATTERN, TEXT)"),
+];
 
 pub fn install(env: &mut Environment<'static>) {
-    for name in function_names().filter(|name| *name != "range") {
-        let call = move |state: &State, args: Rest<Jinja>| terraform(name, state, &args);
-        env.add_function(name, call);
-        // As a filter, a name that Jinja has keeps Jinja's meaning.
-        if !env
-            .empty_state()
-            .perform_test("filter", &[name.into()])
-            .unwrap_or(false)
-        {
-            env.add_filter(name, call);
-        }
-    }
+    install_terraforms(env);
+    install_jinjas(env);
+    printing::install(env);
+    layout::install(env);
+    attributes::install(env);
     for root in Root::ALL {
         env.add_global(root.name(), Jinja::from_object(Names(root)));
     }
@@ -47,6 +66,7 @@ pub fn install(env: &mut Environment<'static>) {
             read_unit(state, "instances", unit, Wanted::Instances(address))
         },
     );
+    env.add_function("fail", |message: String| Err::<Jinja, _>(failure(message)));
     macro_rules! both {
         ($($name:literal => $function:expr),*) => {$(
             env.add_function($name, $function);
@@ -54,92 +74,124 @@ pub fn install(env: &mut Environment<'static>) {
         )*};
     }
     both!("tohcl" => tohcl, "tojson" => tojson, "toyaml" => toyaml, "shellquote" => shellquote,
-          "escape_dollars" => |text: String| Jinja::from_safe_string(escape_dollars(&text)));
+        "escape_dollars" => |text: String| of_kind(&escape_dollars(&text), Kind::Code));
+}
 
-    env.add_filter("__quoted", |value: Jinja| {
-        placed(&value, |language, text| language.quoted(text))
-    });
-    env.add_filter("__heredoc", |value: Jinja, end: String| {
-        placed(&value, |_, text| in_heredoc(text, &end))
-    });
-    env.add_filter("__comment", |value: Jinja| {
-        placed(&value, |_, text| {
-            text.replace(['\n', '\r'], " ").replace("*/", "* /")
+fn install_terraforms(env: &mut Environment<'static>) {
+    for name in function_names().filter(|name| *name != "range") {
+        let call = move |state: &State, args: Rest<Jinja>| terraform(name, state, &args);
+        env.add_function(name, call);
+        // As a filter, a name that Jinja has keeps Jinja's meaning.
+        if !env
+            .empty_state()
+            .perform_test("filter", &[name.into()])
+            .unwrap_or(false)
+        {
+            env.add_filter(name, call);
+        }
+    }
+    for (name, call) in NO_FILTERS {
+        env.add_filter(name, move |_: Rest<Jinja>| {
+            let error = Diagnostic::new(format!(
+                "`{name}` is no filter, since its first argument is not its subject"
+            ));
+            Err::<Jinja, _>(raise(error.hint(format!("write `{call}`"))))
+        });
+    }
+}
+
+fn install_jinjas(env: &mut Environment<'static>) {
+    for name in MAKE_TEXT {
+        env.add_filter(name, move |args: Rest<ValueOrKwargs>| {
+            let args = args.into_values();
+            made_of(&args, || builtin(name, &args))
+        });
+    }
+    env.add_filter("truncate", truncate);
+    env.add_filter("escape", escape);
+    env.add_filter("e", escape);
+    env.add_function("joiner", minijinja_contrib::globals::joiner);
+    env.set_unknown_method_callback(|state, value, method, args| {
+        let given = [std::slice::from_ref(value), args].concat();
+        made_of(&given, || {
+            pycompat::unknown_method_callback(state, value, method, args)
         })
     });
-    env.add_filter("__literal", |json: String| {
-        Jinja::from_safe_string(RUN.with(|run| run.language).literal(&json))
-    });
-    env.add_function("__wrote", |bytes: usize| {
-        RUN.with(|run| run.spend(bytes)).map(|()| "")
-    });
-    env.add_function("__bounded", |values: Vec<Jinja>| {
-        let size = |value: &Jinja| {
-            value
-                .as_str()
-                .map(str::len)
-                .or_else(|| value.len())
-                .unwrap_or(0)
-        };
-        match values.iter().any(|value| size(value) > LARGEST) {
-            true => Err(failure(format!("a value grew past {} MB", LARGEST >> 20))),
-            false => Ok(()),
-        }
-    });
-    env.set_formatter(|out, _, value| {
-        let printed = print(value)?;
-        RUN.with(|run| run.spend(printed.len()))?;
-        Ok(out.write_str(&printed)?)
-    });
 }
 
-/// A value as text, before any escaping. Collections print as JSON, which HCL and YAML also read.
-fn text(value: &Jinja) -> Result<String, Error> {
-    if let Some(text) = value.as_str() {
-        return Ok(text.to_owned());
+/// What is made of an unknown is unknown, and what is made of a secret is secret.
+fn made_of(args: &[Jinja], make: impl FnOnce() -> Result<Jinja, Error>) -> Result<Jinja, Error> {
+    if args.iter().any(is_pending) {
+        return Ok(to_jinja(&Value::unknown()));
     }
-    let value = from_jinja(value)?;
-    Ok(match (value.to_text(), value.to_json()) {
-        (Some(text), _) => text,
-        (_, Some(json)) if !json.is_null() || RUN.with(|run| run.language) != Language::Text => {
-            json.to_string()
+    let result = make()?;
+    check_length(result.as_str().map_or(0, str::len))?;
+    follow_secrets(args, &result);
+    Ok(result)
+}
+
+/// The library takes its settings only by name.
+fn truncate(
+    state: &mut State,
+    value: Jinja,
+    in_order: Rest<ValueOrKwargs>,
+) -> Result<Jinja, Error> {
+    let mut settings = Vec::new();
+    for (name, given) in ["length", "killwords", "end", "leeway"]
+        .into_iter()
+        .zip(in_order.into_values())
+    {
+        match Kwargs::try_from(given.clone()) {
+            Ok(named) if given.is_kwargs() => {
+                for name in named.args() {
+                    settings.push((name.to_owned(), named.peek(name)?));
+                }
+            }
+            _ => settings.push((name.to_owned(), given)),
         }
-        (_, Some(_)) => String::new(),
-        (_, None) => PENDING.into(),
+    }
+    let settings = Kwargs::from_iter(settings);
+    made_of(std::slice::from_ref(&value), || {
+        minijinja_contrib::filters::truncate(state, &value, settings)
     })
 }
 
-/// For a place outside any quotes.
-fn print(value: &Jinja) -> Result<String, Error> {
-    let language = RUN.with(|run| run.language);
-    let text = text(value)?;
-    Ok(match value.as_str() {
-        _ if language == Language::Hcl && text.contains(PENDING) => UNKNOWN.into(),
-        Some(_) if value.is_safe() => text,
-        Some(_) => language.quoted(&text),
-        None => language.literal(&text),
-    })
-}
-
-fn placed(value: &Jinja, escape: impl Fn(Language, &str) -> String) -> Result<Jinja, Error> {
-    let text = text(value)?;
-    Ok(Jinja::from_safe_string(match text.contains(PENDING) {
-        true => format!("${{{UNKNOWN}}}"),
-        false if value.is_safe() => text,
-        false => escape(RUN.with(|run| run.language), &text),
-    }))
+/// For HTML and XML. A value in HCL or JSON is escaped without it.
+fn escape(value: Jinja) -> Result<Jinja, Error> {
+    if RUN.with(|run| run.language).escapes() {
+        return Ok(value);
+    }
+    let args = [value];
+    made_of(&args, || Ok(builtin("escape", &args)?.to_string().into()))
 }
 
 fn tohcl(value: Jinja) -> Result<Jinja, Error> {
-    Ok(Jinja::from_safe_string(from_jinja(&value)?.to_hcl()))
+    of_kind(&from_jinja(&value)?.to_hcl(), Kind::Hcl)
 }
 
-fn tojson(value: Jinja, pretty: Option<Jinja>) -> Result<String, Error> {
-    Ok(match from_jinja(&value)?.to_json() {
-        Some(json) if pretty.is_some_and(|pretty| pretty.is_true()) => format!("{json:#}"),
-        Some(json) => json.to_string(),
-        None => PENDING.into(),
-    })
+fn tojson(value: Jinja, indent: Option<Jinja>, named: Kwargs) -> Result<Jinja, Error> {
+    const WIDEST: usize = 64;
+    let indent = indent.or(named.get("indent")?).filter(Jinja::is_true);
+    named.assert_all_used()?;
+    let Some(json) = from_jinja(&value)?.to_json() else {
+        return Ok(PENDING.into());
+    };
+    let Some(indent) = indent else {
+        return of_kind(&json.to_string(), Kind::Json);
+    };
+    let width = if indent.is_integer() {
+        usize::try_from(indent)?
+    } else {
+        2
+    };
+    if width > WIDEST {
+        return Err(failure(format!("`tojson` indents by at most {WIDEST}")));
+    }
+    let margin = vec![b' '; width];
+    let mut writer = Serializer::with_formatter(Vec::new(), PrettyFormatter::with_indent(&margin));
+    json.serialize(&mut writer)
+        .map_err(|error| failure(error.to_string()))?;
+    of_kind(&String::from_utf8_lossy(&writer.into_inner()), Kind::Json)
 }
 
 fn toyaml(state: &State, value: Jinja) -> Result<String, Error> {
@@ -150,12 +202,14 @@ fn toyaml(state: &State, value: Jinja) -> Result<String, Error> {
         .to_owned())
 }
 
-fn shellquote(value: Jinja) -> Result<String, Error> {
+fn shellquote(value: Jinja) -> Result<Jinja, Error> {
     let text = text(&value)?;
     if text.contains('\0') {
         return Err(failure("a shell word cannot hold a NUL character"));
     }
-    Ok(format!("'{}'", text.replace('\'', r"'\''")))
+    made_of(&[value], || {
+        Ok(format!("'{}'", text.replace('\'', r"'\''")).into())
+    })
 }
 
 fn ask(state: &State, function: &str, query: Query) -> Result<Jinja, Error> {
@@ -209,8 +263,11 @@ fn read_unit(state: &State, function: &str, unit: String, wanted: Wanted) -> Res
 
 /// Calls one of Terraform's functions. Paths start at the project root, or at the template with
 /// `./` and `../`.
-fn terraform(name: &str, state: &State, args: &[Jinja]) -> Result<Jinja, Error> {
-    let args = args.iter().map(from_jinja).collect::<Result<Vec<_>, _>>()?;
+fn terraform(name: &str, state: &State, given: &[Jinja]) -> Result<Jinja, Error> {
+    let args = given
+        .iter()
+        .map(from_jinja)
+        .collect::<Result<Vec<_>, _>>()?;
     let is_near = |path: &str| path == "." || path.starts_with("./") || path.starts_with("../");
     let directory = match args.first().and_then(Value::as_str).is_some_and(is_near) {
         true => ProjectPath::new(state.name()).parent(),
@@ -234,7 +291,12 @@ fn terraform(name: &str, state: &State, args: &[Jinja]) -> Result<Jinja, Error> 
             "call it in the configuration, where the engine evaluates it",
         )));
     }
-    Ok(to_jinja(&result))
+    let made = to_jinja(&result);
+    follow_secrets(given, &made);
+    match result.as_str() {
+        Some(json) if name == "jsonencode" => of_kind(json, Kind::Json),
+        _ => Ok(made),
+    }
 }
 
 struct FileScope<'a> {

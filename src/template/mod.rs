@@ -1,16 +1,28 @@
 //! Renders one template, with minijinja or an external program, and records what it read. It does
 //! not know where a value comes from, nor where the text goes.
 
+mod attributes;
+mod branches;
 mod bridge;
-mod escape;
+mod builtin;
+mod cursor;
+mod edits;
+mod expressions;
 mod external;
 mod jinja;
+mod landing;
+mod language;
+mod layout;
 mod library;
+mod pieces;
 mod prepare;
+mod printing;
 mod run;
+mod taint;
 
 use std::cell::RefCell;
 use std::collections::HashSet;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +33,7 @@ use crate::secrets::Mask;
 
 pub use external::{Program, RendererCall, render_external};
 pub use jinja::render_jinja;
+use taint::Taint;
 
 /// The objects that a template can name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -89,6 +102,10 @@ pub struct Rendered {
     /// It reached a value that is not known yet.
     pub waiting: bool,
     pub sensitive: bool,
+    /// What it has made of the secrets that it read.
+    pub derived_secrets: Vec<String>,
+    /// The bytes of the text that are a secret, or are made of one.
+    secrets: Vec<Range<usize>>,
     /// A draft has read a file whose path is not known yet.
     pub reads_unknown_file: bool,
     /// Where each line of the text comes from: an index into `sources`, and a line.
@@ -111,6 +128,8 @@ impl Rendered {
             text: text.into(),
             waiting: false,
             sensitive,
+            derived_secrets: Vec::new(),
+            secrets: Vec::new(),
             reads_unknown_file: false,
             lines: vec![(0, place.line)],
             sources: vec![place.file.clone()],
@@ -120,7 +139,34 @@ impl Rendered {
 
     /// Its text without its secrets.
     pub fn shown(&self, mask: &Mask) -> String {
-        mask.text(&String::from_utf8_lossy(&self.text))
+        let mut shown = Vec::with_capacity(self.text.len());
+        let mut done = 0;
+        for secret in &self.secrets {
+            shown.extend(&self.text[done..secret.start]);
+            shown.extend(Mask::TEXT.as_bytes());
+            done = secret.end;
+        }
+        shown.extend(&self.text[done..]);
+        mask.text(&String::from_utf8_lossy(&shown))
+    }
+
+    /// The numbers of the lines that hold a secret. Where no template tells, the mask does.
+    pub fn secret_lines(&self, mask: &Mask) -> Vec<u32> {
+        let mut numbers = Vec::new();
+        let mut start = 0;
+        for (line, number) in self.text.split_inclusive(|&byte| byte == b'\n').zip(1..) {
+            let end = start + line.len();
+            let next = self
+                .secrets
+                .get(self.secrets.partition_point(|secret| secret.end <= start));
+            if next.is_some_and(|secret| secret.start < end)
+                || mask.finds(&String::from_utf8_lossy(line))
+            {
+                numbers.push(number);
+            }
+            start = end;
+        }
+        numbers
     }
 
     /// The template's line behind a line of the text.
@@ -175,6 +221,7 @@ struct Recorder<'a> {
     asked: RefCell<Vec<Asked>>,
     seen: RefCell<HashSet<Query>>,
     sensitive: std::cell::Cell<bool>,
+    taint: RefCell<Taint>,
 }
 
 impl<'a> Recorder<'a> {
@@ -185,6 +232,7 @@ impl<'a> Recorder<'a> {
             asked: RefCell::default(),
             seen: RefCell::default(),
             sensitive: false.into(),
+            taint: RefCell::default(),
         }
     }
 
@@ -193,6 +241,9 @@ impl<'a> Recorder<'a> {
         if self.seen.borrow_mut().insert(query.clone()) {
             self.sensitive
                 .set(self.sensitive.get() || answer.as_ref().is_ok_and(Value::is_sensitive));
+            for secret in answer.iter().flat_map(Value::secrets) {
+                self.taint.borrow_mut().add(secret);
+            }
             self.asked.borrow_mut().push(Asked {
                 query,
                 place,
@@ -208,6 +259,8 @@ impl<'a> Recorder<'a> {
             text,
             waiting,
             sensitive,
+            derived_secrets: self.taint.take().into_derived(),
+            secrets: Vec::new(),
             reads_unknown_file: false,
             lines: Vec::new(),
             sources: Vec::new(),

@@ -1,7 +1,7 @@
 //! Rewrites a template's source before minijinja compiles it. Every line keeps its number.
 //!
-//! The rewriting tells each `{{ … }}` where in the result it stands, lets the shell's `${#`
-//! through, and counts output, none of which minijinja has a setting for.
+//! minijinja has no hook for the end of a capture, nor for `~`, so calls of `printing`'s are put around
+//! them. The rewriting also lets the shell's `${#` through.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -10,12 +10,11 @@ use minijinja::machinery::{Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
 use regex::Regex;
 
-use super::escape::{Cursor, Language, Position};
-
-type Spanned<'a> = (Token<'a>, Range<usize>);
-
-/// Shorter text is bounded by the limit on steps.
-const COUNTED_FROM: usize = 16;
+use super::branches::Branches;
+use super::edits::{Edit, PLAIN, Spanned, edited, insertion};
+use super::expressions::{groups, wrappings};
+use super::pieces::MARK;
+use crate::base::{Diagnostic, Place, ProjectPath, Result};
 
 static RAW_START: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{%[-+]?\s*raw\s*[-+]?%\}\s*$").expect("valid"));
@@ -27,236 +26,131 @@ pub fn syntax() -> SyntaxConfig {
         .expect("the default delimiters are valid")
 }
 
-struct Rewriter<'a> {
-    source: &'a str,
-    language: Language,
-    cursor: Cursor,
-    edits: Vec<(Range<usize>, String)>,
-    /// For each open `if`: whether all its branches are to be taken.
-    flattened: Vec<bool>,
-    explore: bool,
-}
-
 /// With `explore`, every branch whose condition may depend on another unit is taken, so that its
 /// reads are seen.
-pub fn prepare(source: &str, language: Language, explore: bool) -> String {
+pub fn prepare(path: &ProjectPath, source: &str, explore: bool) -> Result<String> {
+    let place =
+        |offset: usize| Place::line(path.clone(), source[..offset].split('\n').count() as u32);
+    if let Some(offset) = source.find(MARK) {
+        return Err(
+            Diagnostic::new("a template cannot hold U+FDD0, which is no character")
+                .at(place(offset))
+                .hint("remove it"),
+        );
+    }
     let readable = source.replace("${#", "$ #");
     let tokens = tokenize(&readable, false, syntax()).map_while(Result::ok);
     let mut tokens =
         tokens.map(|(token, span)| (token, span.start_offset as usize..span.end_offset as usize));
-    let mut rewriter = Rewriter {
-        source,
-        language,
-        cursor: Cursor::default(),
-        edits: Vec::new(),
-        flattened: Vec::new(),
-        explore,
-    };
-    let mut tag: Vec<Spanned> = Vec::new();
+    let mut edits = Vec::new();
+    let mut branches = Branches::default();
     let mut after_tag = 0;
     while let Some((token, span)) = tokens.next() {
-        match token {
-            Token::TemplateData(text) => {
-                let start = text
-                    .as_ptr()
-                    .addr()
-                    .saturating_sub(readable.as_ptr().addr());
-                let raw = RAW_START.is_match(source.get(after_tag..start).unwrap_or_default());
-                rewriter.data(start..start + text.len(), raw);
-                after_tag = start + text.len();
+        if let Token::TemplateData(text) = token {
+            let start = text
+                .as_ptr()
+                .addr()
+                .saturating_sub(readable.as_ptr().addr());
+            if !RAW_START.is_match(source.get(after_tag..start).unwrap_or_default()) {
+                edits.extend(shell_lengths(source, start..start + text.len()));
             }
-            Token::VariableStart | Token::BlockStart => {
-                tag.clear();
-                let closes =
-                    |(token, _): &Spanned| matches!(token, Token::VariableEnd | Token::BlockEnd);
-                tag.extend(tokens.by_ref().take_while(|spanned| !closes(spanned)));
-                match (token, tag.first(), tag.last()) {
-                    (Token::VariableStart, Some(first), Some(last)) => {
-                        rewriter.print(&tag, first.1.start..last.1.end)
-                    }
-                    (_, Some(first), Some(last)) => {
-                        rewriter.statement(&tag, first.1.start..last.1.end)
-                    }
-                    _ => {}
-                }
-                after_tag = span.end;
-            }
-            _ => {}
+            after_tag = start + text.len();
+            continue;
         }
-    }
-    rewriter.finish()
-}
-
-impl Rewriter<'_> {
-    fn insert(&mut self, at: usize, text: impl Into<String>) {
-        self.edits.push((at..at, text.into()));
-    }
-
-    fn data(&mut self, span: Range<usize>, raw: bool) {
-        let Some(text) = self.source.get(span.clone()) else {
-            return;
-        };
-        self.cursor.advance(self.language, text);
-        if raw {
-            return;
-        }
-        if text.len() >= COUNTED_FROM {
-            self.insert(span.start, format!("{{{{ __wrote({}) }}}}", text.len()));
-        }
-        for (at, _) in text.match_indices("${#") {
-            self.edits.push((
-                span.start + at + 1..span.start + at + 2,
-                "{{ '{' | safe }}".into(),
-            ));
-        }
-        // A value that follows must not join this sign to an interpolation.
-        if matches!(self.cursor.position(), Position::Heredoc(_)) && text.ends_with('$') {
-            self.edits.push((span.end - 1..span.end, "${\"$\"}".into()));
-        }
-    }
-
-    fn print(&mut self, tag: &[Spanned], span: Range<usize>) {
-        self.cursor.value();
-        let is_json = matches!(tag, [.., (Token::Pipe, _), (Token::Ident("tojson"), _)])
-            || matches!(
-                tag,
-                [
-                    (Token::Ident("tojson"), _),
-                    (Token::ParenOpen, _),
-                    ..,
-                    (Token::ParenClose, _)
-                ]
-            )
-            || matches!(
-                tag,
-                [
-                    ..,
-                    (Token::Ident("tojson"), _),
-                    (Token::ParenOpen, _),
-                    _,
-                    (Token::ParenClose, _)
-                ]
-            );
-        let filter = match self.cursor.position() {
-            _ if !self.language.escapes() => return,
-            Position::Code if is_json => "__literal".into(),
-            Position::Code => return,
-            Position::Quoted => "__quoted".into(),
-            Position::Comment(_) => "__comment".into(),
-            Position::Heredoc(delimiter) => {
-                format!("__heredoc({})", serde_json::Value::from(delimiter.as_str()))
-            }
-        };
-        self.insert(span.start, "(");
-        self.insert(span.end, format!(") | {filter}"));
-    }
-
-    fn statement(&mut self, tag: &[Spanned], span: Range<usize>) {
-        let (Token::Ident(keyword), word) = &tag[0] else {
-            return;
-        };
-        let flattened = self.flattened.last() == Some(&true);
-        match *keyword {
-            "if" => {
-                self.flattened
-                    .push(self.explore && may_be_unknown(&tag[1..]));
-                if self.flattened.last() == Some(&true) {
-                    self.edits.push((word.clone(), "if [".into()));
-                    self.insert(span.end, "]");
-                }
-            }
-            "elif" if flattened || self.explore && may_be_unknown(&tag[1..]) => {
-                self.flattened.pop();
-                self.flattened.push(true);
-                self.edits.push((word.clone(), "endif %}{% if [".into()));
-                self.insert(span.end, "]");
-            }
-            "else" if flattened => self.edits.push((word.clone(), "endif %}{% if true".into())),
-            "for" => self.flattened.push(false),
-            "endif" | "endfor" => drop(self.flattened.pop()),
-            // A value that doubles in each round fills the memory long before the steps run out.
-            "set" => {
-                if let Some((_, equals)) =
-                    tag.iter().find(|(token, _)| matches!(token, Token::Assign))
-                    && !tag
-                        .iter()
-                        .any(|(token, at)| matches!(token, Token::Pipe) && at.start < equals.start)
-                {
-                    let target = self.source[word.end..equals.start].replace('\n', " ");
-                    self.insert(span.end, format!(" %}}{{% do __bounded([{target}])"));
-                }
-            }
-            "macro" => {
-                let mut depth = 0;
-                let mut parameters = Vec::new();
-                for [(before, _), (token, _)] in tag.array_windows() {
-                    depth += i32::from(matches!(
-                        before,
-                        Token::ParenOpen | Token::BracketOpen | Token::BraceOpen
-                    ));
-                    depth -= i32::from(matches!(
-                        before,
-                        Token::ParenClose | Token::BracketClose | Token::BraceClose
-                    ));
-                    if let (1, Token::ParenOpen | Token::Comma, Token::Ident(name)) =
-                        (depth, before, token)
-                    {
-                        parameters.push(*name);
-                    }
-                }
-                self.insert(
-                    span.end,
-                    format!(" %}}{{% do __bounded([{}])", parameters.join(", ")),
+        after_tag = span.end;
+        let closes = |(token, _): &Spanned| matches!(token, Token::VariableEnd | Token::BlockEnd);
+        let tag = Vec::from_iter(tokens.by_ref().take_while(|spanned| !closes(spanned)));
+        match (token, tag.first()) {
+            (Token::BlockStart, Some((Token::Ident("autoescape"), word))) => {
+                let error = Diagnostic::new(
+                    "`autoescape` has no effect, since the output's name decides what is escaped",
                 );
+                return Err(error
+                    .at(place(word.start))
+                    .hint("remove it; `| safe` and `| e` act on one value"));
             }
-            _ => {}
+            (Token::BlockStart, Some((Token::Ident(keyword), _))) => {
+                edits.extend(statement(keyword, &tag));
+                edits.extend(mention_before_assignment(keyword, &tag));
+                if explore {
+                    edits.extend(branches.take_all(keyword, &tag));
+                }
+            }
+            _ => edits.extend(wrappings(&tag)),
         }
     }
-
-    fn finish(self) -> String {
-        let (mut text, mut done) = (String::with_capacity(self.source.len() * 2), 0);
-        for (span, replacement) in self.edits {
-            text.push_str(&self.source[done..span.start]);
-            text.push_str(&replacement);
-            done = span.end;
-        }
-        text + &self.source[done..]
-    }
+    Ok(edited(source, edits))
 }
 
-/// Whether a condition uses a name beyond those that the Buildfile settles.
-fn may_be_unknown(condition: &[Spanned]) -> bool {
-    const SETTLED: [&str; 15] = [
-        "env",
-        "self",
-        "local",
-        "getenv",
-        "expansion",
-        "and",
-        "or",
-        "not",
-        "in",
-        "is",
-        "if",
-        "else",
-        "true",
-        "false",
-        "none",
-    ];
-    condition.iter().enumerate().any(|(index, (token, _))| {
-        let before = index.checked_sub(1).map(|index| &condition[index].0);
-        let is_name = !matches!(before, Some(Token::Dot | Token::Pipe | Token::Ident("is")));
-        is_name && matches!(token, Token::Ident(name) if !SETTLED.contains(name))
+/// Jinja would take the `{#` of `${#name}` for the start of a comment.
+fn shell_lengths(source: &str, data: Range<usize>) -> impl Iterator<Item = Edit> {
+    let found = source
+        .get(data.clone())
+        .unwrap_or_default()
+        .match_indices("${#");
+    found.map(move |(at, _)| {
+        (
+            data.start + at + 1..data.start + at + 2,
+            "{{ '{' | safe }}".into(),
+        )
     })
 }
 
-/// Each `output("…")` and `resources("…", "…")` with literal arguments, as the text of a call.
-pub fn literal_reads(source: &str) -> Vec<String> {
-    static CALL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"\b(output|resources|instances)\((\s*("[^"]*"|'[^']*')\s*,?)+\s*\)"#)
-            .expect("valid")
-    });
-    CALL.find_iter(source)
-        .map(|call| call.as_str().to_owned())
-        .collect()
+/// As in Jinja, what a capture or an included file sets stays its own: a `with` goes around it.
+fn statement(keyword: &str, tag: &[Spanned]) -> Vec<Edit> {
+    let (word, rest) = (&tag[0].1, &tag[1..]);
+    let end = tag[tag.len() - 1].1.end;
+    let capture = |at: usize, hook: String| {
+        [
+            vec![insertion(at, hook)],
+            in_arguments(rest),
+            vec![insertion(end, " %}{% with")],
+        ]
+        .concat()
+    };
+    let after_name = || {
+        rest.iter()
+            .find(|(token, _)| matches!(token, Token::Assign | Token::Pipe))
+    };
+    match keyword {
+        "filter" => capture(word.end, format!(" {PLAIN} |")),
+        "set" => match after_name() {
+            Some((Token::Assign, _)) => wrappings(rest),
+            Some((_, pipe)) => capture(pipe.start, format!("| {PLAIN} ")),
+            None => capture(end, format!(" | {PLAIN}")),
+        },
+        "endfilter" | "endset" => vec![insertion(word.start, "endwith %}{% ")],
+        "include" => [
+            vec![insertion(word.start, "with %}{% ")],
+            wrappings(rest),
+            vec![insertion(end, " %}{% endwith")],
+        ]
+        .concat(),
+        // Their outermost call is no expression.
+        "macro" | "call" | "do" => in_arguments(rest),
+        _ => wrappings(rest),
+    }
+}
+
+/// In a macro, minijinja loses the outer value of a name that is assigned, also for the assignment's own
+/// right side. It keeps that of a name that is mentioned before.
+fn mention_before_assignment(keyword: &str, tag: &[Spanned]) -> Option<Edit> {
+    let ("set" | "with", [(_, word), (Token::Ident(name), _), rest @ ..]) = (keyword, tag) else {
+        return None;
+    };
+    let has_right_side = rest.iter().any(|(token, _)| matches!(token, Token::Assign));
+    let is_read = rest
+        .iter()
+        .any(|(token, _)| matches!(token, Token::Ident(other) if other == name));
+    (is_read || !has_right_side).then(|| {
+        insertion(
+            word.start,
+            format!("if false and {name} %}}{{% endif %}}{{% "),
+        )
+    })
+}
+
+/// The edits for what stands inside brackets.
+fn in_arguments(tokens: &[Spanned]) -> Vec<Edit> {
+    groups(tokens).flat_map(wrappings).collect()
 }

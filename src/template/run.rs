@@ -8,8 +8,11 @@ use std::sync::Arc;
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior};
 use scoped_tls_hkt::scoped_thread_local;
 
-use super::escape::Language;
-use super::prepare::{literal_reads, prepare};
+use super::branches::literal_reads;
+use super::edits::without_hooks;
+use super::language::Language;
+use super::pieces::Pieces;
+use super::prepare::prepare;
 use super::{Context, Query, Recorder};
 use crate::base::{Context as _, Diagnostic, Place, ProjectPath, Result};
 use crate::files::{HashKey, Kind, Tree};
@@ -33,6 +36,7 @@ pub struct Run<'a> {
     pub reads_unknown_file: Cell<bool>,
     source: &'a ProjectPath,
     pub recorder: Recorder<'a>,
+    pub pieces: RefCell<Pieces>,
     exploring: Cell<bool>,
     spent: Cell<usize>,
     sources: RefCell<BTreeMap<String, Arc<str>>>,
@@ -64,6 +68,7 @@ impl<'a> Run<'a> {
             reads_unknown_file: false.into(),
             source,
             recorder: Recorder::new(context, hash),
+            pieces: RefCell::default(),
             exploring: false.into(),
             spent: 0.into(),
             sources: RefCell::default(),
@@ -90,7 +95,7 @@ impl<'a> Run<'a> {
         self.sources
             .borrow_mut()
             .insert(name.to_owned(), text.into());
-        Ok(Some(prepare(text, self.language, self.exploring.get())))
+        prepare(&path, text, self.exploring.get()).map(Some)
     }
 
     /// Finds the reads in the branches that the real values may take. The text and any error are of
@@ -117,13 +122,7 @@ impl<'a> Run<'a> {
 
     pub fn spend(&self, bytes: usize) -> Result<(), Error> {
         self.spent.set(self.spent.get().saturating_add(bytes));
-        match self.spent.get() > LARGEST {
-            true => Err(failure(format!(
-                "the template writes more than {} MB",
-                LARGEST >> 20
-            ))),
-            false => Ok(()),
-        }
+        check_written(self.spent.get()).map_err(raise)
     }
 
     /// minijinja does not tell a function its line, so this takes the likeliest one.
@@ -174,7 +173,7 @@ impl<'a> Run<'a> {
             }
             (_, ErrorKind::OutOfFuel) => {
                 Diagnostic::new(format!("the template takes more than {MOST_STEPS} steps"))
-                    .hint("look for a loop that does not end")
+                    .hint("look for a loop that does not end, or a value that grows in each round")
             }
             (_, ErrorKind::TemplateNotFound) => Diagnostic::new(detail)
                 .hint("a path starts at the project root, or at the including template with `./`"),
@@ -183,7 +182,7 @@ impl<'a> Run<'a> {
                     .hint("look for one that calls itself without end")
             }
             (_, kind) if detail.is_empty() => Diagnostic::new(kind.to_string()),
-            (_, kind) => Diagnostic::new(format!("{kind}: {detail}")),
+            (_, kind) => Diagnostic::new(without_hooks(&format!("{kind}: {detail}"))),
         };
         let place = diagnostic
             .place
@@ -191,6 +190,16 @@ impl<'a> Run<'a> {
             .or(place)
             .unwrap_or_else(|| Place::line(self.source.clone(), 1));
         diagnostic.at(place)
+    }
+}
+
+pub fn check_written(bytes: usize) -> Result<()> {
+    match bytes > LARGEST {
+        true => Err(Diagnostic::new(format!(
+            "the template writes more than {} MB",
+            LARGEST >> 20
+        ))),
+        false => Ok(()),
     }
 }
 
@@ -204,6 +213,6 @@ fn undefined(error: &Error) -> Diagnostic {
         (None, Some(expression)) => format!("`{expression}` is undefined"),
         (None, None) => "a value is undefined".into(),
     };
-    Diagnostic::new(message)
+    Diagnostic::new(without_hooks(&message))
         .hint("a template sees env, self, local and var; `| default(…)` allows a missing name")
 }

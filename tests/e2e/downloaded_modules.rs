@@ -169,3 +169,15 @@ fn a_module_that_cannot_be_fetched_leaves_its_unit_uncached(p: &mut Project) {
     p.run("build").says("cannot fetch the module");
     assert_eq!(p.planned(""), ["a"]);
 }
+
+#[test]
+fn a_build_keeps_what_a_module_wrote_beside_itself_by_hand() {
+    let p = Project::new("tofu");
+    let code = "resource \"local_file\" \"f\" {\n filename = \"${path.module}/out.txt\"\n content = \"x\"\n}\n";
+    let (_library, url) = library(&p, "library", code);
+    p.write("a/main.tf", module("m", &url, &[]));
+    p.by_hand("a", "init");
+    p.by_hand("a", "apply -auto-approve");
+    p.run("build --detailed-exitcode");
+    assert_eq!(p.read("a/.terraform/modules/m/m/out.txt"), "x");
+}

@@ -26,6 +26,7 @@ mod guards;
 mod import_cycles;
 mod inherited_settings;
 mod inspect;
+mod jinja;
 mod logins_aws;
 mod logins_azure;
 mod logins_google;

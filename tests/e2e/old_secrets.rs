@@ -110,3 +110,84 @@ fn one_that_a_provider_has_made_is_searched_for(p: &mut Project) {
         "{judged}"
     );
 }
+
+/// Applies with one password, and builds with another in the same checkout.
+fn assert_rotation_is_hidden(p: &mut Project) {
+    p.set("DB_PASSWORD", "marker-old-111");
+    let applied = p.apply("");
+    p.set("DB_PASSWORD", "marker-new-222");
+    for run in [applied, p.run("build"), p.run("show a"), p.run("vars a")] {
+        let said = (run.stdout + &run.stderr).to_lowercase();
+        assert!(!said.contains("marker-"), "{said}");
+    }
+}
+
+#[test]
+fn a_secret_that_reaches_the_engine_as_text_is_hidden() {
+    let unit = |block: &str| {
+        (
+            "a/terragrunt.hcl",
+            block.replace("SECRET", "upper(get_env(\"DB_PASSWORD\"))"),
+        )
+    };
+    let buildfile = |rest: &str| {
+        (
+            "Buildfile",
+            format!("stack \"a\" {{\n source = \"a\"\n{rest}\n}}\n"),
+        )
+    };
+    let extra = |setting: &str| {
+        unit(&format!(
+            "terraform {{\n extra_arguments \"x\" {{\n commands = [\"plan\", \"apply\"]\n {setting}\n }}\n}}\n"
+        ))
+    };
+    for (path, text) in [
+        extra("env_vars = { TF_VAR_v = \"pg://${SECRET}@h\" }"),
+        extra("arguments = [\"-var=v=${SECRET}\"]"),
+        unit(
+            "generate \"x\" {\n path = \"x.auto.tfvars\"\n if_exists = \"overwrite\"\n contents = \"v = \\\"${SECRET}\\\"\"\n}\n",
+        ),
+        buildfile("environment = { TF_VAR_v = upper(getenv(\"DB_PASSWORD\")) }"),
+    ] {
+        let mut p = Project::new("tofu");
+        p.write(path, text);
+        p.write("a/main.tf", variable("v", &[]) + &data("r", "var.v"));
+        assert_rotation_is_hidden(&mut p);
+    }
+}
+
+#[test]
+fn a_secret_in_a_templates_output_is_hidden_where_that_is_read() {
+    let mut p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        crate::templates::declared("t", "t.j2", "gen/x.txt"),
+    );
+    p.write("t.j2", "{{ getenv('DB_PASSWORD') }}\n");
+    p.write(
+        "a/main.tf",
+        "locals { text = file(\"../gen/x.txt\") }\n".to_owned() + &data("r", "upper(local.text)"),
+    );
+    assert_rotation_is_hidden(&mut p);
+}
+
+#[test]
+fn a_secret_stays_hidden_through_a_move_that_renames_its_resource() {
+    let mut p = Project::new("tofu");
+    p.set("DB_PASSWORD", "marker-old-111");
+    p.write(
+        "Buildfile",
+        stack("a", &["inputs = { v = getenv(\"DB_PASSWORD\") }"]) + &stack("b", &[]),
+    );
+    p.write("stacks/a/main.tf", variable("v", &[]) + &data("r", "var.v"));
+    p.write("stacks/b/main.tf", data("other", "1"));
+    p.apply("");
+    p.set("DB_PASSWORD", "marker-new-222");
+    p.write("stacks/a/main.tf", variable("v", &[]));
+    p.append("stacks/b/main.tf", data("renamed", "\"plain\""));
+    p.append("Buildfile", "moved {\n from = \"a\"\n to = \"b\"\n resources = { \"terraform_data.r\" = \"terraform_data.renamed\" }\n}\n");
+    p.run("build");
+    p.run("show b")
+        .says("terraform_data.renamed")
+        .never_says("marker-");
+}

@@ -146,7 +146,9 @@ fn the_example_buildfile_loads_and_shows_every_option() {
     p.run("list").never_says("warning");
 
     // The error for an unknown attribute lists the known ones.
-    let reference = std::fs::read_to_string(repository("docs/reference/buildfile.md")).unwrap();
+    let page =
+        |name| std::fs::read_to_string(repository(&format!("docs/reference/{name}.md"))).unwrap();
+    let reference = page("buildfile") + &page("tasks");
     for block in [
         "project",
         "defaults",

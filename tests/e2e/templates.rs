@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn declared(name: &str, source: &str, output: &str) -> String {
+pub fn declared(name: &str, source: &str, output: &str) -> String {
     format!("template \"{name}\" {{\n  source = \"{source}\"\n  output = \"{output}\"\n}}\n")
 }
 
@@ -24,7 +24,7 @@ fn rendered(p: &Project) -> Vec<String> {
 }
 
 /// Strings made of what HCL, JSON, Jinja and the shell give a meaning to.
-fn awkward_strings(mut seed: u64, count: usize) -> Vec<String> {
+pub fn awkward_strings(mut seed: u64, count: usize) -> Vec<String> {
     const PIECES: [&str; 30] = [
         "$", "%", "{", "}", "${", "%{", "$${", "\"", "'", "\\", "\n", "\r\n", "\t", " ", "EOT",
         "\\n", "\\u0041", "é", "🙂", "`", "$(x)", "#", "*/", "~", "{{", "a", "\u{8}", "\u{c}",
@@ -76,9 +76,7 @@ fn any_string_comes_back_unchanged(p: &mut Project) {
             .concat(),
     );
     let json_list = |body: &str| {
-        format!(
-            "[{{% for x in local.all %}}{body}{{{{ ',' if not loop.last else '' }}}}{{% endfor %}}]"
-        )
+        format!("[{{% for x in local.all %}}{body}{{{{ ',' if not loop.last }}}}{{% endfor %}}]")
     };
     let outputs = r#"{"output": {"json_quoted": {"value": LIST }, "json_whole": {"value": {{ local.all | tojson }} } } }"#;
     p.write(
@@ -363,7 +361,7 @@ fn a_bad_template_is_refused_with_its_line() {
         ),
         (
             &format!(
-                "{{% for i in range(99999) %}}{}{{% endfor %}}",
+                "{{% for i in range(9999) %}}{}{{% endfor %}}",
                 "x".repeat(9999)
             ),
             "writes more than",
@@ -378,6 +376,32 @@ fn a_bad_template_is_refused_with_its_line() {
             "{{ output(output('b.o') ~ '.o') }}",
             "cannot come from another unit's values",
         ),
+        (
+            "{{ [{'name': 1}] | selectattr('nme') | list }}",
+            "did you mean `name`?",
+        ),
+        (
+            "{{ [{'a': 1}] | rejectattr('b', 'eq', 1) | list }}",
+            "no attribute `b`",
+        ),
+        (
+            "{{ [{'a': 1}] | map(attribute='a.b') | list }}",
+            "no attribute `a.b`",
+        ),
+        (
+            "{{ [{'a': 1}] | sort(attribute='a,b') }}",
+            "no attribute `b`",
+        ),
+        ("{{ [{'a': 1}] | groupby('b') }}", "no attribute `b`"),
+        (
+            "{{ [{'a': 1}] | join(',', attribute='b') }}",
+            "no attribute `b`",
+        ),
+        ("{{ 'abc' | regexall('b') }}", "regexall(PATTERN, TEXT)"),
+        ("{{ fail('no region') }}", "no region"),
+        ("{{ 'a' ~ nothing }}", "`nothing` is undefined"),
+        ("{{ nothing() }}", "nothing"),
+        ("{% autoescape false %}{% endautoescape %}", "has no effect"),
         ("{{ timestamp() }}", "no value that a template could keep"),
         ("{{ getenv('NOT_SET') }}", "`NOT_SET` is not set"),
         ("{{ expansion(':NOPE') }}", "`:NOPE`"),
@@ -387,7 +411,10 @@ fn a_bad_template_is_refused_with_its_line() {
         ),
     ] {
         p.write("stacks/a/main.tf.j2", format!("# first\n{template}"));
-        p.fails("render").says(words).says("stacks/a/main.tf.j2:2");
+        p.fails("render")
+            .says(words)
+            .says("stacks/a/main.tf.j2:2")
+            .never_says("__");
     }
     p.write("stacks/a/main.tf.j2", "");
     p.write("stacks/a/main.tf", "");

@@ -133,6 +133,7 @@ impl Graph<'_> {
             Wanted::Outputs => return None,
         };
         let complete = !upstream.health.partial
+            && !upstream.health.waiting
             && upstream.health.errors.is_empty()
             && upstream.inputs.generated.is_empty();
         (complete && !known.contains(&name)).then(|| {

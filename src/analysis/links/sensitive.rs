@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::edges::Link;
-use super::graph::Graph;
+use super::graph::{Graph, Node};
 use crate::analysis::nodes::Examined;
-use crate::analysis::summary::Upstream;
-use crate::base::Result;
+use crate::analysis::summary::{Upstream, Use};
+use crate::base::{ProjectPath, Result};
 use crate::graph::NodeId;
 use crate::lang::{SecretPlaces, Value};
 use crate::template::Wanted;
@@ -37,10 +37,38 @@ impl Upstream for SensitiveOutputs<'_> {
 }
 
 impl Graph<'_> {
+    /// The outputs of the `template` blocks that a unit reads, where they hold a secret.
+    pub fn secret_files(&self, unit: NodeId) -> BTreeSet<ProjectPath> {
+        let secret_output = |node: NodeId| {
+            let Node::Template(template) = self.node(node) else {
+                return None;
+            };
+            let job = self.job(node);
+            let reads_secret = |used: &Use| {
+                SensitiveOutputs(self)
+                    .read(used.unit, &used.wanted)
+                    .is_ok_and(|it| it.is_sensitive())
+            };
+            let is_secret = job
+                .rendered
+                .as_ref()
+                .is_some_and(|(it, _)| it.value.sensitive)
+                || job.uses.iter().any(reads_secret);
+            is_secret.then(|| template.output.clone())
+        };
+        self.needs(unit)
+            .into_iter()
+            .filter_map(secret_output)
+            .collect()
+    }
     /// Where a secret can show in a unit's state, with no state read.
     pub fn secret_places(&self, unit: NodeId) -> SecretPlaces {
         let has_secrets = |node: NodeId| self.summary(node).declared.has_secrets;
-        if !has_secrets(unit) && !self.unit_needs(unit).into_iter().any(has_secrets) {
+        let files = self.secret_files(unit);
+        if files.is_empty()
+            && !has_secrets(unit)
+            && !self.unit_needs(unit).into_iter().any(has_secrets)
+        {
             return SecretPlaces::default();
         }
         let sensitive_outputs = |address: &str| {
@@ -65,7 +93,7 @@ impl Graph<'_> {
             names
         };
         let flavor = self.loaded.engine(self.unit(unit)).likely_flavor();
-        let find = |examined: &Examined| examined.secret_places(&sensitive_outputs);
+        let find = |examined: &Examined| examined.secret_places(&sensitive_outputs, files);
         let (_, places) =
             self.loaded
                 .analyze(unit, &self.files, flavor, &SensitiveOutputs(self), find);

@@ -48,8 +48,12 @@ pub struct Examined<'a> {
 
 impl Examined<'_> {
     /// Where a secret can show in the unit's plan. `secret_outputs` gives the names of the sensitive
-    /// outputs of the remote state with that address.
-    pub fn secret_places(&self, secret_outputs: &dyn Fn(&str) -> BTreeSet<String>) -> SecretPlaces {
+    /// outputs of the remote state with that address. `files` are generated ones that hold a secret.
+    pub fn secret_places(
+        &self,
+        secret_outputs: &dyn Fn(&str) -> BTreeSet<String>,
+        files: BTreeSet<ProjectPath>,
+    ) -> SecretPlaces {
         let settings = &self.unit.settings;
         let mut variables = BTreeSet::new();
         let health = &self.summary.health;
@@ -61,15 +65,14 @@ impl Examined<'_> {
             let may_be_printed = !settings.credentials_command.is_empty()
                 && binding.value.is_unknown()
                 && binding.given.is_none();
-            // A rendered variable file is text, which keeps no mark.
-            let is_rendered_secret = binding
+            let has_lost_mark = binding
                 .given
                 .as_ref()
-                .is_some_and(|given| self.is_rendered_secret(name, given));
+                .is_some_and(|given| self.has_lost_mark(name, given));
             if is_credential
                 || is_secret_by_name(binding)
                 || may_be_printed
-                || is_rendered_secret
+                || has_lost_mark
                 || is_in_doubt
             {
                 variables.insert(name.clone());
@@ -78,7 +81,7 @@ impl Examined<'_> {
         let addresses = self.survey.remote_states.iter().map(|read| &read.address);
         let outputs = addresses.map(|address| (address.clone(), secret_outputs(address)));
         self.deployment
-            .secret_places(&variables, outputs.collect(), self.secret_lines())
+            .secret_places(&variables, outputs.collect(), self.secret_lines(), files)
     }
 
     /// Generated code is text, which keeps no mark.
@@ -88,23 +91,30 @@ impl Examined<'_> {
             if let Content::Rendered(rendered) = content
                 && rendered.value.sensitive
             {
-                let text = String::from_utf8_lossy(&rendered.value.text);
-                let secret = text
-                    .lines()
-                    .zip(1..)
-                    .filter(|(line, _)| self.detail.mask.finds(line));
-                places.extend(secret.map(|(_, number)| Place::line(path.clone(), number)));
+                let numbers = rendered.value.secret_lines(&self.detail.mask).into_iter();
+                places.extend(numbers.map(|number| Place::line(path.clone(), number)));
             }
         }
         places
     }
 
-    fn is_rendered_secret(&self, name: &str, given: &Value) -> bool {
-        let winner = self.assignments.iter().rfind(|(_, it)| it.name == name);
-        let place = winner.and_then(|(_, it)| it.place.as_ref());
-        let is_rendered =
-            place.is_some_and(|place| self.summary.inputs.templates.contains(&place.file));
-        is_rendered && self.detail.mask.text(&given.to_hcl()) != given.to_hcl()
+    /// Whether a secret has come to a variable as text: in the environment, an argument or a file.
+    fn has_lost_mark(&self, name: &str, given: &Value) -> bool {
+        let Some((origin, winner)) = self.assignments.iter().rfind(|(_, it)| it.name == name)
+        else {
+            return false;
+        };
+        let is_generated = |place: &Place| {
+            let is_given_whole = |content: &Content| matches!(content, Content::Rendered(it) if it.value.sensitive && it.value.origin(1).is_some_and(|at| at.file == place.file));
+            self.summary.inputs.templates.contains(&place.file)
+                || self.detail.files.values().any(is_given_whole)
+        };
+        let was_text = match origin {
+            Origin::Environment | Origin::Argument => true,
+            Origin::Automatic | Origin::Layer => winner.place.as_ref().is_some_and(is_generated),
+            Origin::Preset | Origin::Null | Origin::Input => false,
+        };
+        was_text && !given.is_sensitive() && self.detail.mask.finds(&given.to_hcl())
     }
 }
 

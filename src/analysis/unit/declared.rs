@@ -24,6 +24,8 @@ pub fn declared(walk: &Walk, survey: &Survey, modules: &[Arc<Module>], partial: 
             || module.variables.values().any(|variable| variable.sensitive)
             || !walk.view.reader.encrypted.borrow().is_empty()
             || !walk.view.late.secrets.is_empty()
+            || !walk.view.unit.settings.secrets.is_empty()
+            || walk.view.has_rendered_secret()
             || walk
                 .root
                 .bindings

@@ -48,10 +48,12 @@ impl<'a> Reader<'a> {
         upstream: &'a dyn Upstream,
     ) -> Reader<'a> {
         let mask = Mask::default();
-        for secret in unit
-            .iter()
-            .flat_map(|unit| unit.settings.credentials.values())
-        {
+        for secret in unit.iter().flat_map(|unit| {
+            unit.settings
+                .credentials
+                .values()
+                .chain(&unit.settings.secrets)
+        }) {
             mask.add(secret.expose());
         }
         if let Some(remote) = unit.and_then(|unit| unit.remote.as_ref()) {
@@ -90,6 +92,13 @@ impl<'a> Reader<'a> {
     fn is_credential(&self, name: &str) -> bool {
         self.unit
             .is_some_and(|unit| unit.settings.credentials.contains_key(name))
+    }
+
+    fn is_secret(&self, name: &str, value: &Value) -> bool {
+        let mut given = self.unit.iter().flat_map(|unit| &unit.settings.secrets);
+        sounds_secret(name)
+            || self.is_credential(name)
+            || given.any(|secret| value.as_str() == Some(secret.expose()))
     }
 
     pub fn hide(&self, value: &Value) {
@@ -217,7 +226,7 @@ impl Context for Reader<'_> {
                 field.ok_or_else(|| undefined(*root, name, fields))
             })?,
             Query::Getenv(name) => match self.getenv(name).map(Value::string) {
-                Some(value) if sounds_secret(name) || self.is_credential(name) => value.sensitive(),
+                Some(value) if self.is_secret(name, &value) => value.sensitive(),
                 Some(value) => value,
                 None => Value::null(),
             },

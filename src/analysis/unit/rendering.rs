@@ -10,7 +10,7 @@ use crate::project::{Renderer, is_debris};
 use crate::template::{Program, Rendered, render_external, render_jinja};
 
 /// It is in the key too, so releases that share a store never meet each other's renders.
-const RENDER_VERSION: u32 = 3;
+const RENDER_VERSION: u32 = 4;
 
 impl Reader<'_> {
     pub fn render(
@@ -112,6 +112,7 @@ impl Reader<'_> {
 
     fn absorb(&self, rendered: &Traced<Rendered>) {
         self.disk.absorb(&rendered.trace);
+        self.mask.add_all(&rendered.value.derived_secrets);
         // A program's neighbours count only as they are: it would otherwise depend on every output
         // beside it.
         let is_from_program = rendered.value.origin(1).is_none();

@@ -240,6 +240,13 @@ impl<'a> View<'a> {
             .collect()
     }
 
+    pub fn has_rendered_secret(&self) -> bool {
+        self.renders
+            .borrow()
+            .values()
+            .any(|(_, result)| result.as_ref().is_ok_and(|it| it.value.sensitive))
+    }
+
     pub fn templates(&self) -> Vec<ProjectPath> {
         self.renders
             .borrow()

@@ -10,7 +10,7 @@ use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
 use crate::change::guards::on_moves::{Harm, Unfound};
 use crate::graph::NodeId;
-use crate::plan::{KnownOutputs, Unit, state_not_read};
+use crate::plan::{KnownOutputs, Unit, resource_of, state_not_read};
 use crate::project::{Move, MoveSource, UnitSpec};
 use crate::state::{Address, EditedState, NewNames, State, StateRef};
 use std::cell::LazyCell;
@@ -355,8 +355,14 @@ impl<'a> Simulation<'a> {
     /// The places in a state that a secret has reached go along with the resources.
     fn hide_secrets(&self, step: &mut Step, receiver: NodeId) {
         let past = &self.known.binder.past;
-        past.record
-            .add_secret_places(&step.receiver.id, past.secret_places(&step.giver.id));
+        let mut places = past.secret_places(&step.giver.id);
+        if let Some(giver) = step.giver.unit {
+            places.absorb(&self.graph.secret_places(giver));
+        }
+        for (old, new) in &step.addresses {
+            places.follow(&resource_of(old), &resource_of(new));
+        }
+        past.record.add_secret_places(&step.receiver.id, places);
         for node in step.giver.unit.into_iter().chain([receiver]) {
             let unit = Unit::new(self.graph, node);
             let (_, evaluation) = self.known.evaluate(&unit);

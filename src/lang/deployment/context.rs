@@ -45,12 +45,16 @@ impl<'d> Context<'d> {
 
     /// A part that fails is unknown. For its error, pass this context to `Expr::eval`.
     pub fn eval(&self, expr: &Expr) -> Value {
+        let deployment = self.instance.deployment;
+        let files_before = deployment.secret_files_read.get();
         let value = self.eval_as_far_as_possible(expr);
         let holds = |secret: &Place| {
             let place = expr.place();
             place.file == secret.file && (place.line..=place.end_line).contains(&secret.line)
         };
-        if self.instance.deployment.secret_lines.iter().any(holds) {
+        if deployment.secret_files_read.get() > files_before
+            || deployment.secret_lines.iter().any(holds)
+        {
             value.sensitive()
         } else {
             value

@@ -61,6 +61,9 @@ pub struct Deployment<'a> {
     secret_lines: Vec<Place>,
     /// How many references gave a sensitive value while secrets were followed.
     secrets_met: Cell<usize>,
+    /// The files that hold a secret, and how often one was read.
+    secret_files: std::collections::BTreeSet<crate::base::ProjectPath>,
+    secret_files_read: Cell<usize>,
     /// How many instances were made inside other instances.
     nested_instances: Cell<usize>,
     /// The root's comes first.
@@ -92,6 +95,8 @@ impl<'a> Deployment<'a> {
             secret_outputs: None,
             secret_lines: Vec::new(),
             secrets_met: Cell::new(0),
+            secret_files: Default::default(),
+            secret_files_read: Cell::new(0),
             nested_instances: Cell::new(0),
             planned: None,
             frames: RefCell::new(vec![Frame::root(root).into()]),

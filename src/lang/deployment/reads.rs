@@ -117,8 +117,11 @@ impl Context<'_> {
         };
         match notice {
             // Whoever counts the reads meets it again.
-            Notice::Unreadable(_) => {}
+            Notice::Unreadable(_) | Notice::Derived(_) => {}
             Notice::File(path) => {
+                self.instance
+                    .deployment
+                    .note_if_secret(path, self.directory());
                 for shape in path.shapes() {
                     if shape.contains(HOLE) {
                         add_widened(&shape, path.marks);

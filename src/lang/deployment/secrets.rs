@@ -7,7 +7,7 @@ use super::instance::Slot;
 use super::remote::{holds_outputs, is_remote_state};
 use super::{Deployment, Instance};
 use crate::base::{Place, ProjectPath};
-use crate::lang::{Block, Value};
+use crate::lang::{Block, Value, locate};
 
 /// Attributes that repeat another of the same resource.
 const ECHOES: [(&str, &str); 4] = [
@@ -106,14 +106,27 @@ impl SecretPlaces {
 }
 
 impl Deployment<'_> {
+    /// A path that is not known may be any of the secret files.
+    pub(super) fn note_if_secret(&self, path: &Value, directory: &ProjectPath) {
+        let is_secret = match path.as_str() {
+            _ if self.secret_files.is_empty() => false,
+            Some(path) => self
+                .secret_files
+                .contains(&locate(self.tree, directory, path)),
+            None => true,
+        };
+        self.secret_files_read
+            .update(|count| count + usize::from(is_secret));
+    }
     /// `variables` are root variables that are secret although their values carry no mark.
     /// `outputs` are the sensitive outputs of remote states, by address. `lines` have a secret
-    /// written into them.
+    /// written into them, and so have `files`.
     pub fn secret_places(
         &self,
         variables: &BTreeSet<String>,
         outputs: BTreeMap<String, BTreeSet<String>>,
         lines: Vec<Place>,
+        files: BTreeSet<ProjectPath>,
     ) -> SecretPlaces {
         let mut values = self.variables.clone();
         for name in variables {
@@ -124,6 +137,7 @@ impl Deployment<'_> {
             planned: None,
             secret_outputs: Some(outputs),
             secret_lines: lines,
+            secret_files: files,
             ..self.supposing(values, BTreeMap::new())
         };
         let mut places = SecretPlaces::default();

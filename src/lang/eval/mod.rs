@@ -63,6 +63,8 @@ pub enum Notice<'v> {
     Clock,
     /// A value went into an unknown that keeps no trace of it.
     Absorbed(&'v Value),
+    /// A function has made this text of a secret.
+    Derived(&'v str),
 }
 
 impl Expr {
@@ -387,14 +389,19 @@ impl<'e> Evaluator<'e> {
                 }
             }
         }
-        functions::call(
+        let place = &|| self.place(node);
+        let result = functions::call(
             name,
             &values,
             &Caller {
                 scope: self.scope,
-                place: &|| self.place(node),
+                place,
             },
-        )
+        )?;
+        if let Some(text) = result.as_str().filter(|_| result.is_sensitive()) {
+            self.scope.notice(Notice::Derived(text), place);
+        }
+        Ok(result)
     }
 
     /// The name of a directory inside the project is the same in any checkout, though its absolute

@@ -59,7 +59,12 @@ fn secrets_are_followed_through_states_modules_and_resources() {
         names(&["password"]),
     )]);
     let places = project.deploy(Flavor::Tofu, &values, |it| {
-        it.secret_places(&names(&["credential"]), outputs, Vec::new())
+        it.secret_places(
+            &names(&["credential"]),
+            outputs,
+            Vec::new(),
+            Default::default(),
+        )
     });
     let expected = [
         ("data.terraform_remote_state.up", names(&["outputs"])),

@@ -55,8 +55,8 @@ impl Secrets<'_> {
         );
         for resource in &plan.resource_changes {
             let address = resource_of(&resource.address);
-            // The key that a secret replaces was one too.
-            if resource.change.after.is_null() && keyed_by_secrets.contains(&address) {
+            // Its other keys may be made of it, or be the one that it replaces.
+            if keyed_by_secrets.contains(&address) {
                 self.mask.add_all(resource.index.as_str());
             }
             let names = [self.present, self.former]

@@ -88,7 +88,8 @@ impl<'a> Binder<'a> {
                     .cloned()
                     .unwrap_or_default()
             };
-            let mut secret_places = examined.secret_places(&secret_names);
+            let mut secret_places =
+                examined.secret_places(&secret_names, graph.secret_files(unit.node));
             secret_places.encrypted_files = graph.encrypted_files_near(unit.node);
             (
                 states,
@@ -106,6 +107,14 @@ impl<'a> Binder<'a> {
 
         unit.mask.absorb(&analysis.detail.mask);
         unit.mask.absorb(self.launcher.ambient_secrets());
+        for node in graph
+            .needs(unit.node)
+            .into_iter()
+            .filter(|&it| !graph.is_unit(it))
+        {
+            unit.mask.absorb(&graph.job(node).mask);
+        }
+        self.past.remember_secret_places(unit.id());
         unit.mask
             .add_all(upstreams.all().flat_map(|outputs| outputs.secrets()));
         let evaluation = Evaluation {

@@ -135,9 +135,23 @@ impl WorkingDir<'_> {
         if Copies::are_kept_of(self.unit.spec) {
             copy(file, &own_copy.absolute(root))?;
         }
+        make_dirs_like(file, &real)?;
         copy(file, &real)?;
         Ok(true)
     }
+}
+
+/// Makes the directories that `to` lacks, with the modes of those above `from`.
+fn make_dirs_like(from: &Path, to: &Path) -> io::Result<()> {
+    let pairs = from.ancestors().zip(to.ancestors()).skip(1);
+    for (model, dir) in Vec::from_iter(pairs.take_while(|(_, dir)| !dir.exists()))
+        .into_iter()
+        .rev()
+    {
+        fs::create_dir(dir)?;
+        fs::set_permissions(dir, model.metadata()?.permissions())?;
+    }
+    Ok(())
 }
 
 fn copy(from: &Path, to: &Path) -> io::Result<()> {

@@ -65,11 +65,17 @@ impl Settings {
                     .transpose()
                     .map_err(at)?
             }
-            "environment" => add_variables(&mut self.environment, names, attribute)?,
+            "environment" => {
+                add_variables(&mut self.environment, names, attribute)?;
+                self.secrets.extend(secrets_in(names, attribute)?);
+            }
             "env_inputs" => join(&mut self.env_inputs, names.texts(attribute)?),
             "credentials" => add_variables(&mut self.credentials, names, attribute)?,
             "credentials_command" => self.credentials_command = names.texts(attribute)?,
-            "plan_args" => self.plan_args.extend(names.texts(attribute)?),
+            "plan_args" => {
+                self.plan_args.extend(names.texts(attribute)?);
+                self.secrets.extend(secrets_in(names, attribute)?);
+            }
             "merge_variables" => self.merge_variables = names.texts(attribute)?,
             "max_age" => {
                 let age = humantime::parse_duration(&names.text(attribute)?)
@@ -119,6 +125,15 @@ fn join<T: PartialEq>(list: &mut Vec<T>, more: Vec<T>) {
 }
 
 /// A null takes its name out.
+fn secrets_in(names: &Names, attribute: &Attribute) -> Result<Vec<crate::secrets::Secret>> {
+    Ok(names
+        .value(attribute)?
+        .secrets()
+        .into_iter()
+        .map(Into::into)
+        .collect())
+}
+
 fn add_variables<T: From<String>>(
     variables: &mut BTreeMap<String, T>,
     names: &Names,

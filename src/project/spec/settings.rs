@@ -30,6 +30,8 @@ pub struct Settings {
     pub env_inputs: Vec<String>,
     pub credentials: BTreeMap<String, Secret>,
     pub credentials_command: Vec<String>,
+    /// Those in `environment` and `plan_args`, which are text and keep no mark.
+    pub secrets: Vec<Secret>,
     pub plan_args: Vec<String>,
     pub max_age: Option<Duration>,
     pub isolate: bool,
@@ -97,6 +99,7 @@ impl Settings {
             env_inputs,
             credentials,
             credentials_command,
+            secrets,
             aws_role,
             plan_args,
             isolate,
@@ -126,7 +129,7 @@ impl Settings {
                 files,
                 generates,
             ),
-            (environment, env_inputs),
+            (environment, env_inputs, secrets.len()),
             (
                 Vec::from_iter(credentials.keys()),
                 credentials_command,

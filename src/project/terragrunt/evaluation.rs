@@ -92,6 +92,15 @@ impl<'a> Shared<'a> {
         value
     }
 
+    /// It may go into a generated file or an argument, which are text and keep no mark. One that holds a
+    /// known secret is found by that.
+    pub fn note_derived(&self, text: &str) {
+        let mut secrets = self.secrets.borrow_mut();
+        if !(text.contains('\n') && secrets.iter().any(|known| text.contains(known))) {
+            secrets.insert(text.to_owned());
+        }
+    }
+
     pub fn deeper<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         if self.depth.get() >= DEEPEST {
             let message =

@@ -237,6 +237,9 @@ impl Scope for Names<'_> {
             .possible_files
             .borrow_mut()
             .extend(possible);
+        if let Notice::Derived(text) = notice {
+            self.evaluation.shared.note_derived(text);
+        }
         if let Notice::Unreadable(error) = notice {
             self.evaluation
                 .shared

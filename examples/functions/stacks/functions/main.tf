@@ -1,3 +1,7 @@
+terraform {
+  required_version = ">= 1.5"
+}
+
 variable "names" {
   type = set(string)
 }
