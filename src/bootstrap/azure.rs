@@ -129,7 +129,15 @@ impl Store for StorageAccount<'_> {
                 "supportsHttpsTrafficOnly": true,
             },
         });
-        succeeded(client.manage("", Some(account))?)?;
+        let create = || client.manage("", Some(account.clone()));
+        let is_unregistered =
+            |answer: &Answer| text(answer).contains("MissingSubscriptionRegistration");
+        let mut answer = create()?;
+        if is_unregistered(&answer) {
+            succeeded(client.account.register_storage(client.env)?)?;
+            answer = settled(300, create, is_unregistered)?;
+        }
+        succeeded(answer)?;
         let version = || {
             let is_pending = |answer: &Answer| {
                 let is_ready = properties(answer)["provisioningState"] == "Succeeded";

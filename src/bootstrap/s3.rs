@@ -10,7 +10,7 @@ use super::answers::{finish, refusal, settled, succeeded, text};
 use super::{Presence, Store};
 use crate::base::{Diagnostic, Result};
 use crate::cloud::aws::{Aws, Login, Service};
-use crate::cloud::{Answer, Doubt, Settings, request, send};
+use crate::cloud::{Answer, Doubt, Settings, request, send_patiently};
 
 const NAMESPACE: &str = r#"xmlns="http://s3.amazonaws.com/doc/2006-03-01/""#;
 
@@ -18,6 +18,9 @@ pub fn stores(settings: Settings<'_>) -> Result<Vec<Box<dyn Store + '_>>> {
     let bucket = Bucket {
         name: settings.required("bucket", &[])?,
         kms_key: settings.get("kms_key_id"),
+        has_customer_key: settings
+            .first(&["sse_customer_key"], &["AWS_SSE_CUSTOMER_KEY"])
+            .is_some(),
         client: Client::new(settings, Service::S3)?,
     };
     let mut stores: Vec<Box<dyn Store>> = vec![Box::new(bucket)];
@@ -38,7 +41,7 @@ struct Client<'a> {
 
 impl<'a> Client<'a> {
     fn new(settings: Settings<'a>, service: Service) -> Result<Client<'a>> {
-        let aws = Aws::of_backend(settings)?;
+        let aws = Aws::of_backend(settings)?.asking_the_cli();
         let url = match service {
             Service::S3 => aws.bucket_url()?,
             _ => aws.endpoint(service)?,
@@ -63,7 +66,22 @@ impl<'a> Client<'a> {
         url.set_query(query);
         let mut request = request(method, &url, headers, body)?;
         self.aws.sign(&self.login, self.service, &mut request)?;
-        Ok(send(request, self.settings.env)?)
+        Ok(send_patiently(request, &self.settings.env.for_aws())?)
+    }
+
+    /// The login, and its account where that can be told. Another server than Amazon's need have no STS.
+    fn identity(&self) -> String {
+        let may_ask =
+            self.server().is_empty() || Service::Sts.own_endpoint(self.settings).is_some();
+        let asked = || {
+            may_ask
+                .then(|| self.aws.account_of(&self.login).ok())
+                .flatten()
+        };
+        match self.login.account().map(str::to_owned).or_else(asked) {
+            Some(account) => format!("{}, in the account {account}", self.login),
+            None => self.login.to_string(),
+        }
     }
 
     /// Empty for Amazon's own.
@@ -81,6 +99,7 @@ impl<'a> Client<'a> {
 struct Bucket<'a> {
     name: String,
     kms_key: Option<String>,
+    has_customer_key: bool,
     client: Client<'a>,
 }
 
@@ -124,7 +143,10 @@ impl Bucket<'_> {
             None => "<SSEAlgorithm>AES256</SSEAlgorithm>".into(),
         };
         let element = "ApplyServerSideEncryptionByDefault";
-        let rule = format!("<Rule><{element}>{method}</{element}></Rule>");
+        // A new bucket blocks customer keys.
+        let unblocked = "<BlockedEncryptionTypes><EncryptionType>NONE</EncryptionType></BlockedEncryptionTypes>";
+        let blocks = if self.has_customer_key { unblocked } else { "" };
+        let rule = format!("<Rule><{element}>{method}</{element}>{blocks}</Rule>");
         self.configure("encryption", "ServerSideEncryptionConfiguration", &rule)
     }
 }
@@ -146,7 +168,8 @@ impl Store for Bucket<'_> {
                 let key = self.kms_key.as_deref().unwrap_or("S3's own keys");
                 Ok(Presence::Missing(format!(
                     "in {}, with {}\nversioned, encrypted with {key}, all public access blocked",
-                    client.aws.region, client.login
+                    client.aws.region,
+                    client.identity()
                 )))
             }
             // A backend's login need not be allowed to ask about versioning.
@@ -226,7 +249,7 @@ impl Store for LockTable<'_> {
         }
         Ok(Presence::Missing(format!(
             "with {}\nkeyed by LockID, paid by request",
-            self.client.login
+            self.client.identity()
         )))
     }
 

@@ -20,7 +20,7 @@ type Values = BTreeMap<String, Option<String>>;
 
 /// The URL's query may give a `region` and a `profile`.
 pub fn for_s3(
-    builder: AmazonS3Builder,
+    mut builder: AmazonS3Builder,
     url: &Url,
     env: &Environment,
 ) -> Result<AmazonS3Builder, Doubt> {
@@ -33,7 +33,14 @@ pub fn for_s3(
         env,
     };
     settings.are_among(&["region", "profile"])?;
-    let aws = Aws::without_engine(settings, "us-east-1")?;
+    let aws = Aws::without_engine(settings, "us-east-1")?.asking_the_cli();
+    let variables = ["AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"];
+    if let Some(endpoint) = aws
+        .endpoint_of_profile()
+        .filter(|_| env.lacks(&variables).is_ok())
+    {
+        builder = builder.with_endpoint(endpoint);
+    }
     let login = aws.login()?;
     let env = env.clone();
     let credentials = Renewing::start(move || login.credential(&env))?;

@@ -3,6 +3,7 @@
 //! Every entry carries a version and a checksum. Anything damaged is a miss, and a write that fails
 //! is ignored.
 
+mod chunked;
 mod entries;
 mod kept;
 mod local;

@@ -12,10 +12,11 @@ use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::http::HttpBuilder;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{HeaderMap, ObjectStore, RetryConfig};
+use object_store::{Certificate, ClientOptions, HeaderMap, ObjectStore, RetryConfig};
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
+use super::chunked::WithLengths;
 use super::logins;
 use crate::base::{Diagnostic, Result};
 use crate::cloud::{Environment, client_options};
@@ -77,6 +78,11 @@ impl Remote {
         Ok(match self.url.scheme() {
             "file" => Arc::new(LocalFileSystem::new()),
             "s3" => {
+                let bundle = env.for_aws().trusted.map(std::fs::read).transpose()?;
+                let trusted = Certificate::from_pem_bundle(&bundle.unwrap_or_default())?;
+                let options = trusted
+                    .into_iter()
+                    .fold(options, ClientOptions::with_root_certificate);
                 let builder = AmazonS3Builder::new()
                     .with_url(origin)
                     .with_retry(retry)
@@ -115,6 +121,7 @@ impl Remote {
                 let options = options.with_default_headers(headers);
                 Arc::new(
                     HttpBuilder::new()
+                        .with_http_connector(WithLengths)
                         .with_url(origin)
                         .with_retry(retry)
                         .with_client_options(options)

@@ -21,6 +21,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
 use super::Usage;
+use super::chunked::LARGEST_ENTRY;
 use super::remote::Remote;
 use crate::base::{Context, Result};
 use crate::cloud::{RUNTIME, block_on};
@@ -31,7 +32,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const SLOWEST_BYTES_A_SECOND: u64 = 100_000;
 /// Ten more seconds for an upload, which holds up no unit and may queue behind others.
 pub const UPLOAD_ALLOWANCE: u64 = 10 * SLOWEST_BYTES_A_SECOND;
-const LARGEST_ENTRY: u64 = 1 << 30;
+
 const UPLOADS_AT_ONCE: usize = 16;
 
 pub(super) struct Shared {

@@ -39,7 +39,9 @@ pub fn faults(graph: &Graph, node: NodeId) -> Vec<Finding> {
             ));
         }
         let is_unparsed = |doubt: &Diagnostic| {
-            summary.health.partial && summary.health.uncached.as_ref() == Some(doubt)
+            summary.health.partial
+                && doubt.place.is_some()
+                && summary.health.uncached.as_ref() == Some(doubt)
         };
         let doubts = graph.doubts(node).into_iter();
         hits.extend(doubts.map(|doubt| {

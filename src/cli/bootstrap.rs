@@ -132,7 +132,29 @@ impl Bootstrap {
         let mut all = Vec::new();
         let mut names = BTreeSet::new();
         let mut other_kinds = BTreeSet::new();
-        for (id, ReachedBackend { backend, env, mask }) in backends {
+        for (id, reached) in backends {
+            let ReachedBackend {
+                backend,
+                env,
+                mask,
+                logs_in_otherwise,
+            } = reached;
+            let newer_variables = [
+                "AWS_ENDPOINT_URL",
+                "AWS_ENDPOINT_URL_S3",
+                "AWS_ENDPOINT_URL_STS",
+            ];
+            if *logs_in_otherwise
+                && (backend.settings.contains_key("profile")
+                    || env.lacks(&newer_variables).is_err())
+            {
+                let error = Diagnostic::new(format!(
+                    "cannot bootstrap `{id}`: an engine before 1.7 treats `profile` and AWS_ENDPOINT_URL otherwise"
+                ));
+                return Err(
+                    error.hint("log in without them, or choose a newer engine with `--engine`")
+                );
+            }
             let found = stores(backend, env, self.location.as_deref()).map_err(|mut error| {
                 error.message = format!("cannot bootstrap `{id}`: {}", error.message);
                 mask.diagnostic(error)

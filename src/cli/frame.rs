@@ -66,6 +66,7 @@ impl Outputs {
             let mut session = globals.open()?;
             let mut options = options(&session)?;
             self.prepare(&mut session, &options);
+            session.analyzer.options.command = Aim::of(&options).engine_command().into();
             let builder = Builder::new(&session.analyzer);
             let _lock = session.lock(&builder, Aim::of(&options).checkout_lock())?;
             let is_timed = self.timings || self.report.iter().any(Destination::is_trace);

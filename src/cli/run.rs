@@ -30,6 +30,7 @@ impl Run {
     pub fn run(&self, globals: &Globals) -> Exit {
         let command = EngineCommand::new(&self.args);
         let mut session = globals.open()?.fetching();
+        session.analyzer.options.command = command.verb().to_owned();
         if command.applies() {
             session.analyzer.options.fetch = Fetch::Branches;
         }

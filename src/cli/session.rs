@@ -175,6 +175,7 @@ impl Globals {
         });
         let options = analysis::Options {
             asks_host: false,
+            command: "plan".into(),
             renders_again: false,
             engine,
             variables: variables.collect(),

@@ -21,6 +21,8 @@ pub struct Environment {
     pub(super) own: Variables,
     /// Where relative paths start.
     dir: PathBuf,
+    /// A file of the only certificates to trust.
+    pub trusted: Option<PathBuf>,
 }
 
 impl Environment {
@@ -35,6 +37,7 @@ impl Environment {
             inherited: INHERITED.clone(),
             own: own.into_iter().collect(),
             dir,
+            trusted: None,
         }
     }
 
@@ -43,6 +46,15 @@ impl Environment {
             inherited: Arc::default(),
             own,
             dir,
+            trusted: None,
+        }
+    }
+
+    /// The same for requests to AWS.
+    pub fn for_aws(&self) -> Environment {
+        Environment {
+            trusted: self.get("AWS_CA_BUNDLE").map(|file| self.path(&file)),
+            ..self.clone()
         }
     }
 

@@ -11,7 +11,7 @@ use reqsign_core::{
 };
 
 use super::crypto::Ring;
-use super::network::exchange;
+use super::network::exchange_patiently;
 use super::{Doubt, Environment, block_on};
 
 /// A metadata service answers at once, or is not there.
@@ -37,7 +37,7 @@ impl FileRead for Access {
 
 impl HttpSend for Access {
     async fn http_send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>> {
-        let answer = exchange(request.map(Into::into), &self.0).await;
+        let answer = exchange_patiently(request.map(Into::into), &self.0).await;
         let answer = answer.map_err(|why| Error::unexpected(why.to_string()))?;
         Ok(answer.map(Bytes::from))
     }

@@ -20,5 +20,7 @@ mod settings;
 pub use doubt::Doubt;
 pub use environment::Environment;
 pub use ini_file::Section;
-pub use network::{Answer, NoAnswer, RUNTIME, block_on, client_options, object_url, request, send};
+pub use network::{
+    Answer, NoAnswer, RUNTIME, block_on, client_options, object_url, request, send, send_patiently,
+};
 pub use settings::Settings;

@@ -2,14 +2,16 @@
 //! take the route that an engine's would.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use backon::{ExponentialBuilder, Retryable};
 use http::{Method, Response};
 use object_store::ClientOptions;
 use object_store::client::HttpRequest;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Client, Proxy, redirect};
+use reqwest::{Certificate, Client, Proxy, redirect};
 use tokio::runtime::{Builder, Runtime};
 use url::Url;
 
@@ -122,6 +124,51 @@ pub fn send(request: HttpRequest, env: &Environment) -> Result<Answer, NoAnswer>
     block_on(exchange(request, env))
 }
 
+/// For what has no engine to fall back on. As AWS's libraries do, it tries three times where the server is
+/// busy or throttles.
+pub fn send_patiently(request: HttpRequest, env: &Environment) -> Result<Answer, NoAnswer> {
+    block_on(exchange_patiently(request, env))
+}
+
+pub(super) async fn exchange_patiently(
+    request: HttpRequest,
+    env: &Environment,
+) -> Result<Answer, NoAnswer> {
+    // To the library, an error is what is worth another try.
+    let attempt = || async {
+        let answer = exchange(request.clone(), env).await;
+        if may_pass(&answer) {
+            Err(answer)
+        } else {
+            Ok(answer)
+        }
+    };
+    let pauses = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(300))
+        .with_max_times(2)
+        .with_jitter();
+    attempt.retry(pauses).await.unwrap_or_else(|last| last)
+}
+
+fn may_pass(answer: &Result<Answer, NoAnswer>) -> bool {
+    const CODES: [&str; 4] = [
+        "Throttl",
+        "RequestLimitExceeded",
+        "SlowDown",
+        "IDPCommunicationError",
+    ];
+    let Ok(answer) = answer else {
+        return matches!(answer, Err(NoAnswer::Broken));
+    };
+    match answer.status().as_u16() {
+        429 | 500 | 502..=504 => true,
+        400 => CODES
+            .iter()
+            .any(|code| String::from_utf8_lossy(answer.body()).contains(code)),
+        _ => false,
+    }
+}
+
 pub(super) async fn exchange(request: HttpRequest, env: &Environment) -> Result<Answer, NoAnswer> {
     let (method, uri) = (request.method().clone(), request.uri().clone());
     // The rest of a URL may hold a token.
@@ -137,11 +184,14 @@ pub(super) async fn exchange(request: HttpRequest, env: &Environment) -> Result<
 }
 
 async fn exchange_unlogged(request: HttpRequest, env: &Environment) -> Result<Answer, NoAnswer> {
-    static CLIENTS: LazyLock<Once<(bool, Route), Option<Client>>> = LazyLock::new(Once::default);
+    type Kind = (bool, Route, Option<PathBuf>);
+    static CLIENTS: LazyLock<Once<Kind, Option<Client>>> = LazyLock::new(Once::default);
     let url = Url::parse(&request.uri().to_string()).map_err(|_| NoAnswer::Broken)?;
     let route = route(&url, &|name| env.get(name)).ok_or(NoAnswer::UnknownRoute)?;
     let tls = url.scheme() == "https";
-    let client = CLIENTS.get((tls, route.clone()), || connect(tls, &route));
+    let client = CLIENTS.get((tls, route.clone(), env.trusted.clone()), || {
+        connect(tls, &route, env)
+    });
     let client = client.ok_or(NoAnswer::NoSecureConnection)?;
     let (parts, body) = request.into_parts();
     let mut outgoing = client.request(parts.method, url).headers(parts.headers);
@@ -156,7 +206,7 @@ async fn exchange_unlogged(request: HttpRequest, env: &Environment) -> Result<An
     })
 }
 
-fn connect(tls: bool, route: &Route) -> Option<Client> {
+fn connect(tls: bool, route: &Route, env: &Environment) -> Option<Client> {
     install_tls();
     let mut builder = Client::builder()
         .user_agent(concat!("tfgraph/", env!("CARGO_PKG_VERSION")))
@@ -171,6 +221,9 @@ fn connect(tls: bool, route: &Route) -> Option<Client> {
     if !tls {
         // Loading the system's certificates takes longer than a build with nothing to do.
         builder = builder.tls_certs_only([]);
+    } else if let Some(file) = &env.trusted {
+        builder =
+            builder.tls_certs_only(Certificate::from_pem_bundle(&std::fs::read(file).ok()?).ok()?);
     }
     builder.build().ok()
 }

@@ -27,6 +27,38 @@ pub struct Engine {
     pub version_files: Vec<PathBuf>,
 }
 
+impl Engine {
+    /// Whether it is older than 1.`minor`.
+    pub fn is_before(&self, minor: u32) -> bool {
+        let mut numbers = self.version.split('.').map(str::parse::<u32>);
+        matches!((numbers.next(), numbers.next()), (Some(Ok(major)), Some(Ok(own))) if (major, own) < (1, minor))
+    }
+
+    /// OpenTofu from 1.8 on reads variables in the backend, in `encryption` and in module sources, so in
+    /// nearly every command.
+    pub fn evaluates_early(&self) -> bool {
+        self.flavor == Flavor::Tofu && !self.is_before(8)
+    }
+
+    /// Before 1.11, OpenTofu refuses variables on the command line of a saved plan's apply.
+    pub fn takes_variables_again(&self) -> bool {
+        self.flavor == Flavor::Tofu && !self.is_before(11)
+    }
+
+    fn supported(self) -> Result<Engine> {
+        let oldest = if self.flavor == Flavor::Tofu { 6 } else { 5 };
+        if !self.is_before(oldest) {
+            return Ok(self);
+        }
+        let name = self.flavor.program();
+        Err(Diagnostic::new(format!(
+            "tfgraph needs {name} 1.{oldest} or newer, and this is {}",
+            self.version
+        ))
+        .hint("upgrade it, or choose another with `--engine`"))
+    }
+}
+
 type Variables = BTreeMap<String, String>;
 /// A program, with the files and the unit's variables that may steer it.
 type Question = (String, Vec<PathBuf>, Variables);
@@ -95,12 +127,13 @@ impl Engines {
                 if let (Some(file), None) = (memory, remembered) {
                     let _ = save_value(&file, VERSION, &answer);
                 }
-                Ok(Arc::new(Engine {
+                let engine = Engine {
                     flavor,
                     program,
                     version,
                     version_files: files,
-                }))
+                };
+                engine.supported().map(Arc::new)
             })
     }
 

@@ -74,6 +74,17 @@ impl EngineDir<'_> {
         Ok(resolved)
     }
 
+    fn keeps_lock_file(&self) -> bool {
+        let name = "TF_CLI_ARGS_init";
+        let own = self
+            .env
+            .iter()
+            .rfind(|(it, _)| it == name)
+            .map(|(_, value)| value.clone());
+        own.or_else(|| std::env::var(name).ok())
+            .is_some_and(|words| words.contains("readonly"))
+    }
+
     fn lock_file(&self) -> Option<Vec<u8>> {
         fs::read(self.dir.join(LOCK_FILE)).ok()
     }
@@ -134,7 +145,12 @@ impl EngineDir<'_> {
             self.install_packages(spec, shared)?;
         }
         let _turns = self.wait_for_turn(spec, shared, &locked)?;
-        let (selections, mut open) = shared.select(spec, flavor, &locked);
+        let (mut selections, mut open) = shared.select(spec, flavor, &locked);
+        for selection in selections.values_mut().filter(|_| !self.keeps_lock_file()) {
+            if let Some(block) = shared.packages().completed(&selection.block) {
+                selection.block = block;
+            }
+        }
 
         // Remembered choices reach the engine as lock file entries.
         let seeded = parsed.is_some() && selections != locked;
@@ -280,6 +296,14 @@ impl EngineDir<'_> {
             .and_then(|bytes| lock_file::parse(&bytes))
             .unwrap_or_default()
         {
+            if let Some(before) = selections
+                .get(&address)
+                .filter(|it| it.has_only_gained_checksums(&selection))
+            {
+                packages
+                    .note_completed(&before.block, &selection.block)
+                    .context(problem)?;
+            }
             packages
                 .collect(&self.data_dir, staging.path(), &address, &selection.version)
                 .context(problem)?;

@@ -14,6 +14,23 @@ pub(super) struct Selection {
     pub block: String,
 }
 
+impl Selection {
+    pub fn has_only_gained_checksums(&self, later: &Selection) -> bool {
+        let rest = |block: &str| {
+            let lines = block.split('\n').filter(|line| !line.contains("\"h1:"));
+            String::from_iter(lines.flat_map(str::split_whitespace))
+        };
+        let checksums = |block: &str| block.matches("\"h1:").count();
+        let is_one_line = self
+            .block
+            .lines()
+            .any(|line| line.contains("hashes") && line.contains("\"h1:"));
+        self.version == later.version
+            && checksums(&later.block) > checksums(&self.block)
+            && (is_one_line || rest(&self.block) == rest(&later.block))
+    }
+}
+
 /// By full address.
 pub(super) type Selections = BTreeMap<String, Selection>;
 

@@ -13,7 +13,9 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::files::{Lock, load_value, make_dir, remove_all, save_value, tree_digest, user_cache};
+use crate::files::{
+    Digest, Lock, load_value, make_dir, remove_all, save_value, tree_digest, user_cache,
+};
 
 const VERSION: u32 = 1;
 const STAGING: &str = "download-";
@@ -39,6 +41,23 @@ impl Packages {
     pub fn find(&self, address: &str, version: &str) -> Option<(String, PathBuf)> {
         load_value::<(String, PathBuf)>(&self.pointer(address, version), VERSION)
             .filter(|(_, dir)| dir.is_dir())
+    }
+
+    /// A lock file from another platform has only the checksum of this one's archive, by which the engine
+    /// cannot judge an unpacked package. Once it has downloaded one, it adds that package's own checksum.
+    pub fn completed(&self, locked: &str) -> Option<String> {
+        load_value(&self.completion(locked), VERSION)
+    }
+
+    /// Both are a provider's block, before and after an `init`.
+    pub fn note_completed(&self, locked: &str, completed: &str) -> io::Result<()> {
+        save_value(&self.completion(locked), VERSION, &completed)
+    }
+
+    fn completion(&self, locked: &str) -> PathBuf {
+        self.0
+            .join("completed")
+            .join(Digest::of(locked.as_bytes()).to_string())
     }
 
     /// Puts a package into a data directory, if there is one, so that `init` takes it as installed.

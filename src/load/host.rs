@@ -1,14 +1,17 @@
 //! Answers what evaluation asks of the world: it runs programs, asks AWS and fetches packages.
 
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::console::ask_console;
 use super::sops::Sops;
 use crate::analysis::{self, Analyzer, Fetch};
-use crate::base::{Diagnostic, Once, ProjectPath, Result};
+use crate::base::{Context, Diagnostic, Once, ProjectPath, Result};
 use crate::cache::Unlock;
 use crate::cloud::Environment;
-use crate::files::{Files, Tree};
+use crate::files::{Files, Tree, is_a_tools, make_dir, write_atomic};
 use crate::lang::Flavor;
 use crate::process::{is_installed, run_command};
 use crate::project::{Host, Question};
@@ -54,6 +57,22 @@ impl<'a> RealHost<'a> {
         })
     }
 
+    /// For work that is no one unit's.
+    fn engine(&self) -> &str {
+        let usual = || {
+            if which::which("tofu").is_ok() {
+                "tofu"
+            } else {
+                "terraform"
+            }
+        };
+        self.analyzer
+            .options
+            .engine
+            .as_deref()
+            .unwrap_or_else(usual)
+    }
+
     fn find_answer(&self, question: &Question) -> Result<String> {
         let root = self.files.root();
         match question {
@@ -64,7 +83,19 @@ impl<'a> RealHost<'a> {
                     Diagnostic::new(format!("cannot ask AWS who is logged in: {doubt}"))
                 })
             }
-            Question::Command { argv, dir, .. } => {
+            Question::Call(call) => ask_console(
+                self.engine(),
+                call,
+                &self.analyzer.workdir.scratch(),
+                &self.analyzer.cancel,
+            ),
+            Question::Command {
+                argv, dir, copy_of, ..
+            } => {
+                if let Some(template) = copy_of {
+                    copy_files(&template.absolute(root), &dir.absolute(root))
+                        .context(|| format!("cannot copy {template} to {dir}"))?;
+                }
                 let scratch = self.analyzer.workdir.scratch();
                 let ran = run_command(
                     argv,
@@ -96,15 +127,7 @@ impl<'a> RealHost<'a> {
         let upgrade = options.renews(&source) && !self.is_past;
         let is_wanted = upgrade || source.find(&self.files.fresh()).is_none();
         if is_wanted && options.fetch != Fetch::Never && !options.offline {
-            let usual = || {
-                if which::which("tofu").is_ok() {
-                    "tofu"
-                } else {
-                    "terraform"
-                }
-            };
-            let engine = options.engine.as_deref().unwrap_or_else(usual);
-            Fetcher::new(workdir, cancel, upgrade).fetch_source(&source, engine, &[])?;
+            Fetcher::new(workdir, cancel, upgrade).fetch_source(&source, self.engine(), &[])?;
         }
         let files = self.files.fresh();
         let package = source.find(&files).ok_or_else(|| {
@@ -118,19 +141,55 @@ impl<'a> RealHost<'a> {
     }
 }
 
+/// Over what is there, which may be a state.
+fn copy_files(from: &Path, to: &Path) -> std::io::Result<()> {
+    make_dir(to)?;
+    let is_copied = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || !is_a_tools(&entry.file_name().to_string_lossy())
+    };
+    for entry in walkdir::WalkDir::new(from)
+        .follow_links(true)
+        .into_iter()
+        .filter_entry(is_copied)
+    {
+        let entry = entry?;
+        let target = to.join(
+            entry
+                .path()
+                .strip_prefix(from)
+                .map_err(std::io::Error::other)?,
+        );
+        if entry.file_type().is_file() && !entry.file_name().to_string_lossy().contains(".tfstate")
+        {
+            write_atomic(
+                &target,
+                &std::fs::read(entry.path())?,
+                std::fs::metadata(entry.path())?.permissions().mode() & 0o777,
+            )?;
+        }
+    }
+    Ok(())
+}
+
 impl Host for RealHost<'_> {
     fn answers(&self) -> bool {
         self.analyzer.options.asks_host && !self.is_past
+    }
+
+    fn command(&self) -> &str {
+        &self.analyzer.options.command
     }
 
     fn answer(&self, question: &Question) -> Result<String> {
         let mut key = question.clone();
         if let Question::Command {
             dir,
+            copy_of,
             is_global: true,
             ..
         } = &mut key
         {
+            *copy_of = None;
             *dir = ProjectPath::root();
         }
         self.answers.get(key, || self.find_answer(question))

@@ -1,6 +1,7 @@
 //! Loads a project and its graph. It is the host of their evaluation: it runs the programs, asks the
 //! servers and fetches the sources that analysis may only ask for.
 
+mod console;
 mod graph;
 mod host;
 mod sops;

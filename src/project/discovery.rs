@@ -46,6 +46,8 @@ pub struct Found {
     pub terragrunt_stacks: Vec<ProjectPath>,
     /// The hidden directories that git does not ignore. They are not walked.
     pub hidden: Vec<ProjectPath>,
+    /// Those that it ignores, which are not walked either.
+    pub ignored: Vec<ProjectPath>,
     /// The directories that may hold a stack which could not be seen, and why.
     pub unreadable: Vec<(ProjectPath, Diagnostic)>,
     /// The directories whose rules of what git ignores could not be read, and why.
@@ -262,12 +264,15 @@ fn walk(loader: &Loader, hints: &Hints, dir: ProjectPath, above: &Ignores) -> Fo
         }
         above.clone()
     });
-    let (hidden, below): (Vec<ProjectPath>, Vec<ProjectPath>) = entries
+    let (ignored, shown): (Vec<ProjectPath>, Vec<ProjectPath>) = entries
         .iter()
         .filter(|entry| entry.kind == Kind::Dir && !entry.symlink && !is_passed_over(&entry.name))
         .map(|entry| dir.join(&entry.name))
-        .filter(|child| !ignores.covers(files, child, true))
+        .partition(|child| ignores.covers(files, child, true));
+    let (hidden, below): (Vec<ProjectPath>, Vec<ProjectPath>) = shown
+        .into_iter()
         .partition(|child| child.name().starts_with('.'));
+    found.ignored = ignored;
     found.hidden = hidden;
     for child in below
         .into_par_iter()
@@ -276,6 +281,7 @@ fn walk(loader: &Loader, hints: &Hints, dir: ProjectPath, above: &Ignores) -> Fo
     {
         found.candidates.extend(child.candidates);
         found.hidden.extend(child.hidden);
+        found.ignored.extend(child.ignored);
         found.unreadable.extend(child.unreadable);
         found.without_rules.extend(child.without_rules);
         found.terragrunt.extend(child.terragrunt);

@@ -121,7 +121,7 @@ impl Loader<'_> {
             has_declared_stacks: !declared.is_empty(),
             exclude: &exclude,
         };
-        let (terragrunt_units, terragrunt_notice) = adoption.units(&front, &maker, &mut found);
+        let (terragrunt_units, terragrunt_notices) = adoption.units(&front, &maker, &mut found);
         declared.extend(terragrunt_units);
         let mut units = maker.with_discovered(declared, &mut found)?;
         for (dir, error) in &found.without_rules {
@@ -195,7 +195,7 @@ impl Loader<'_> {
             severities,
             cache: cache.unwrap_or_default(),
             envs,
-            notices: terragrunt_notice
+            notices: terragrunt_notices
                 .into_iter()
                 .chain(test_env_notices(&found.candidates))
                 .chain(found.unreadable_notices())

@@ -56,6 +56,14 @@ impl Intent {
 }
 
 impl Aim {
+    /// The one that the run stands for.
+    pub fn engine_command(&self) -> &'static str {
+        match self.verb {
+            Verb::Apply => "apply",
+            Verb::Destroy => "destroy",
+            _ => "plan",
+        }
+    }
     pub fn of(options: &Options) -> Aim {
         use Mode::*;
 

@@ -41,6 +41,8 @@ pub struct ReachedBackend {
     pub backend: Backend,
     pub env: Environment,
     pub mask: Mask,
+    /// Its engine chooses a login or a server by other rules than tfgraph.
+    pub logs_in_otherwise: bool,
 }
 
 impl Run<'_> {
@@ -178,6 +180,7 @@ impl Run<'_> {
             };
             let env = analyzed.upstreams.states.access.login(own, &unit.mask)?;
             Ok(Some(ReachedBackend {
+                logs_in_otherwise: analyzed.upstreams.states.access.logs_in_otherwise(own),
                 env,
                 backend: own.backend.clone(),
                 mask: unit.mask.clone(),

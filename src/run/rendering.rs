@@ -21,9 +21,12 @@ impl Run<'_> {
     pub fn rendering_of(&self, node: NodeId) -> Answer<Rendering> {
         let graph = self.graph;
         let last = Renders::of_last_build(graph, node);
-        // A file that an earlier release has written may hold a secret that has changed since.
+        // A file that holds a secret, or once did, is private. That secret may have changed since.
         let on_disk = |path: &ProjectPath, file: std::path::PathBuf, is_secret: bool| {
-            let text = std::fs::read_to_string(file).ok().filter(|_| !is_secret)?;
+            let is_private = super::generators::outputs::mode_of(&file)? & 0o077 == 0;
+            let text = std::fs::read_to_string(file)
+                .ok()
+                .filter(|_| !is_secret && !is_private)?;
             Some((path.clone(), text))
         };
         match graph.node(node) {

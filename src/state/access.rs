@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::kind::BackendKind;
 use super::reference::StateRef;
 use crate::base::Result;
 use crate::cloud::Environment;
@@ -42,6 +43,15 @@ impl Access<'_> {
             return Ok(Vec::new());
         }
         self.owners.variables(state.unit, mask)
+    }
+
+    /// Before 1.7 the `s3` backend reads other variables, and ranks them otherwise against a profile.
+    pub fn logs_in_otherwise(&self, state: &StateRef) -> bool {
+        state.backend.kind == BackendKind::S3
+            && self
+                .owners
+                .engine(state.unit)
+                .is_ok_and(|it| it.is_before(7))
     }
 
     /// What the engine would log in to the backend with.

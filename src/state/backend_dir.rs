@@ -1,9 +1,10 @@
 //! A directory that holds nothing but one state's backend and encryption, so that the engine can
 //! reach that state with no provider, no module and no variable.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
 
+use regex::{Captures, Regex};
 use serde_json::json;
 
 use super::access::{Access, Variables};
@@ -13,6 +14,7 @@ use super::reference::StateRef;
 use crate::base::{Context, Diagnostic, Result};
 use crate::engine::{Engine, EngineDir, Failure, InitSpec, Permit};
 use crate::files::{Digest, Lock, PrivateFile, Tree, make_dir};
+use crate::lang::Value;
 use crate::secrets::Mask;
 
 const DEFAULT: &str = "default";
@@ -47,7 +49,11 @@ impl<'a> BackendDir<'a> {
             .lock(&name, || (), &|| access.cancel.is_requested())?;
         let lock = lock.ok_or_else(|| Diagnostic::new("interrupted"))?;
 
-        let (configuration, workspace) = backend_block(access, state);
+        let (mut configuration, workspace) = backend_block(access, state);
+        if engine.evaluates_early() {
+            // It takes the settings for templates.
+            configuration = configuration.replace("${", "$${").replace("%{", "%%{");
+        }
         let mut files = vec![PrivateFile::write(
             dir.join("backend.tf.json"),
             configuration.as_bytes(),
@@ -55,7 +61,8 @@ impl<'a> BackendDir<'a> {
         let encryption_file = dir.join("encryption.tf");
         let _ = std::fs::remove_file(&encryption_file);
         if let Some(body) = state.encryption.as_ref().filter(|_| state.is_encrypted) {
-            let text = format!("terraform {{\nencryption {{\n{}}}\n}}\n", body.expose());
+            let body = with_programs_in(&access.owners.home(state.unit), body.expose());
+            let text = format!("terraform {{\nencryption {{\n{body}}}\n}}\n");
             files.push(PrivateFile::write(encryption_file, text.as_bytes())?);
         }
         Ok(BackendDir {
@@ -156,6 +163,24 @@ impl<'a> BackendDir<'a> {
             hint_at_bootstrap(&self.state.backend, error)
         })
     }
+}
+
+/// An `external` key provider or method is started in the stack's directory, as by hand.
+fn with_programs_in(home: &Path, encryption: &str) -> String {
+    static COMMAND: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^\s*\w*command\s*=\s*\[").expect("valid"));
+    let dir = home
+        .ancestors()
+        .find(|it| it.is_dir())
+        .unwrap_or(home)
+        .to_string_lossy();
+    let words =
+        ["sh", "-c", r#"cd "$0" && exec "$@""#, &dir].map(|word| Value::string(word).to_hcl());
+    COMMAND
+        .replace_all(encryption, |found: &Captures| {
+            format!("{}{}, ", &found[0], words.join(", "))
+        })
+        .into_owned()
 }
 
 /// The configuration, and the workspace to select in it. A local or s3 state is named by its file

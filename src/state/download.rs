@@ -1,14 +1,14 @@
 //! Sends the request for a remote state, and judges the answer. "There is no state" is believed
-//! only from the server that the engine would ask, reached by the same route.
+//! only from the server that the engine would ask, reached by the same route. On any unusual answer the
+//! engine reads the state.
 
 use http::StatusCode;
 use http::header::ETAG;
 
-use super::address::unreadable;
 use super::request::request;
 use super::{Address, Backend, BackendKind};
-use crate::base::{Diagnostic, Result};
-use crate::cloud::{Answer, Doubt, Environment, NoAnswer, send};
+use crate::base::Diagnostic;
+use crate::cloud::{Answer, Doubt, Environment, send};
 
 /// How the engines and the servers say that a bucket or a container is missing.
 const MISSING_STORE: &[&str] = &[
@@ -40,33 +40,25 @@ pub(super) fn download(
     address: &Address,
     env: &Environment,
     etag: Option<&str>,
-) -> Result<(Fetched, String)> {
+) -> (Fetched, String) {
     let request = match request(backend, address, env, etag) {
         Ok(request) => request,
-        Err(doubt) => return Ok((Fetched::AskTheEngine(doubt), String::new())),
+        Err(doubt) => return (Fetched::AskTheEngine(doubt), String::new()),
     };
     let fetched = match send(request.http, env) {
-        Ok(answer) => judge(answer, request.is_login_certain, backend, address)?,
-        Err(why @ (NoAnswer::Silence | NoAnswer::NoConnection)) => {
-            return Err(unreadable(address, why));
-        }
+        Ok(answer) => judge(answer, backend),
         Err(why) => Fetched::AskTheEngine(why.into()),
     };
-    Ok((fetched, request.login))
+    (fetched, request.login)
 }
 
-fn judge(
-    answer: Answer,
-    is_login_certain: bool,
-    backend: &Backend,
-    address: &Address,
-) -> Result<Fetched> {
+fn judge(answer: Answer, backend: &Backend) -> Fetched {
     let status = answer.status();
     if status == StatusCode::OK {
         let etag = answer.headers().get(ETAG).and_then(|it| it.to_str().ok());
         let etag = etag.filter(|etag| names_content(etag)).map(str::to_owned);
         let bytes = answer.into_body();
-        return Ok(Fetched::Body { bytes, etag });
+        return Fetched::Body { bytes, etag };
     }
     let text = String::from_utf8_lossy(answer.body());
     let has_code = |code: &str| text.contains(&format!("<Code>{code}</Code>"));
@@ -74,26 +66,17 @@ fn judge(
         bytes: Vec::new(),
         etag: None,
     };
-    let missing = |store: &str| {
-        let error = unreadable(address, format!("the {store} does not exist"));
-        Err(hint_at_bootstrap(backend, error))
-    };
-    let answered = format!("the server answered {status}");
+    let has_lock_table = backend.settings.contains_key("dynamodb_table");
     match status {
-        StatusCode::NOT_MODIFIED => Ok(Fetched::NotModified),
+        StatusCode::NOT_MODIFIED => Fetched::NotModified,
         StatusCode::NO_CONTENT | StatusCode::NOT_FOUND if backend.kind == BackendKind::Http => {
-            Ok(no_state)
+            no_state
         }
-        StatusCode::NOT_FOUND if has_code("NoSuchKey") || has_code("BlobNotFound") => Ok(no_state),
-        StatusCode::NOT_FOUND if has_code("NoSuchBucket") => missing("bucket"),
-        StatusCode::NOT_FOUND if has_code("ContainerNotFound") => missing("container"),
-        // S3 also answers `AccessDenied` for a missing object, to a login that may not list.
-        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN
-            if is_login_certain && !has_code("AccessDenied") =>
-        {
-            Err(unreadable(address, answered).hint("check the backend's credentials"))
-        }
-        _ => Ok(Fetched::AskTheEngine(Doubt::new(answered))),
+        StatusCode::NOT_FOUND if has_lock_table => Fetched::AskTheEngine(Doubt::new(
+            "the object is missing, and the lock table may know of it",
+        )),
+        StatusCode::NOT_FOUND if has_code("NoSuchKey") || has_code("BlobNotFound") => no_state,
+        _ => Fetched::AskTheEngine(Doubt::new(format!("the server answered {status}"))),
     }
 }
 

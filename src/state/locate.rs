@@ -205,7 +205,15 @@ impl Locator<'_> {
             .zip(name)
             .map(|(account, name)| format!("{account}/{name}"));
         let cloud = self.optional("environment", &["ARM_ENVIRONMENT"], "");
-        let server = cloud.map(|name| name.replace("public", ""));
+        let variables = ["ARM_METADATA_HOSTNAME", "ARM_METADATA_HOST"];
+        let own_cloud = self
+            .optional("metadata_host", &variables, "")
+            .as_deref()
+            .map(host);
+        let server = cloud.zip(own_cloud).map(|(name, own)| match own.as_str() {
+            "" | "management.azure.com" => name.replace("public", ""),
+            _ => own,
+        });
         remote("azurerm", container, self.suffixed(key, "env:"), server)
     }
 
@@ -233,7 +241,19 @@ impl Locator<'_> {
         let agent = self.optional("address", &["CONSUL_HTTP_ADDR"], "127.0.0.1:8500");
         let datacenter = self.optional("datacenter", &[], "");
         let object = self.suffixed(path, "-env:");
-        remote("consul", agent.as_deref().map(host), object, datacenter)
+        let scopes = ["CONSUL_PARTITION", "CONSUL_NAMESPACE"]
+            .into_iter()
+            .filter_map(self.env);
+        let scopes: String = scopes
+            .filter(|it| !matches!(it.as_str(), "" | "default"))
+            .map(|it| format!("/{it}"))
+            .collect();
+        remote(
+            "consul",
+            agent.as_deref().map(host),
+            object,
+            datacenter.map(|it| it + &scopes),
+        )
     }
 
     fn postgres(&mut self) -> Located {

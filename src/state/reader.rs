@@ -161,7 +161,7 @@ impl Reader {
         etag: Option<&str>,
     ) -> Result<Fetched> {
         let Some(path) = address.local_path() else {
-            let (fetched, login) = download(backend, address, env, etag)?;
+            let (fetched, login) = download(backend, address, env, etag);
             let way = match &fetched {
                 Fetched::AskTheEngine(doubt) => format!("by the engine, since {doubt}"),
                 _ => format!("directly, with {login}"),

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::understood::understood_settings;
 use super::{Address, Backend, BackendKind};
-use crate::cloud::aws::{self, Aws, Service};
+use crate::cloud::aws::{Aws, Service};
 use crate::cloud::{self, Doubt, Environment, Settings, azure, google, object_url};
 
 const HTTP_UNFOLLOWED: &[&str] = &[
@@ -23,8 +23,6 @@ pub(super) struct Request {
     pub http: HttpRequest,
     /// Names the login.
     pub login: String,
-    /// The engine would send the very same credentials, so a refusal of them is final.
-    pub is_login_certain: bool,
 }
 
 type Headers = Vec<(&'static str, String)>;
@@ -76,7 +74,6 @@ fn s3(settings: Settings, key: &str, mut headers: Headers) -> Result<Request, Do
     aws.sign(&login, Service::S3, &mut http)?;
     Ok(Request {
         http,
-        is_login_certain: matches!(login, aws::Login::Keys(_)) && !aws.has_profile(),
         login: login.to_string(),
     })
 }
@@ -104,7 +101,6 @@ fn gcs(settings: Settings, object: &str, mut headers: Headers) -> Result<Request
     Ok(Request {
         http: get(&url, &headers)?,
         login: login.to_string(),
-        is_login_certain: false,
     })
 }
 
@@ -118,7 +114,6 @@ fn azurerm(settings: Settings, blob: &str, headers: Headers) -> Result<Request, 
     Ok(Request {
         http,
         login: account.to_string(),
-        is_login_certain: false,
     })
 }
 
@@ -156,7 +151,6 @@ fn http(settings: Settings, mut headers: Headers) -> Result<Request, Doubt> {
     Ok(Request {
         http: get(&url, &headers)?,
         login: if has_login { "a password" } else { "no login" }.into(),
-        is_login_certain: true,
     })
 }
 

@@ -71,6 +71,9 @@ impl<'a> States<'a> {
 
     /// `None` where the engine has to pull the state.
     pub fn direct_status(&self, state: &StateRef, files: &Files) -> Result<Option<Status>> {
+        if self.access.logs_in_otherwise(state) {
+            return Ok(None);
+        }
         let mask = Mask::default();
         let env = self.access.login(state, &mask)?;
         let StateRef {
@@ -113,7 +116,7 @@ impl<'a> States<'a> {
 
     /// The whole state as it is now.
     pub fn read(&self, state: &StateRef) -> Result<Arc<State>> {
-        if !state.is_encrypted {
+        if !state.is_encrypted && !self.access.logs_in_otherwise(state) {
             let mask = Mask::default();
             let env = self.access.login(state, &mask)?;
             let direct = self.reader.read(&state.backend, &state.address, &env);

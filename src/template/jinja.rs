@@ -55,7 +55,7 @@ pub fn render_jinja(
             Ok(rendered) => rendered,
             // The stand-in for an unknown may be what failed.
             Err(_) if run.waiting.get() && !run.unbounded.get() => Default::default(),
-            Err(error) => return Err(run.diagnose(&error)),
+            Err(error) => return Err(run.recorder.taint.borrow().hidden_in(run.diagnose(&error))),
         };
         if run.waiting.get() {
             run.explore(ENVIRONMENT.clone());

@@ -86,13 +86,18 @@ impl<'a> Writer<'a> {
         let text = match position {
             Position::Code | Position::Delimiter(_) => return self.write_in_code(piece),
             Position::Comment(_) => &piece.text,
-            Position::Quoted | Position::Heredoc(_) => self.as_it_went_in(piece),
+            Position::Quoted | Position::Heredoc(_) => &self.as_it_went_in(piece).text,
         };
+        if let Position::Heredoc(delimiter) = &position
+            && !is_pending
+            && self.as_it_went_in(piece).indented.is_some()
+        {
+            return self.write_lines(text, delimiter);
+        }
         let escaped = match (position, self.language) {
             _ if is_pending => format!("${{{UNKNOWN}}}"),
             (Position::Comment(_), _) => self.in_comment(text),
-            (Position::Heredoc(delimiter), _) if is_plain(text, &delimiter) => text.to_owned(),
-            (Position::Heredoc(_), _) => self.take_signs() + &interpolated(text),
+            (Position::Heredoc(delimiter), _) => self.in_heredoc(text, &delimiter),
             (_, Language::Hcl) => in_hcl_string(text),
             _ if self.cursor.is_in_json_template() => in_json_string(&in_hcl_string(text)),
             _ if self.cursor.has_templates() => {
@@ -104,7 +109,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Indenting code does not change the strings in it. Indenting the inside of a string does.
-    fn as_it_went_in(&self, mut piece: &'a Piece) -> &'a str {
+    fn as_it_went_in(&self, mut piece: &'a Piece) -> &'a Piece {
         while let Some(indented) = piece.indented
             && self
                 .starts
@@ -113,7 +118,32 @@ impl<'a> Writer<'a> {
         {
             piece = self.pieces.get(indented.original);
         }
-        &piece.text
+        piece
+    }
+
+    fn in_heredoc(&mut self, text: &str, delimiter: &str) -> String {
+        match text.is_empty() || is_plain(text, delimiter) {
+            true => text.to_owned(),
+            false => self.take_signs() + &interpolated(text),
+        }
+    }
+
+    /// A value that was indented to suit a heredoc has its margins there, where `<<-` takes them off again.
+    fn write_lines(&mut self, text: &str, delimiter: &str) {
+        for (number, line) in text.split('\n').enumerate() {
+            let rest = if number == 0 {
+                line
+            } else {
+                line.trim_start_matches(' ')
+            };
+            self.text.extend([
+                if number == 0 { "" } else { "\n" },
+                &line[..line.len() - rest.len()],
+            ]);
+            self.cursor.catch_up(&self.text);
+            let escaped = self.in_heredoc(rest, delimiter);
+            self.text.push_str(&escaped);
+        }
     }
 
     fn write_in_code(&mut self, piece: &Piece) {

@@ -184,11 +184,9 @@ fn indent(state: &State, value: Jinja, settings: Rest<ValueOrKwargs>) -> Result<
     } else {
         ""
     };
-    let Some(marked) = marked(&value) else {
-        return Ok(derived(
-            value,
-            &[lead, &indentation.after_each_newline(&plain, "")].concat(),
-        ));
+    let marked = match value.as_str() {
+        Some(_) => print(&value)?,
+        None => print(&plain.as_str().into())?,
     };
     if indentation
         .margin

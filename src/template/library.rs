@@ -108,6 +108,7 @@ fn install_jinjas(env: &mut Environment<'static>) {
         });
     }
     env.add_filter("truncate", truncate);
+    env.add_filter("bool", to_bool);
     env.add_filter("escape", escape);
     env.add_filter("e", escape);
     env.add_function("joiner", minijinja_contrib::globals::joiner);
@@ -154,6 +155,18 @@ fn truncate(
     made_of(std::slice::from_ref(&value), || {
         minijinja_contrib::filters::truncate(state, &value, settings)
     })
+}
+
+/// minijinja's own takes `"false"` for true. This reads a string as Ansible's does.
+fn to_bool(value: Jinja) -> Result<Jinja, Error> {
+    match value.as_str().map(str::to_lowercase).as_deref() {
+        Some("true" | "yes" | "on" | "1") => Ok(true.into()),
+        Some("false" | "no" | "off" | "0" | "") => Ok(false.into()),
+        Some(_) if !is_pending(&value) => Err(failure(
+            "`bool` takes true, yes, on or 1, or their opposites",
+        )),
+        _ => builtin("bool", &[value]),
+    }
 }
 
 /// For HTML and XML. A value in HCL or JSON is escaped without it.

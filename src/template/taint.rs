@@ -54,6 +54,10 @@ impl Taint {
         self.add(text);
     }
 
+    pub fn hidden_in(&self, error: crate::base::Diagnostic) -> crate::base::Diagnostic {
+        self.mask.diagnostic(error)
+    }
+
     pub fn into_derived(self) -> Vec<String> {
         self.derived.into_iter().collect()
     }

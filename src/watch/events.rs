@@ -1,4 +1,4 @@
-//! File events, for exactly the directories that a load has looked into, none of them recursively.
+//! File events, for exactly the directories that a load has looked into.
 //! It does not know what the files mean.
 
 use std::collections::{BTreeSet, HashSet};
@@ -9,7 +9,7 @@ use crossbeam::channel::{Receiver, unbounded};
 use notify::event::ModifyKind;
 use notify::{
     Config, ErrorKind, Event, EventKind, EventKindMask, PathOp, PollWatcher, RecommendedWatcher,
-    Watcher,
+    RecursiveMode, Watcher,
 };
 
 use crate::base::{Diagnostic, ProjectPath, Result};
@@ -45,6 +45,8 @@ pub struct FileWatcher {
     watcher: Box<dyn Watcher>,
     events: Receiver<Notification>,
     watched: BTreeSet<PathBuf>,
+    /// One recursive watch serves all of the project's directories. macOS allows only about twenty watches.
+    is_recursive: bool,
     unwatched: Vec<ProjectPath>,
     footprint: Footprint,
     history: PathBuf,
@@ -85,12 +87,19 @@ impl FileWatcher {
         } else {
             RecommendedWatcher::new(handler, config).map(boxed)
         };
-        let watcher = watcher.map_err(|error| {
+        let mut watcher = watcher.map_err(|error| {
             let other = Diagnostic::new(format!("cannot watch files: {error}"))
                 .hint("run `tfgraph watch --poll`");
             tolerate(error).err().unwrap_or(other)
         })?;
+        let is_recursive = cfg!(target_os = "macos") && !poll;
+        if is_recursive {
+            watcher
+                .watch(root, RecursiveMode::Recursive)
+                .or_else(tolerate)?;
+        }
         Ok(FileWatcher {
+            is_recursive,
             root: root.to_owned(),
             watcher,
             events,
@@ -154,6 +163,7 @@ impl FileWatcher {
     }
 
     fn update(&mut self, mut operations: Vec<PathOp>) -> Result<()> {
+        operations.retain(|it| !(self.is_recursive && it.as_path().starts_with(&self.root)));
         while !operations.is_empty() {
             let Err(failure) = self.watcher.update_paths(operations) else {
                 break;
@@ -222,6 +232,13 @@ impl FileWatcher {
         for path in &event.paths {
             if path.parent() == self.history.parent() {
                 self.history_changed |= *path == self.history;
+                continue;
+            }
+            let is_wanted = [Some(path.as_path()), path.parent()]
+                .into_iter()
+                .flatten()
+                .any(|it| self.watched.contains(it));
+            if self.is_recursive && !is_wanted {
                 continue;
             }
             if !in_place {

@@ -326,3 +326,22 @@ fn watch_follows_each_link_and_directory_on_the_way() {
     shows("third");
     watch.wait_for("+third");
 }
+
+#[test]
+fn a_file_that_a_task_only_touches_stays_the_users() {
+    let p = Project::new("tofu");
+    let task = "task \"t\" {\n command = [\"./make\", \"in\"]\n outputs = [\"gen/\"]\n}\n";
+    p.write("Buildfile", task);
+    p.script("make", "cp in gen/made; sed -i s/rough/tidy/ gen/own");
+    p.write("in", "1");
+    p.write("gen/own", "rough");
+    p.run("render").says(".tfgraph/kept/1/gen/own");
+    p.write("gen/own", "edited");
+    p.run("render");
+    p.write("in", "2");
+    p.run("render");
+    assert_eq!(p.read("gen/own"), "edited");
+    p.write("Buildfile", "");
+    p.attempt("render");
+    assert!(p.exists("gen/own") && !p.exists("gen/made"));
+}

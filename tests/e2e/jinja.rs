@@ -317,6 +317,12 @@ fn indenting_the_inside_of_a_heredoc_indents_its_values_too() {
     );
     p.run("build");
     assert_eq!(p.value("a", "o"), json!("a \"1\"\nb\n"));
+    p.write(
+        "a/main.tf.j2",
+        output("<<-EOT\n    run:\n      {{ local.script | indent(6) }}\n    EOT\n"),
+    );
+    p.run("build");
+    assert_eq!(p.value("a", "o"), json!("run:\n  a \"1\"\n  b\n"));
 }
 
 fn what_a_template_makes_of_a_secret_is_hidden(p: &mut Project) {
@@ -364,4 +370,17 @@ fn what_a_template_makes_of_a_secret_is_hidden(p: &mut Project) {
         }
         p.run("render a --print main.tf").says("VISIBLE");
     }
+}
+
+#[test]
+fn neither_a_diff_nor_an_error_shows_a_secret() {
+    let mut p = Project::new("tofu");
+    p.set("MY_TOKEN", "Marker-token-99");
+    p.write("Buildfile", declared("t", "t.j2", "out"));
+    p.write("t.j2", "{{ getenv('MY_TOKEN') }}\n");
+    p.run("render");
+    p.write("t.j2", "{{ 'false' | bool }}\n");
+    p.run("render --diff").says("+false").never_says("Marker");
+    p.write("t.j2", "{{ file(getenv('MY_TOKEN') | lower) }}");
+    p.fails("render").says("no file").never_says("marker");
 }

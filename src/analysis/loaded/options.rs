@@ -15,6 +15,8 @@ pub struct Options {
     pub offline: bool,
     /// The programs and logins that a front end's files call for are used, and not left unknown.
     pub asks_host: bool,
+    /// The engine's command that the run stands for.
+    pub command: String,
     /// No earlier result of an external renderer serves.
     pub renders_again: bool,
     pub source_map: Vec<SourceMap>,
@@ -32,6 +34,7 @@ impl Options {
             fetch: Fetch::Never,
             offline: false,
             asks_host: false,
+            command: "plan".into(),
             renders_again: false,
             source_map: Vec::new(),
             reports: Vec::new(),

@@ -94,10 +94,12 @@ impl Storage {
 
     /// `dir` is where a local state's path starts.
     pub fn locate_from(&self, view: &View, dir: &ProjectPath) -> Located {
-        self.backend()
-            .locate(self.workspace.as_deref(), dir, view.root(), &|name| {
-                view.getenv(name)
-            })
+        let backend = self.backend();
+        let getenv = |name: &str| match (name, view.getenv(name).filter(|it| !it.is_empty())) {
+            ("AWS_ENDPOINT_URL", None) => super::aws_profile::endpoint_of_profile(view, &backend),
+            (_, value) => value,
+        };
+        backend.locate(self.workspace.as_deref(), dir, view.root(), &getenv)
     }
 
     pub(super) fn of_remote(view: &View, read: &RemoteState) -> (Remote, Storage) {

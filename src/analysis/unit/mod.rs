@@ -1,5 +1,6 @@
 //! The walk over one unit: its view of the files, its variables, its code and its backend.
 
+mod aws_profile;
 mod backend;
 mod by_hand;
 mod confinement;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::login::{Keys, Role};
 use super::profiles::Profile;
 use super::{Aws, Login, Service};
+use crate::base::shell_word;
 use crate::cloud::Doubt;
 
 const CONTAINER_SERVER: &str = "http://169.254.170.2";
@@ -54,7 +55,33 @@ impl Aws<'_> {
                 return Ok(Login::WebIdentity { role, token });
             }
         }
-        self.of_profile(&self.profile, 0)
+        let login = self.of_profile(&self.profile, 0);
+        let Some(profile) = self
+            .profiles
+            .get(&self.profile)
+            .filter(|_| self.may_ask_cli)
+        else {
+            return login;
+        };
+        let works = |login: Login| login.credential(env).map(|_| login);
+        match login {
+            // Its token may only be due for renewal.
+            Ok(login) if profile.has("sso_session") || profile.has("source_profile") => {
+                works(login)
+            }
+            other => other,
+        }
+        .or_else(|doubt| works(self.of_cli()).map_err(|_| doubt))
+    }
+
+    fn of_cli(&self) -> Login {
+        Login::Process {
+            line: format!(
+                "aws configure export-credentials --format process --profile {}",
+                shell_word(&self.profile)
+            ),
+            variables: self.settings.env.own.clone(),
+        }
     }
 
     fn keys_in_environment(&self) -> Option<Keys> {
@@ -193,7 +220,7 @@ impl Aws<'_> {
         let variables = ["AWS_EC2_METADATA_SERVICE_ENDPOINT", "AWS_METADATA_URL"];
         let endpoint = settings.first(&["ec2_metadata_service_endpoint"], &variables);
         if let Some(profile) = self.profiles.get(&self.profile) {
-            profile.check_names_no_endpoint()?;
+            profile.check_endpoints_among(&[])?;
         }
         Ok(Login::Instance { endpoint })
     }
@@ -202,6 +229,9 @@ impl Aws<'_> {
         // The engines' first login ignores it, and it may be a server that must see no token.
         if Service::Sts.own_endpoint(self.settings).is_none() {
             self.settings.env.lacks(&["AWS_ENDPOINT_URL"])?;
+            if self.endpoint_of_profile().is_some() {
+                return Err(Doubt::unfollowed("endpoint_url"));
+            }
         }
         let region = self.settings.get("sts_region");
         let region = region.unwrap_or_else(|| self.region.clone());

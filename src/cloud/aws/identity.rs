@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::login::Role;
 use super::{Aws, Login, Service};
-use crate::cloud::{Doubt, Environment, Settings, request, send};
+use crate::cloud::{Doubt, Environment, Settings, request, send_patiently};
 
 const USUAL_REGION: &str = "us-east-1";
 const USUAL_SECONDS: u64 = 3600;
@@ -70,7 +70,8 @@ impl AssumedRole {
                 env,
             },
             USUAL_REGION,
-        )?;
+        )?
+        .asking_the_cli();
         let credential = login(&aws, Some(self))?.credential(env)?;
         let token = credential.token.clone().unwrap_or_default();
         let variables = [
@@ -85,18 +86,29 @@ impl AssumedRole {
     }
 }
 
+impl Aws<'_> {
+    pub fn account_of(&self, login: &Login) -> Result<String, Doubt> {
+        Fact::Account.ask_as(self.clone(), login)
+    }
+}
+
 impl Fact {
     /// An account without an alias has an empty one.
     pub fn ask(self, role: Option<&AssumedRole>, env: &Environment) -> Result<String, Doubt> {
         let values = BTreeMap::new();
-        let mut aws = Aws::new(
+        let aws = Aws::new(
             Settings {
                 values: &values,
                 env,
             },
             USUAL_REGION,
-        )?;
+        )?
+        .asking_the_cli();
         let login = login(&aws, role)?;
+        self.ask_as(aws, &login)
+    }
+
+    fn ask_as(self, mut aws: Aws, login: &Login) -> Result<String, Doubt> {
         let identity = "Action=GetCallerIdentity&Version=2011-06-15";
         let (service, action, element) = match self {
             Fact::Account => (Service::Sts, identity, "Account"),
@@ -120,8 +132,8 @@ impl Fact {
         let url = url::Url::parse(&endpoint).map_err(|_| Doubt::invalid("endpoint"))?;
         let headers = [("content-type", "application/x-www-form-urlencoded")];
         let mut request = request(Method::POST, &url, &headers, action.into())?;
-        aws.sign(&login, service, &mut request)?;
-        let answer = send(request, env).map_err(|silence| Doubt::new(silence.to_string()))?;
+        aws.sign(login, service, &mut request)?;
+        let answer = send_patiently(request, &aws.settings.env.for_aws())?;
         let text = String::from_utf8_lossy(answer.body());
         let document = roxmltree::Document::parse(text.trim())
             .ok()

@@ -127,7 +127,7 @@ impl Login {
     pub fn credential(&self, env: &Environment) -> Result<Arc<AwsCredential>, Doubt> {
         static LOGINS: LazyLock<Logins<Login, Arc<AwsCredential>>> = LazyLock::new(Logins::new);
         LOGINS.get(self, || {
-            let given = self.log_in(env)?;
+            let given = self.log_in(&env.for_aws())?;
             let token = given.session_token.as_deref().unwrap_or_default();
             if !fits_a_header(&given.access_key_id) || !fits_a_header(token) {
                 return Err(Doubt::new("the AWS credentials are not valid"));
@@ -195,7 +195,7 @@ impl Login {
     }
 
     /// Where the login itself tells.
-    pub(super) fn account(&self) -> Option<&str> {
+    pub fn account(&self) -> Option<&str> {
         match self {
             Login::Assumed { role, .. } | Login::WebIdentity { role, .. } => {
                 role.arn.split(':').nth(4)

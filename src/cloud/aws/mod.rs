@@ -44,7 +44,7 @@ impl Service {
         }
     }
 
-    fn own_endpoint(self, settings: Settings) -> Option<String> {
+    pub fn own_endpoint(self, settings: Settings) -> Option<String> {
         let (names, variables) = match self {
             Service::S3 => (
                 ["endpoints.s3", "endpoint"],
@@ -68,19 +68,25 @@ impl Service {
 }
 
 /// A backend's settings, with the shared files that complete them.
+#[derive(Clone)]
 pub struct Aws<'a> {
     settings: Settings<'a>,
     profiles: Arc<Profiles>,
     /// The profile that applies. It need not exist if it is `default`.
     profile: String,
     pub region: String,
+    may_ask_cli: bool,
 }
 
 impl<'a> Aws<'a> {
     /// The region is that of the settings, the variables or a profile that was named for the login,
     /// or else `usual_region`.
     pub fn new(settings: Settings<'a>, usual_region: &str) -> Result<Aws<'a>, Doubt> {
-        settings.env.lacks(UNFOLLOWED)?;
+        for name in UNFOLLOWED {
+            if settings.is_on(name, &[name])? {
+                return Err(Doubt::unfollowed(name));
+            }
+        }
         let profiles = Profiles::load(settings)?;
         let named = settings.first(&["profile"], &["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]);
         if let Some(name) = named.as_ref().filter(|name| profiles.get(name).is_none()) {
@@ -130,18 +136,28 @@ impl<'a> Aws<'a> {
             profiles,
             profile,
             region,
+            may_ask_cli: false,
         })
+    }
+
+    /// For what no engine can do in tfgraph's place: AWS's own command line makes a profile's login that is not
+    /// followed here.
+    pub fn asking_the_cli(self) -> Aws<'a> {
+        Aws {
+            may_ask_cli: true,
+            ..self
+        }
+    }
+
+    /// The server that the profile names for all services.
+    pub fn endpoint_of_profile(&self) -> Option<String> {
+        self.profiles.get(&self.profile)?.get("endpoint_url").ok()?
     }
 
     /// The engines take no region from a profile.
     pub fn of_backend(settings: Settings<'a>) -> Result<Aws<'a>, Doubt> {
         let region = settings.required("region", &["AWS_REGION", "AWS_DEFAULT_REGION"])?;
         Aws::new(settings, &region)
-    }
-
-    /// Whether the shared files have a say.
-    pub fn has_profile(&self) -> bool {
-        self.profiles.get(&self.profile).is_some()
     }
 
     pub fn bucket_url(&self) -> Result<String, Doubt> {
@@ -175,7 +191,10 @@ impl<'a> Aws<'a> {
             return Ok(endpoint);
         }
         if let Some(profile) = self.profiles.get(&self.profile) {
-            profile.check_names_no_endpoint()?;
+            profile.check_endpoints_among(&["endpoint_url"])?;
+        }
+        if let Some(endpoint) = self.endpoint_of_profile() {
+            return Ok(endpoint);
         }
         let domain = match region {
             _ if region.starts_with("cn-") => "amazonaws.com.cn",

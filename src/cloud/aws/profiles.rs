@@ -144,12 +144,15 @@ impl Profile {
         self.0.contains_key(key)
     }
 
-    pub fn check_names_no_endpoint(&self) -> Result<(), Doubt> {
-        let names_one = |key: &&String| {
-            *key == "services" || key.contains("endpoint") && *key != "sts_regional_endpoints"
+    /// A doubt if it has a say in the choice of a server, by another setting than these.
+    pub fn check_endpoints_among(&self, followed: &[&str]) -> Result<(), Doubt> {
+        let names_one = |(key, value): &(&String, &String)| {
+            let has_a_say =
+                *key == "services" || key.contains("endpoint") && *key != "sts_regional_endpoints";
+            has_a_say && *value != "false" && !followed.contains(&key.as_str())
         };
-        match self.0.keys().find(names_one) {
-            Some(key) => Err(Doubt::unfollowed(key)),
+        match self.0.iter().find(names_one) {
+            Some((key, _)) => Err(Doubt::unfollowed(key)),
             None => Ok(()),
         }
     }

@@ -130,16 +130,47 @@ impl Account {
         body: Option<Value>,
         env: &Environment,
     ) -> Result<Answer, Doubt> {
-        let (Login::Token(principal) | Login::ListedKey(principal), Some(group)) =
-            (&self.login, &self.resource_group)
-        else {
+        let group = self
+            .resource_group
+            .as_ref()
+            .ok_or_else(|| Doubt::new("`resource_group_name` is not set"))?;
+        self.ask_manager(
+            method,
+            &format!("resourceGroups/{group}{path}"),
+            api_version,
+            body,
+            env,
+        )
+    }
+
+    /// A new subscription can make no storage account before this.
+    pub fn register_storage(&self, env: &Environment) -> Result<Answer, Doubt> {
+        self.ask_manager(
+            Method::POST,
+            "providers/Microsoft.Storage/register",
+            "2021-04-01",
+            None,
+            env,
+        )
+    }
+
+    /// `path` starts at the subscription.
+    fn ask_manager(
+        &self,
+        method: Method,
+        path: &str,
+        api_version: &str,
+        body: Option<Value>,
+        env: &Environment,
+    ) -> Result<Answer, Doubt> {
+        let (Login::Token(principal) | Login::ListedKey(principal)) = &self.login else {
             return Err(Doubt::new("there is no login for Resource Manager"));
         };
         let token = principal.token(&self.endpoints, &self.endpoints.audience, env)?;
         let subscription = self.subscription.clone().or(token.subscription);
         let subscription =
             subscription.ok_or_else(|| Doubt::new("`subscription_id` is not set"))?;
-        let path = format!("subscriptions/{subscription}/resourceGroups/{group}{path}");
+        let path = format!("subscriptions/{subscription}/{path}");
         let mut url = object_url(&self.endpoints.resource_manager, &path)?;
         url.set_query(Some(&format!("api-version={api_version}")));
         let bearer = format!("Bearer {}", token.value);

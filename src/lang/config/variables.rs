@@ -19,16 +19,23 @@ pub struct Variable {
     pub block: Arc<Block>,
 }
 
+/// With an override's type, the engines keep the `optional()` defaults of the first declaration.
+fn type_in(block: &Block, written: &Expr) -> Type {
+    let is_overriding_object =
+        written.place().file != block.place().file && written.text().contains("object");
+    declared_type(written)
+        .ok()
+        .filter(|_| !is_overriding_object)
+        .unwrap_or(Type::Unknown)
+}
+
 impl Variable {
     pub(super) fn new(block: Arc<Block>) -> Variable {
         Variable {
             sensitive: flag(&block.body, "sensitive") == Some(true),
             ephemeral: flag(&block.body, "ephemeral") == Some(true),
             nullable: flag(&block.body, "nullable") != Some(false),
-            declared_type: block
-                .body
-                .expr("type")
-                .map(|expr| declared_type(expr).unwrap_or(Type::Unknown)),
+            declared_type: block.body.expr("type").map(|expr| type_in(&block, expr)),
             block,
         }
     }

@@ -33,6 +33,11 @@ pub trait Scope {
         None
     }
 
+    /// The real value of a call whose arguments are known, and whose result the evaluator is not sure of.
+    fn settle(&self, _name: &str, _args: &[Value]) -> Option<Result<Value>> {
+        None
+    }
+
     fn tree(&self) -> &dyn Tree;
 
     /// Where the relative paths of file functions start.
@@ -390,7 +395,7 @@ impl<'e> Evaluator<'e> {
             }
         }
         let place = &|| self.place(node);
-        let result = functions::call(
+        let mut result = functions::call(
             name,
             &values,
             &Caller {
@@ -398,6 +403,9 @@ impl<'e> Evaluator<'e> {
                 place,
             },
         )?;
+        if !result.is_wholly_known() && values.iter().all(Value::is_wholly_known) {
+            result = self.scope.settle(name, &values).unwrap_or(Ok(result))?;
+        }
         if let Some(text) = result.as_str().filter(|_| result.is_sensitive()) {
             self.scope.notice(Notice::Derived(text), place);
         }

@@ -6,7 +6,7 @@ use super::{Budget, Evaluator};
 use crate::base::{Diagnostic, Result};
 use crate::lang::syntax::{Binary, Kind, Node, Unary};
 use crate::lang::value::{Marks, unify};
-use crate::lang::{Number, Type, Value};
+use crate::lang::{Field, Number, Type, Value};
 
 fn truth(value: Option<bool>) -> Value {
     value.map_or_else(|| Value::unknown_of(Type::Bool), Value::bool)
@@ -170,7 +170,28 @@ impl<'e> Evaluator<'e> {
 fn common_type(types: &[Type]) -> Option<Type> {
     match types {
         [Type::Any, only] | [only, Type::Any] => Some(only.clone()),
+        [Type::Object(one), Type::Object(other)] if one.keys().eq(other.keys()) => {
+            let column = |((name, one), other): ((&String, &Field), &Field)| {
+                Some((name.clone(), common_attribute(&one.of, &other.of)?))
+            };
+            Some(Type::object(
+                one.iter()
+                    .zip(other.values())
+                    .map(column)
+                    .collect::<Option<Vec<_>>>()?,
+            ))
+        }
         _ => unify(types),
+    }
+}
+
+/// Beside a bare null, an attribute that is a collection stays as it is.
+fn common_attribute(one: &Type, other: &Type) -> Option<Type> {
+    match (one, other) {
+        (Type::Any, of) | (of, Type::Any) if !of.is_primitive() && *of != Type::Unknown => {
+            Some(Type::Any)
+        }
+        _ => unify(&[one.clone(), other.clone()]),
     }
 }
 

@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use chrono::NaiveDate;
-use saphyr_parser::{Event, Parser, ScalarStyle};
+use chrono::{DateTime, NaiveDate, SecondsFormat};
+use libyaml_safer::{EventData as Event, Parser, ScalarStyle};
 
 use super::{Args, Function, fail, function, text};
 use crate::base::Result;
@@ -21,34 +21,42 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("yamlencode", "z", 's', encode),
 ];
 
+/// The engines' parser is a port of libyaml, as this one is, so they take the same texts for YAML.
 pub(crate) fn decode_yaml(source: &str) -> Result<Value> {
+    let mut parser = Parser::new();
+    parser.set_input(source.as_bytes());
     // Each open collection's anchor and members so far, above a list of the documents.
-    let mut open = vec![(0, Vec::new())];
+    let mut open = vec![(None, Vec::new())];
     let mut anchors = HashMap::new();
-    for event in Parser::new_from_str(source.trim_start_matches('\u{feff}')) {
-        let (value, anchor) = match event
-            .or_else(|error| fail(format!("invalid YAML: {error}")))?
-            .0
-        {
-            Event::Scalar(.., Some(_))
-            | Event::SequenceStart(_, Some(_))
-            | Event::MappingStart(_, Some(_)) => {
+    for event in parser {
+        let event = event.or_else(|error| fail(format!("invalid YAML: {error}")))?;
+        let (value, anchor) = match event.data {
+            Event::Scalar { tag: Some(_), .. }
+            | Event::SequenceStart { tag: Some(_), .. }
+            | Event::MappingStart { tag: Some(_), .. } => {
                 return Ok(Value::unknown());
             }
-            Event::Scalar(text, ScalarStyle::Plain, anchor, _) => (plain(&text), anchor),
-            Event::Scalar(text, _, anchor, _) if text != "<<" => (Value::string(&*text), anchor),
-            Event::Scalar(..) => return Ok(Value::unknown()),
-            Event::Alias(anchor) => (
+            Event::Scalar {
+                value,
+                anchor,
+                style: ScalarStyle::Plain,
+                ..
+            } => (plain(&value), anchor),
+            Event::Scalar { value, anchor, .. } if value != "<<" => (Value::string(value), anchor),
+            Event::Scalar { .. } => return Ok(Value::unknown()),
+            Event::Alias { anchor } => (
                 anchors.get(&anchor).cloned().unwrap_or_else(Value::unknown),
-                0,
+                None,
             ),
-            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _)
+            Event::SequenceStart { anchor, .. } | Event::MappingStart { anchor, .. }
                 if open.len() <= limits::NESTING =>
             {
                 open.push((anchor, Vec::new()));
                 continue;
             }
-            Event::SequenceStart(..) | Event::MappingStart(..) => return Err(Budget::too_large()),
+            Event::SequenceStart { .. } | Event::MappingStart { .. } => {
+                return Err(Budget::too_large());
+            }
             end @ (Event::SequenceEnd | Event::MappingEnd) => {
                 let (anchor, members) = open.pop().unwrap_or_default();
                 let value = if end == Event::SequenceEnd {
@@ -60,14 +68,14 @@ pub(crate) fn decode_yaml(source: &str) -> Result<Value> {
             }
             _ => continue,
         };
-        anchors.insert(anchor, value.clone());
-        open.last_mut()
-            .into_iter()
-            .for_each(|(_, members)| members.push(value.clone()));
+        anchors.extend(anchor.map(|anchor| (anchor, value.clone())));
+        if let Some((_, members)) = open.last_mut() {
+            members.push(value);
+        }
     }
     match &open[0].1[..] {
         [document] => Ok(document.clone()),
-        [] => Ok(Value::unknown()),
+        [] => fail("there is no YAML document"),
         _ => fail("there is more than one YAML document"),
     }
 }
@@ -102,7 +110,7 @@ fn plain(text: &str) -> Value {
         }
         _ if date => match NaiveDate::parse_from_str(text, "%Y-%m-%d") {
             Ok(day) => Value::string(format!("{day}T00:00:00Z")),
-            Err(_) if text.contains(':') => Value::unknown(),
+            Err(_) if text.contains(':') => timestamp(text).unwrap_or_else(Value::unknown),
             Err(_) => Value::string(text),
         },
         _ if text.parse::<f64>().is_ok() => Number::parse(text).into(),
@@ -110,6 +118,18 @@ fn plain(text: &str) -> Value {
         _ if text.replace('_', "").parse::<f64>().is_ok() => Value::unknown(),
         _ => Value::string(text),
     }
+}
+
+/// In its usual spelling. The engines drop the fraction of a second.
+fn timestamp(text: &str) -> Option<Value> {
+    let is_usual =
+        text.as_bytes().get(10) == Some(&b'T') && !text.contains(['z']) && !text.contains(":60");
+    let time = DateTime::parse_from_rfc3339(text)
+        .ok()
+        .filter(|_| is_usual)?;
+    Some(Value::string(
+        time.to_rfc3339_opts(SecondsFormat::Secs, true),
+    ))
 }
 
 /// Whether it may be a hexadecimal, octal or binary number.

@@ -61,7 +61,11 @@ impl<'a> Binder<'a> {
         }
         Analyzed {
             unit,
-            states: StateRefs::of_summary(graph, unit.node, &summary.value),
+            states: StateRefs::of_summary(graph, unit.node, &summary.value).without_doubt(
+                graph,
+                unit.node,
+                &summary.value,
+            ),
             upstreams,
             newer_files: newer_files.map(Arc::new),
             summary,
@@ -79,7 +83,11 @@ impl<'a> Binder<'a> {
         let flavor = flavor.unwrap_or_else(|| graph.loaded.engine(unit.spec).likely_flavor());
         let files = graph.files.renewed();
         let examine = |examined: &Examined| {
-            let states = StateRefs::of_examined(graph, unit.node, examined);
+            let states = StateRefs::of_examined(graph, unit.node, examined).without_doubt(
+                graph,
+                unit.node,
+                examined.summary,
+            );
             let remotes = self.read_remotes(unit, &upstreams, examined.summary, &states);
             let secret_names = |address: &str| {
                 remotes

@@ -48,6 +48,17 @@ impl StateRefs {
         }
     }
 
+    /// An analysis that has failed for another unit's values may have stopped short of the backend. The state is
+    /// then where the analysis without values found it, or at no known place.
+    pub fn without_doubt(mut self, graph: &Graph, unit: NodeId, summary: &Summary) -> StateRefs {
+        let unbound = graph.summary(unit);
+        if !summary.health.errors.is_empty() && summary.state.located != unbound.state.located {
+            self.own =
+                StateRefs::own_in(unit, unbound).filter(|_| !StateRefs::need_analysis(unbound));
+        }
+        self
+    }
+
     fn own_in(unit: NodeId, summary: &Summary) -> Option<StateRef> {
         let state = &summary.state;
         let Located::At(address) = &state.located else {

@@ -208,9 +208,15 @@ impl Upstream for Upstreams<'_> {
         let Some(outputs) = self.get(unit)?.filter(is_usable) else {
             return Ok(Value::unknown());
         };
-        let output = |name: &String| match outputs.values().get(name) {
-            Some(value) if self.is_secret(unit, outputs, name) => value.bare().sensitive(),
-            Some(value) => value.bare(),
+        let keeps_types =
+            graph.is_unit(self.reader) && graph.unit(self.reader).settings.reads_typed_outputs;
+        let output = |name: &String| match outputs
+            .values()
+            .get(name)
+            .map(|it| if keeps_types { it.typed() } else { it.bare() })
+        {
+            Some(value) if self.is_secret(unit, outputs, name) => value.sensitive(),
+            Some(value) => value,
             None if outputs.was_never_applied(name) => Value::unknown(),
             // The engines leave a null output out of the state.
             None => Value::null(),

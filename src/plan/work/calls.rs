@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::engine_variables::{
-    WITH_EARLY_VARIABLES, WITH_VARIABLES, add_argument, evaluates_early, variables_json,
+    WITH_EARLY_VARIABLES, WITH_VARIABLES, add_argument, as_environment, variables_json,
 };
 use super::working_dir::WorkingDir;
 use crate::base::{ProjectPath, Result};
@@ -15,6 +15,7 @@ use crate::plan::credentials::variable_in;
 use crate::plan::launcher::Launcher;
 use crate::plan::unit::Unit;
 use crate::sources::InStore;
+use crate::state::Variables;
 
 /// `fmt` is about the user's own files, and needs no `init`.
 pub fn format_in_place(
@@ -61,6 +62,7 @@ impl WorkingDir<'_> {
     }
 
     fn init_as(&self, spec: &InitSpec) -> Result<Resolved, Failure> {
+        self.refuse_backend_of_hook()?;
         if spec.force || self.needs_init() {
             self.narrator.step(self.unit.id(), "init");
         }
@@ -102,6 +104,7 @@ impl WorkingDir<'_> {
             .cloned()
             .chain(self.var_file_argument())
             .collect();
+        self.refuse_backend_of_hook()?;
         self.narrator.step(self.unit.id(), "plan");
         self.call(|engine| {
             if saves {
@@ -154,7 +157,7 @@ impl WorkingDir<'_> {
     pub fn apply(&self, permit: Permit, on_line: &(dyn Fn(&str) + Sync)) -> Result<(), Failure> {
         // A plan file lacks ephemeral values. OpenTofu wants every value again, for its
         // `encryption` and because it reads the files and variables that ours override.
-        let gets_all = evaluates_early(&self.engine);
+        let gets_all = self.engine.takes_variables_again();
         let passed = self.evaluation.detail.passed.iter();
         let json = variables_json(
             passed.filter(|(name, _)| gets_all || self.evaluation.detail.ephemeral.contains(*name)),
@@ -166,18 +169,25 @@ impl WorkingDir<'_> {
             file.iter()
                 .map(|file| format!("-var-file={}", file.path().display())),
         );
-        let engine = EngineDir {
+        let mut engine = EngineDir {
             on_line: Some(on_line),
             ..self.engine_dir()
         };
+        engine.env.extend(self.variables_for_saved_plan());
         self.narrator.step(self.unit.id(), "apply");
         let result = self.pool.in_slot(|| engine.apply(permit, &args));
         result.map_err(|failure| self.explain(failure))
     }
 
+    /// The `encryption` of an older OpenTofu needs its values to open the plan.
+    fn variables_for_saved_plan(&self) -> Variables {
+        let needs_them = self.engine.evaluates_early() && !self.engine.takes_variables_again();
+        as_environment(self.evaluation.detail.passed.iter().filter(|_| needs_them))
+    }
+
     /// Terraform takes variables with a saved plan only since it has ephemeral ones, and needs those.
     pub fn saved_plan_takes_variables(&self) -> bool {
-        evaluates_early(&self.engine) || !self.evaluation.detail.ephemeral.is_empty()
+        self.engine.takes_variables_again() || !self.evaluation.detail.ephemeral.is_empty()
     }
 
     /// Runs a user's command on their terminal, and gives its exit status.
@@ -189,9 +199,11 @@ impl WorkingDir<'_> {
             );
         }
         if let Some(file) = &self.var_file {
-            let is_early = evaluates_early(&self.engine);
+            let is_early = self.engine.evaluates_early();
             if self.saved_plan_takes_variables() || command.saved_plan().is_none() {
                 add_argument(&mut engine.env, &WITH_VARIABLES, "-var-file", file.path())?;
+            } else {
+                engine.env.extend(self.variables_for_saved_plan());
             }
             if is_early {
                 add_argument(

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use super::locked::Locked;
 use crate::base::{Diagnostic, Result};
-use crate::engine::Engine;
-use crate::lang::{Flavor, Value};
+use crate::lang::Value;
 use crate::plan::credentials::variable_in;
 use crate::plan::launcher::Launcher;
 use crate::state::Variables;
@@ -36,13 +35,17 @@ pub const WITH_EARLY_VARIABLES: [&str; 17] = [
     "workspace_new",
 ];
 
-/// OpenTofu from 1.8 on reads variables in the backend, in `encryption` and in module sources, so in
-/// nearly every command.
-pub fn evaluates_early(engine: &Engine) -> bool {
-    let is_old = ["1.6.", "1.7."]
-        .iter()
-        .any(|old| engine.version.starts_with(old));
-    engine.flavor == Flavor::Tofu && !is_old
+/// For an engine that takes no file. The system refuses a variable that is much longer.
+pub fn as_environment<'v>(values: impl Iterator<Item = (&'v String, &'v Value)>) -> Variables {
+    const LONGEST: usize = 32 << 10;
+    let variable = |(name, value): (&String, &Value)| {
+        Some((format!("TF_VAR_{name}"), value.to_variable_text()?))
+    };
+    values
+        .filter(|(_, value)| !value.is_null())
+        .filter_map(variable)
+        .filter(|(_, text)| text.len() <= LONGEST)
+        .collect()
 }
 
 /// A `.tfvars.json` file, in which any text stays text.
@@ -84,7 +87,7 @@ pub fn engine_environment(
     }
     if let Some(file) = var_file {
         add_argument(&mut env, &["init"], "-var-file", file)?;
-        if evaluates_early(&locked.engine) {
+        if locked.engine.evaluates_early() {
             add_argument(
                 &mut env,
                 &["state_pull", "state_push", "show"],

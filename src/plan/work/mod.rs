@@ -5,6 +5,7 @@ pub mod calls;
 pub mod contents;
 pub mod delivery;
 pub mod engine_variables;
+mod hooked;
 pub mod implied;
 pub mod leftovers;
 pub mod locked;

@@ -57,7 +57,9 @@ impl Prepared<'_> {
         let (answer, file) = if self.writes {
             ask()?
         } else {
-            self.around("plan", ask, |_, error| error.into())?
+            let ask_and_hand_over = || Ok((ask()?, self.dir.hand_over_plan()?));
+            self.around("plan", ask_and_hand_over, |_, error| error.into())?
+                .0
         };
         let took = started.elapsed();
 
@@ -77,6 +79,7 @@ impl Prepared<'_> {
         );
         let are_files_settled = named.is_some();
         plan.named_paths = named.unwrap_or_default();
+        plan.warnings.extend(self.warning_about_place(&plan));
         let planned = Planned {
             plan: Arc::new(plan),
             text,
@@ -127,6 +130,19 @@ impl Prepared<'_> {
             }
         }
         Ok(planned)
+    }
+
+    fn warning_about_place(&self, plan: &Plan) -> Option<String> {
+        let alters_something =
+            plan.counts.change + plan.counts.destroy > 0 && self.dir.place.mirror.is_some();
+        let place = self
+            .detail()
+            .uses_place
+            .as_ref()
+            .filter(|_| alters_something)?;
+        Some(format!(
+            "{place} uses the path of the working directory, which is tfgraph's mirror; that alone may cause a change"
+        ))
     }
 
     /// Of the local states that the plan reads. They tell of a file that was swapped and put back.

@@ -11,8 +11,12 @@ pub enum Question {
     Command {
         argv: Vec<String>,
         dir: ProjectPath,
+        /// The directory whose files are to be copied there first.
+        copy_of: Option<ProjectPath>,
         is_global: bool,
     },
+    /// The value of this call in HCL, as JSON: a list of it, or an empty one if it fails.
+    Call(String),
     Time,
     Aws(Fact, Option<AssumedRole>),
 }
@@ -20,6 +24,11 @@ pub enum Question {
 pub trait Host: Sync {
     /// Static commands, and a look at another commit, get no answers.
     fn answers(&self) -> bool;
+
+    /// The engine's command that the run stands for, such as `plan`.
+    fn command(&self) -> &str {
+        "plan"
+    }
 
     /// Each question is put once for a graph.
     fn answer(&self, question: &Question) -> Result<String>;

@@ -33,6 +33,10 @@ pub struct Settings {
     /// Those in `environment` and `plan_args`, which are text and keep no mark.
     pub secrets: Vec<Secret>,
     pub plan_args: Vec<String>,
+    /// Where the hooks after a plan find its file, from the engine's directory.
+    pub plan_for_hooks: Option<String>,
+    /// Other units' outputs come to it with their sets, lists and maps, and not as JSON has them.
+    pub reads_typed_outputs: bool,
     pub max_age: Option<Duration>,
     pub isolate: bool,
     pub after: Vec<(String, Place)>,
@@ -108,6 +112,8 @@ impl Settings {
             engine: _,
             engine_versions: _,
             // Only the graph and a run read these.
+            plan_for_hooks: _,
+            reads_typed_outputs: _,
             max_age: _,
             after: _,
             retry: _,

@@ -20,22 +20,24 @@ pub struct Adoption<'a> {
 }
 
 impl Adoption<'_> {
-    /// With the notice for a project that has such units and does not ask for them.
+    /// With a notice for each kind of unit that is left out. Their code is never taken for plain stacks.
     pub fn units(
         &self,
         front: &FrontEnd,
         maker: &UnitMaker,
         found: &mut Found,
-    ) -> (Vec<UnitSpec>, Option<Diagnostic>) {
+    ) -> (Vec<UnitSpec>, Vec<Diagnostic>) {
         let has_none = found.terragrunt.is_empty() && found.terragrunt_stacks.is_empty();
-        if !self.setting.unwrap_or(!has_none) {
-            return (Vec::new(), None);
+        if has_none && self.setting != Some(true) {
+            return Default::default();
         }
         let may_be_plain = |it: &Candidate| {
             it.verdict.is_stack() && found.terragrunt.binary_search(&it.dir).is_err()
         };
-        if self.setting.is_none()
-            && (self.has_declared_stacks || found.candidates.iter().any(may_be_plain))
+        let is_refused = self.setting == Some(false);
+        if is_refused
+            || self.setting.is_none()
+                && (self.has_declared_stacks || found.candidates.iter().any(may_be_plain))
         {
             // Nothing of a repository runs before it is known to be wanted.
             let units = FrontEnd {
@@ -49,11 +51,21 @@ impl Adoption<'_> {
                 .iter()
                 .filter(|it| may_be_plain(it) && !is_theirs(it))
                 .peekable();
-            if self.has_declared_stacks || plain.peek().is_some() {
+            if is_refused || self.has_declared_stacks || plain.peek().is_some() {
                 if !self.has_declared_stacks && plain.all(|it| it.verdict == Verdict::Uncalled) {
                     found.doubt_about_uncalled = units.doubt();
                 }
-                return (Vec::new(), units.first_dir().map(notice));
+                for candidate in found
+                    .candidates
+                    .iter_mut()
+                    .filter(|it| it.verdict.is_stack() && is_theirs(it))
+                {
+                    candidate.verdict = Verdict::Terragrunt;
+                }
+                return (
+                    Vec::new(),
+                    Vec::from_iter(units.first_dir().filter(|_| !is_refused).map(notice)),
+                );
             }
         }
         let mut units = front.find(found);
@@ -69,11 +81,28 @@ impl Adoption<'_> {
         units.leave_out(|dir| !self.exclude.is_empty() && is_excluded(dir));
         found.doubt_about_uncalled = units.doubt();
         let hidden = found.hidden.iter().filter(|dir| !is_excluded(dir));
-        let hidden = hidden.filter_map(|dir| first_unit(front.tree, dir)).next();
-        (
-            units.into_specs(front, maker),
-            hidden.as_ref().map(hidden_notice),
-        )
+        let hidden = hidden
+            .filter_map(|dir| first_unit(front.tree, dir, usize::MAX))
+            .next();
+        // What git ignores is no input, and may be large.
+        let untraced = front.tree.files().fresh();
+        let ignored = found
+            .ignored
+            .iter()
+            .filter(|dir| !is_excluded(dir) && !dir.name().starts_with('.'));
+        let ignored = ignored
+            .filter(|dir| !units.holds_copies(dir))
+            .find_map(|dir| first_unit(&untraced, dir, 4));
+        let mut notices = Vec::from_iter(hidden.as_ref().map(hidden_notice));
+        notices.extend(ignored.as_ref().map(ignored_notice));
+        notices.extend(
+            units
+                .borrowed
+                .iter()
+                .filter(|dir| !is_excluded(dir))
+                .map(borrowed_notice),
+        );
+        (units.into_specs(front, maker), notices)
     }
 }
 
@@ -91,7 +120,7 @@ fn owner_test(units: &Units) -> impl Fn(&Candidate) -> bool + use<> {
     }
 }
 
-fn first_unit(tree: &dyn Tree, dir: &ProjectPath) -> Option<ProjectPath> {
+fn first_unit(tree: &dyn Tree, dir: &ProjectPath, depth: usize) -> Option<ProjectPath> {
     let entries = tree.list(dir).ok()?;
     if entries
         .iter()
@@ -102,7 +131,7 @@ fn first_unit(tree: &dyn Tree, dir: &ProjectPath) -> Option<ProjectPath> {
     entries
         .iter()
         .filter(|it| it.kind == Kind::Dir && !it.symlink && !is_passed_over(&it.name))
-        .find_map(|it| first_unit(tree, &dir.join(&it.name)))
+        .find_map(|it| first_unit(tree, &dir.join(&it.name), depth.checked_sub(1)?))
 }
 
 fn hidden_notice(dir: &ProjectPath) -> Diagnostic {
@@ -110,6 +139,20 @@ fn hidden_notice(dir: &ProjectPath) -> Diagnostic {
         "Terragrunt units in hidden directories, such as {dir}, are left out"
     ))
     .hint("rename the directory to build them; the project's `exclude` ends this notice")
+}
+
+fn ignored_notice(dir: &ProjectPath) -> Diagnostic {
+    Diagnostic::new(format!(
+        "Terragrunt units that git ignores, such as {dir}, are left out"
+    ))
+    .hint("commit them to build them; the project's `exclude` ends this notice")
+}
+
+fn borrowed_notice(dir: &ProjectPath) -> Diagnostic {
+    Diagnostic::new(format!(
+        "{dir} is another unit's source, and is built only if a selector names it"
+    ))
+    .hint("move the shared code into a module; the project's `exclude` ends this notice")
 }
 
 fn notice(dir: &ProjectPath) -> Diagnostic {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::config::Config;
-use super::evaluation::{COMMAND, Shared};
+use super::copied_paths::CopiedPaths;
+use super::evaluation::Shared;
 use super::section::{Halt, Section};
 use super::source::{Package, Source};
 use crate::base::Diagnostic;
@@ -42,6 +43,8 @@ struct Extras {
     /// Each flag joined with its value.
     words: Vec<String>,
     variables: BTreeMap<String, String>,
+    /// What `-out` names.
+    plan_file: Option<String>,
 }
 
 fn flag_of(word: &str) -> &str {
@@ -65,6 +68,8 @@ impl Reader<'_> {
                 extras.variables.extend(section.text_map("env_vars")?);
             }
         }
+        let out = extras.words.iter().rfind(|word| flag_of(word) == "out");
+        extras.plan_file = out.and_then(|word| Some(word.split_once('=')?.1.to_owned()));
         extras
             .words
             .retain(|word| !DROPPED.contains(&flag_of(word)));
@@ -131,8 +136,11 @@ pub fn add_to(
     let [init, mut plan, apply] = [
         reader.extras(config, "init")?,
         reader.extras(config, "plan")?,
-        reader.extras(config, COMMAND)?,
+        reader.extras(config, shared.deciding_command())?,
     ];
+    let has_hooks = !config.all("after_hook").is_empty();
+    let plan_file = plan.plan_file.take().filter(|_| has_hooks);
+    settings.plan_for_hooks = plan_file.map(|path| CopiedPaths { shared, source }.in_text(&path));
     let (running, planning): (Vec<String>, Vec<String>) = apply
         .words
         .into_iter()
@@ -144,7 +152,7 @@ pub fn add_to(
             .variables
             .iter()
             .all(|(name, value)| apply.variables.get(name) == Some(value));
-    if !is_also_applied {
+    if !is_also_applied && shared.deciding_command() == "apply" {
         let error = Diagnostic::new(
             "`plan` gets arguments or variables that `apply` does not, and tfgraph applies the plan that it shows",
         );

@@ -269,6 +269,18 @@ impl Config {
         self.labelled.get(kind).map_or(&[], Vec::as_slice)
     }
 
+    /// Without the `generate` blocks that the other has too.
+    pub fn without_generated(mut self, other: &Config) -> Config {
+        let own = self.labelled.entry("generate").or_default();
+        own.retain(|it| {
+            other
+                .all("generate")
+                .iter()
+                .all(|theirs| theirs.label != it.label)
+        });
+        self
+    }
+
     /// Lays a stronger file's over this one, which is included.
     pub fn under(mut self, mut stronger: Config, strategy: Strategy) -> Result<Config> {
         if strategy == Strategy::None {

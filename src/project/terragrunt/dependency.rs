@@ -9,10 +9,11 @@ use std::rc::Rc;
 use super::config::Strategy;
 use super::evaluation::{Evaluation, Include};
 use super::names::Names;
+use super::origin::Member;
 use super::section::{Halt, Section, blocks_of, put_by_label};
 use crate::base::{Diagnostic, Place, Result};
 use crate::files::Kind;
-use crate::lang::Value;
+use crate::lang::{Body, Value};
 use crate::project::landmarks::{STACK_FILE, UNIT_FILES};
 use crate::project::spec::OutputRead;
 
@@ -33,24 +34,28 @@ const ATTRIBUTES: &[&str] = &[
 type Outputs = BTreeMap<String, Value>;
 
 pub struct Dependency {
-    /// The id of the unit; `None` if the block is not enabled.
-    pub unit: Option<String>,
+    /// One unit without labels, or those of a stack; none if the block is not enabled.
+    pub units: Vec<Member>,
     skips_outputs: bool,
-    /// Only those that an apply may use.
+    /// Only those that an apply, or this destroy, may use.
     mocks: Option<Outputs>,
     merge: Strategy,
     label: String,
     place: Place,
 }
 
+fn dependencies_in(body: &Body, names: Names) -> Result<Vec<Section>> {
+    let blocks = blocks_of(body, "dependency", true);
+    blocks
+        .iter()
+        .map(|block| Section::of_block(block, ATTRIBUTES, &|it| names.value(it)))
+        .collect()
+}
+
 impl Evaluation<'_> {
     fn own_dependencies(&self, include: Option<&Include>) -> Result<Vec<Section>> {
         let names = self.names(include);
-        let blocks = blocks_of(&names.frame.file.body, "dependency", true);
-        blocks
-            .iter()
-            .map(|block| Section::of_block(block, ATTRIBUTES, &|it| names.value(it)))
-            .collect()
+        dependencies_in(&names.frame.file.body, names)
     }
 
     /// Those of the file and of its includes.
@@ -67,28 +72,37 @@ impl Evaluation<'_> {
                 put_by_label(&mut all, stronger);
                 stronger = all;
             }
+            if let Some(patch) = &self.patch {
+                put_by_label(
+                    &mut stronger,
+                    dependencies_in(&patch.body, self.names_in_patch(patch))?,
+                );
+            }
             Ok(Rc::new(stronger))
         };
         self.dependencies.get("dependency", merge_all).cloned()
     }
 
-    /// The id of the unit at a path that a file names.
-    pub fn unit_at(&self, path: &str) -> Result<String> {
+    /// The unit at a path that a file names, or those of the stack there.
+    pub fn units_at(&self, path: &str) -> Result<Vec<Member>> {
         let tree = self.shared.context.tree;
         let mut dir = self.shared.locate(&self.own.dir, path);
-        if UNIT_FILES.contains(&dir.name()) {
+        if UNIT_FILES.contains(&dir.name()) || dir.name() == STACK_FILE {
             dir = dir.parent();
         }
-        let is_stack = tree.kind(&dir.join(STACK_FILE)) == Kind::File;
-        if tree.kind(&dir) == Kind::File
-            || is_stack && tree.kind(&self.shared.unit_file(&dir)) != Kind::File
-        {
+        if tree.kind(&dir) == Kind::File {
             return Err(
                 Diagnostic::new(format!("tfgraph cannot take {dir} as a dependency"))
-                    .hint("name the directory of one unit, with a `terragrunt.hcl`"),
+                    .hint("name the directory of a unit or a stack"),
             );
         }
-        Ok(tree.resolve(&dir).to_string())
+        let dir = tree.resolve(&dir);
+        Ok(match self.shared.origin.stacks.members.get(&dir) {
+            Some(members) if tree.kind(&self.shared.unit_file(&dir)) != Kind::File => {
+                members.clone()
+            }
+            _ => vec![(Vec::new(), dir)],
+        })
     }
 }
 
@@ -112,16 +126,18 @@ fn inherit(section: &mut Section, weaker: &[Section]) {
 impl Dependency {
     pub fn read(evaluation: &Evaluation, section: &Section) -> Result<Dependency, Halt> {
         let is_enabled = section.flag("enabled")? != Some(false);
-        let unit = match is_enabled {
-            true => Some(
-                evaluation
-                    .unit_at(&section.required_text("config_path")?)
-                    .map_err(|it| it.at(section.place_of("config_path")))?,
-            ),
-            false => None,
+        let units = match is_enabled {
+            true => evaluation
+                .units_at(&section.required_text("config_path")?)
+                .map_err(|it| it.at(section.place_of("config_path")))?,
+            false => Vec::new(),
         };
         let allowed = section.texts(ALLOWED)?;
-        let may_mock = !is_enabled || allowed.is_empty() || allowed.iter().any(|it| it == "apply");
+        let may_mock = !is_enabled
+            || allowed.is_empty()
+            || allowed
+                .iter()
+                .any(|it| it == evaluation.shared.deciding_command());
         let merge = match section.text(MERGE)?.as_deref() {
             None if section.is_on(OLD_MERGE)? => Strategy::Shallow,
             None | Some("no_merge") => Strategy::None,
@@ -137,7 +153,7 @@ impl Dependency {
             }
         };
         Ok(Dependency {
-            unit,
+            units,
             skips_outputs: section.is_on("skip_outputs")?,
             mocks: section
                 .value(MOCKS)
@@ -151,7 +167,7 @@ impl Dependency {
 
     /// Where Terragrunt would apply a mock in place of an upstream that was never applied.
     pub fn applicable_mock(&self) -> Option<Diagnostic> {
-        let stands_in = self.mocks.is_some() && self.unit.is_some() && !self.skips_outputs;
+        let stands_in = self.mocks.is_some() && !self.units.is_empty() && !self.skips_outputs;
         let message = format!(
             "Terragrunt would apply the mock outputs of `{}` if that has none",
             self.label
@@ -235,11 +251,31 @@ impl Names<'_> {
             (shared.context.outputs)(read).map(|value| shared.witness(value))
         };
         let mut outputs = Outputs::new();
-        if let Some(unit) = dependency
-            .unit
-            .as_deref()
-            .filter(|_| !dependency.skips_outputs)
+        let units = if dependency.skips_outputs {
+            &[][..]
+        } else {
+            &dependency.units
+        };
+        for (labels, unit) in units.iter().filter(|(labels, _)| !labels.is_empty()) {
+            let mut own = read(unit.as_str(), None)?;
+            if let Some(mut fields) = own.fields() {
+                fields.retain(|_, value| !value.is_null());
+                if fields.is_empty() {
+                    continue;
+                }
+                own = Value::object(fields);
+            }
+            let nested = labels.iter().rfold(own, |inner, label| {
+                Value::object([(label.clone(), inner)].into())
+            });
+            outputs = over_mock(&nested, &Value::object(outputs))
+                .fields()
+                .unwrap_or_default();
+        }
+        if let [(labels, unit)] = units
+            && labels.is_empty()
         {
+            let unit = unit.as_str();
             // Most reads end here, and depend on this one output alone.
             if name.is_some() {
                 let value = read(unit, name)?;

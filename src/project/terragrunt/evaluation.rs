@@ -12,8 +12,8 @@ use super::origin::{Origin, VALUES_FILE};
 use super::section::{Halt, Section, blocks_of};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::{Digest, Kind, is_foreign, unreadable};
-use crate::lang::{Attribute, File, Value};
-use crate::project::landmarks::UNIT_FILES;
+use crate::lang::{Attribute, Body, File, Value};
+use crate::project::landmarks::{STACK_FILE, UNIT_FILES};
 use crate::project::spec::{LateContext, Question};
 
 /// How deep locals and read files may ask for others.
@@ -43,6 +43,11 @@ pub struct Shared<'a> {
     pub is_finding_role: Cell<bool>,
     /// The first input that could not be read, whatever `try` made of that.
     pub unreadable: OnceCell<Diagnostic>,
+    /// The engine's command for which the files are read.
+    pub command: &'a str,
+    pub has_asked_for_command: Cell<bool>,
+    /// A value may hold the path of a directory that only Terragrunt makes.
+    pub has_named_a_copy: Cell<bool>,
     depth: Cell<usize>,
 }
 
@@ -62,7 +67,20 @@ impl<'a> Shared<'a> {
             is_locating: Cell::new(false),
             is_finding_role: Cell::new(false),
             unreadable: OnceCell::new(),
+            command: context.host.command(),
+            has_asked_for_command: Cell::new(false),
+            has_named_a_copy: Cell::new(!origin.copies.is_empty()),
             depth: Cell::new(0),
+        }
+    }
+
+    /// The command whose arguments and mocks count. tfgraph applies the plan that it shows, so a plan gets those
+    /// of `apply`.
+    pub fn deciding_command(&self) -> &'static str {
+        if self.command == "destroy" {
+            "destroy"
+        } else {
+            "apply"
         }
     }
 
@@ -203,10 +221,52 @@ pub struct Evaluation<'a> {
     pub values: Option<Value>,
     pub dependencies: Lazy<Rc<Vec<Section>>>,
     pub features: Lazy<BTreeMap<String, Value>>,
+    pub patch: Option<Box<Patch<'a>>>,
 }
+
+/// An `autoinclude`, which wins over the file. But for `dependency`, its names are those of where it is written.
+pub struct Patch<'a> {
+    pub context: Evaluation<'a>,
+    pub body: Body,
+}
+
+const GENERATED_PATCH: &str = "terragrunt.autoinclude.hcl";
 
 impl<'a> Evaluation<'a> {
     pub fn of_file(shared: &'a Shared<'a>, path: &ProjectPath) -> Result<Evaluation<'a>> {
+        let mut evaluation = Evaluation::with_values(shared, path, None)?;
+        if path.parent() == shared.origin.dir
+            && (UNIT_FILES.contains(&path.name()) || path.name() == STACK_FILE)
+        {
+            evaluation.patch = Evaluation::read_patch(shared, path)?.map(Box::new);
+        }
+        Ok(evaluation)
+    }
+
+    fn read_patch(shared: &'a Shared<'a>, path: &ProjectPath) -> Result<Option<Patch<'a>>> {
+        if let Some(given) = &shared.origin.autoinclude {
+            let context = Evaluation::with_values(shared, &given.stack_file, given.values.clone())?;
+            return Ok(Some(Patch {
+                context,
+                body: given.body.clone(),
+            }));
+        }
+        let beside = path.parent().join(GENERATED_PATCH);
+        if path.name() == STACK_FILE || !shared.context.tree.kind(&beside).may_be_file() {
+            return Ok(None);
+        }
+        let context = Evaluation::with_values(shared, &beside, None)?;
+        Ok(Some(Patch {
+            body: context.own.file.body.clone(),
+            context,
+        }))
+    }
+
+    fn with_values(
+        shared: &'a Shared<'a>,
+        path: &ProjectPath,
+        values: Option<Value>,
+    ) -> Result<Evaluation<'a>> {
         let mut evaluation = Evaluation {
             shared,
             own: Frame::read(shared, path)?,
@@ -214,8 +274,12 @@ impl<'a> Evaluation<'a> {
             values: None,
             dependencies: Lazy::default(),
             features: Lazy::default(),
+            patch: None,
         };
-        evaluation.values = evaluation.read_values()?;
+        evaluation.values = match values {
+            Some(given) => Some(given),
+            None => evaluation.read_values()?,
+        };
         evaluation.includes = evaluation.read_includes()?;
         if !evaluation.includes.is_empty() {
             // Whatever the includes' paths asked for was worked out without them.
@@ -335,9 +399,15 @@ impl<'a> Evaluation<'a> {
                 .clone()
                 .under(config, include.strategy)?;
         }
-        Ok(config)
+        let Some(patch) = &self.patch else {
+            return Ok(config);
+        };
+        let names = self.names_in_patch(patch);
+        let over = Config::read(&patch.body, config.attributes.place.clone(), &|it| {
+            names.value(it)
+        })?;
+        config
+            .without_generated(&over)
+            .under(over, Strategy::Shallow)
     }
 }
-
-/// tfgraph's plan is the one that is applied, so files are read as for that command.
-pub const COMMAND: &str = "apply";

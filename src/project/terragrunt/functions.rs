@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::evaluation::{COMMAND, Evaluation, Include, Shared};
+use super::evaluation::{Evaluation, Include, Shared};
 use super::names::Names;
 use super::origin::VALUES_FILE;
 use super::role::role;
@@ -13,7 +13,8 @@ use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::cloud::aws::Fact;
 use crate::files::{Kind, glob, in_repository, repository_top};
 use crate::lang::{
-    Flavor, Notice, Scope, Value, is_config_file, meets_constraint, read_variable_file,
+    Flavor, Notice, Scope, Value, function_names, is_config_file, meets_constraint,
+    read_variable_file,
 };
 use crate::project::landmarks::STACK_FILE;
 use crate::project::spec::Question;
@@ -101,6 +102,32 @@ impl Names<'_> {
         )
     }
 
+    /// A secret is not written into the engine's file, and a call that reads files or chance is not repeatable.
+    pub(super) fn ask_engine(&self, name: &str, args: &[Value]) -> Option<Result<Value>> {
+        let is_pure = function_names().any(|it| it == name)
+            && !["file", "template", "uuid", "bcrypt", "timestamp"]
+                .iter()
+                .any(|it| name.contains(it));
+        if !is_pure || args.iter().any(Value::is_sensitive) {
+            return None;
+        }
+        let call = format!(
+            "{name}({})",
+            Vec::from_iter(args.iter().map(Value::to_hcl)).join(", ")
+        );
+        let answer = match self.ask(Question::Call(call)) {
+            Ok(answer) => answer,
+            // No `try` may take this for a failure of the call.
+            Err(error) => return Some(Err(self.shared().unreadable.get_or_init(|| error).clone())),
+        };
+        let values: Vec<serde_json::Value> = serde_json::from_str(answer.as_str()?).ok()?;
+        Some(
+            values.first().map(Value::from_json).ok_or_else(|| {
+                Diagnostic::new(format!("{name}: the engine refuses these arguments"))
+            }),
+        )
+    }
+
     fn note_quoted(&self, args: &[Value]) {
         let shared = self.shared();
         let Some(path) = args.first().and_then(Value::as_str) else {
@@ -140,7 +167,10 @@ impl Names<'_> {
             "get_path_to_repo_root" => relative(&top(), dir),
             "get_platform" => Value::string(std::env::consts::OS.replace("macos", "darwin")),
             "get_repo_root" => absolute(&top()),
-            "get_terraform_command" => Value::string(COMMAND),
+            "get_terraform_command" => {
+                shared.has_asked_for_command.set(true);
+                Value::string(shared.command)
+            }
             "get_terraform_commands_that_need_input" => {
                 list(&["apply", "import", "init", "plan", "refresh"])
             }
@@ -304,6 +334,7 @@ impl Names<'_> {
 
     fn working_dir(&self) -> Result<Value> {
         let shared = self.shared();
+        shared.has_named_a_copy.set(true);
         if shared.is_locating.replace(true) {
             return Ok(Value::string(""));
         }
@@ -362,9 +393,13 @@ impl Names<'_> {
         let shared = self.shared();
         let dir = shared.origin.real(&self.evaluation.own.dir);
         self.read_named_files(&dir, argv);
+        // A stack file's unit is made for it, as Terragrunt would.
+        let place = &self.evaluation.own.dir;
+        let is_copy = *place != dir && place.as_str().contains(".terragrunt-stack/");
         let printed = self.ask(Question::Command {
             argv: argv.to_vec(),
-            dir,
+            dir: if is_copy { place.clone() } else { dir.clone() },
+            copy_of: is_copy.then_some(dir),
             is_global: has("global-cache"),
         })?;
         let is_path = printed

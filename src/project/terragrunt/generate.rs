@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::copied_paths::CopiedPaths;
 use super::evaluation::Shared;
 use super::section::{Halt, Section};
 use super::source::Source;
@@ -63,7 +64,11 @@ impl Generator<'_> {
             }
             return Ok(None);
         }
-        let contents = section.required_text("contents")?;
+        let paths = CopiedPaths {
+            shared: self.shared,
+            source: self.source,
+        };
+        let contents = paths.in_text(&section.required_text("contents")?);
         let is_secret = section.value("contents").is_some_and(Value::is_sensitive);
         self.signed(section, contents, is_secret).map(Some)
     }

@@ -3,9 +3,11 @@
 use regex::Regex;
 
 use super::config::Config;
+use super::copied_paths::CopiedPaths;
 use super::evaluation::Shared;
 use super::section::{Halt, Section};
 use super::source::Source;
+use super::tflint;
 use crate::base::{Context, Diagnostic, Result};
 use crate::project::spec::{Hook, HookDir, HookFact, Moment};
 
@@ -50,10 +52,11 @@ fn read_one(
     // The engine runs in a mirror, which is what such a path must mean.
     let working_dir = shared.absolute(&source.working_dir);
     let in_mirror = |text: String| text.replace(&working_dir, ".");
+    let paths = CopiedPaths { shared, source };
     let argv: Vec<String> = section
         .texts("execute")?
         .into_iter()
-        .map(in_mirror)
+        .map(|word| paths.in_text(&in_mirror(word)))
         .collect();
     if argv.first().is_none_or(String::is_empty) {
         return Err(section
@@ -102,9 +105,18 @@ fn read_one(
         ),
         ..hook.clone()
     });
-    Ok(at_start
+    let steps = tflint::commands(shared, source, hook.argv.clone())
+        .map_err(|it| it.at(section.place_of("execute")))?;
+    let due = at_start
         .into_iter()
         .chain([hook])
-        .filter(|it| !it.moments.is_empty())
+        .filter(|it| !it.moments.is_empty());
+    Ok(due
+        .flat_map(|hook| {
+            steps.iter().map(move |argv| Hook {
+                argv: argv.clone(),
+                ..hook.clone()
+            })
+        })
         .collect())
 }

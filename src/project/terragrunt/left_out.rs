@@ -1,6 +1,9 @@
-//! The files beside a repository's units that keep some of them out of a run over all.
+//! The files and the variable that keep some of them out of a run over all.
+
+use std::path::Path;
 
 use super::evaluation::Shared;
+use super::options::EXCLUDED_DIRS;
 use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
 use crate::files::matcher;
 
@@ -10,9 +13,16 @@ const FILTERS: &str = ".terragrunt-filters";
 /// Terragrunt reads these where it is started, which may be any directory above the unit.
 pub fn is_left_out(shared: &Shared) -> Result<bool> {
     let mut dir = shared.origin.dir.clone();
+    let excluded = EXCLUDED_DIRS.get(shared.context.tree).unwrap_or_default();
     let mut is_named = false;
     while !dir.is_root() && !dir.is_outside() {
         dir = dir.parent();
+        for pattern in excluded.split_terminator(',') {
+            let globs = matcher(&[shared.locate(&dir, pattern.trim())])?;
+            is_named |= Path::new(shared.origin.dir.as_str())
+                .ancestors()
+                .any(|it| globs.is_match(it));
+        }
         for name in [EXCLUDES, FILTERS] {
             is_named |= names_unit(shared, &dir.join(name))?;
         }

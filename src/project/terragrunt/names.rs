@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::config::{Config, Strategy};
-use super::evaluation::{Evaluation, Frame, Include};
+use super::evaluation::{Evaluation, Frame, Include, Patch};
+use super::options::FEATURES;
 use super::section::{Section, blocks_of};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::Tree;
 use crate::lang::{Attribute, Notice, Scope, Value};
+use crate::project::landmarks::STACK_FILE;
 
 const ROOTS: [&str; 5] = ["dependency", "feature", "include", "local", "values"];
 
@@ -18,6 +20,8 @@ pub struct Names<'e> {
     pub include: Option<&'e Include>,
     pub frame: &'e Frame,
     is_in_locals: bool,
+    /// In an `autoinclude`: the unit whose dependencies it sees.
+    patched: Option<&'e Evaluation<'e>>,
     /// The attribute has a `try` or a `can`, so what it reads may be missing.
     pub is_guarded: bool,
 }
@@ -33,6 +37,7 @@ impl<'e> Names<'e> {
             evaluation,
             include,
             frame,
+            patched: None,
             is_in_locals: false,
             is_guarded: false,
         }
@@ -146,9 +151,16 @@ impl<'e> Names<'e> {
                 .includes
                 .iter()
                 .any(|it| it.strategy == Strategy::Deep);
-            for include in unmerged.map(Some).chain(evaluation.merged_frames()) {
-                let names = evaluation.names(include);
-                for block in blocks_of(&names.frame.file.body, "feature", true) {
+            let files = unmerged
+                .map(Some)
+                .chain(evaluation.merged_frames())
+                .map(|it| evaluation.names(it));
+            let patch = evaluation
+                .patch
+                .as_ref()
+                .map(|it| (evaluation.names_in_patch(it), &it.body));
+            for (names, body) in files.map(|it| (it, &it.frame.file.body)).chain(patch) {
+                for block in blocks_of(body, "feature", true) {
                     let section = Section::of_block(&block, &["default"], &|it| names.value(it))?;
                     let weaker = defaults.get(&section.label);
                     let value = section.value("default").or(weaker);
@@ -179,7 +191,7 @@ impl<'e> Names<'e> {
         &self,
         mut features: BTreeMap<String, Value>,
     ) -> Result<BTreeMap<String, Value>> {
-        let given = self.tree().getenv("TG_FEATURE").unwrap_or_default();
+        let given = FEATURES.get(self.tree()).unwrap_or_default();
         for (name, text) in given.split(',').filter_map(|pair| pair.split_once('=')) {
             let is_text = features
                 .get(name)
@@ -213,7 +225,14 @@ impl Scope for Names<'_> {
             ("dependency", _) if self.is_in_locals => {
                 Err(Diagnostic::new("`locals` cannot use a dependency").hint("read it in `inputs`"))
             }
-            ("dependency", _) => self.dependency(steps, place()),
+            ("dependency", _) => Names {
+                evaluation: self.patched.unwrap_or(self.evaluation),
+                ..*self
+            }
+            .dependency(steps, place()),
+            ("unit" | "stack", label) if self.evaluation.own.file.path.name() == STACK_FILE => {
+                Ok((self.evaluation.component_paths(root, label)?, 0))
+            }
             ("values", _) => match &self.evaluation.values {
                 Some(values) => Ok((values.clone(), 0)),
                 None => Err(Diagnostic::new("this unit has no `values`")
@@ -228,6 +247,10 @@ impl Scope for Names<'_> {
 
     fn call(&self, name: &str, args: &[Value]) -> Option<Result<Value>> {
         self.call_own(name, args)
+    }
+
+    fn settle(&self, name: &str, args: &[Value]) -> Option<Result<Value>> {
+        self.ask_engine(name, args)
     }
 
     fn notice(&self, notice: Notice, place: &dyn Fn() -> Place) {
@@ -261,5 +284,12 @@ impl Evaluation<'_> {
     /// The names in the file itself, or in one that it includes.
     pub fn names<'e>(&'e self, include: Option<&'e Include>) -> Names<'e> {
         Names::new(self, include)
+    }
+
+    pub fn names_in_patch<'e>(&'e self, patch: &'e Patch<'e>) -> Names<'e> {
+        Names {
+            patched: Some(self),
+            ..Names::new(&patch.context, None)
+        }
     }
 }

@@ -1,13 +1,14 @@
 //! Where a unit is, and where its files really lie. These differ for a unit of a stack file, whose
 //! directory Terragrunt would make as a copy of another.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::base::ProjectPath;
-use crate::files::{Kind, Listing, Tree};
-use crate::lang::Value;
+use crate::files::{Digest, Kind, Listing, Tree};
+use crate::lang::{Body, Value};
 use crate::project::landmarks::{STACK_FILE, UNIT_FILES};
 use crate::project::spec::Declaration;
 
@@ -18,7 +19,27 @@ pub struct Origin {
     pub copies: Vec<(ProjectPath, ProjectPath)>,
     /// What its stack file gives it.
     pub values: Option<Value>,
+    pub autoinclude: Option<Arc<Autoinclude>>,
+    pub stacks: Arc<Stacks>,
 }
+
+/// A block that a stack file lays over one of its components.
+pub struct Autoinclude {
+    pub stack_file: ProjectPath,
+    /// That file's own.
+    pub values: Option<Value>,
+    pub body: Body,
+}
+
+/// The units of each stack, by its directory.
+#[derive(Default)]
+pub struct Stacks {
+    pub members: BTreeMap<ProjectPath, Vec<Member>>,
+    pub digest: Option<Digest>,
+}
+
+/// A unit's directory, after the labels that lead to it.
+pub type Member = (Vec<String>, ProjectPath);
 
 impl Origin {
     pub fn of_dir(dir: ProjectPath) -> Origin {
@@ -26,6 +47,8 @@ impl Origin {
             dir,
             copies: Vec::new(),
             values: None,
+            autoinclude: None,
+            stacks: Arc::default(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! The late part of a unit's spec: its inputs, generated files and hooks.
 
 use super::config::Config;
+use super::copied_paths::CopiedPaths;
 use super::dependency::Dependency;
 use super::evaluation::{Evaluation, Shared};
 use super::generate::Generator;
@@ -20,6 +21,7 @@ pub struct Recipe {
     pub(super) asked: Vec<Question>,
     /// A part of the spec was not known then.
     pub(super) is_incomplete: bool,
+    pub(super) depends_on_command: bool,
     /// Of all this, and of the answers.
     pub digest: Digest,
 }
@@ -55,6 +57,7 @@ impl LatePart for Recipe {
             .borrow()
             .iter()
             .any(|(question, _)| !self.asked.contains(question));
+        late.is_fleeting |= shared.has_asked_for_command.get() && !self.depends_on_command;
         late.marked = shared.marked.take();
         late.possible_files = shared.possible_files.take();
         late.has_unknowns = shared.has_met_unknown.get()
@@ -89,6 +92,15 @@ fn fill(late: &mut Late, shared: &Shared) -> Result<()> {
         Ok(source) => source,
         Err(halt) => return settle(late, Err(halt)),
     };
+    if shared.has_named_a_copy.get() {
+        for input in &mut late.presets {
+            input.value = CopiedPaths {
+                shared,
+                source: &source,
+            }
+            .in_value(&input.value);
+        }
+    }
     let generator = Generator {
         shared,
         source: &source,

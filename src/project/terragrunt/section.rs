@@ -39,7 +39,7 @@ pub fn check_names(body: &Body, attributes: &[&str], blocks: &[&str]) -> Result<
     let unknown = |name: &str, place: Place, known: &[&str]| {
         Err(Diagnostic::new(format!("`{name}` is not expected here"))
             .at(place)
-            .hint("tfgraph reads what Terragrunt 1.0 does")
+            .hint("tfgraph reads what Terragrunt 1.1 does")
             .suggest(name, known))
     };
     // JSON writes blocks as attributes.

@@ -7,6 +7,7 @@ use url::Url;
 
 use super::config::Config;
 use super::evaluation::Shared;
+use super::options::DOWNLOAD_DIR;
 use super::section::Halt;
 use crate::base::{Diagnostic, Place, ProjectPath};
 
@@ -208,11 +209,7 @@ impl Source {
         let dir = &shared.origin.dir;
         let (package, subdir, canonical) =
             parse(shared, dir, text).map_err(|it| it.at(place.clone()))?;
-        let from_variable = shared
-            .context
-            .tree
-            .getenv("TG_DOWNLOAD_DIR")
-            .filter(|dir| !dir.is_empty());
+        let from_variable = DOWNLOAD_DIR.get(shared.context.tree);
         let download_dir = shared.locate(
             dir,
             from_variable.or(download_dir).as_deref().unwrap_or(CACHE),

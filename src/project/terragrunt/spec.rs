@@ -7,30 +7,24 @@ use super::config::Config;
 use super::dependency::Dependency;
 use super::evaluation::{Evaluation, Shared};
 use super::front_end::FrontEnd;
-use super::origin::Origin;
+use super::origin::{Member, Origin};
 use super::provide::Recipe;
 use super::role::role;
 use super::section::{Halt, Section, blocks_of};
 use super::source::{self, Package, Source};
-use super::{arguments, hooks, left_out};
+use super::{arguments, hooks, left_out, options};
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::{Kind, Tree};
 use crate::lang::{Flavor, LOCK_FILE, Value};
 use crate::project::buildfile::UnitMaker;
 use crate::project::spec::{
-    FileFilter, Layout, Mount, Question, RemoteSource, Retry, Settings, UnitSpec, Unseen,
+    FileFilter, LateContext, Layout, Mount, Question, RemoteSource, Retry, Settings, Silent,
+    UnitSpec, Unseen,
 };
 use crate::secrets::Secret;
 
 /// Stands for `.terragrunt-cache` and the two digests under it.
 const COPY: &str = ".terragrunt-copy/_/_";
-/// Terragrunt's options that change what a unit is.
-const UNFOLLOWED: [&str; 4] = [
-    "TG_AUTH_PROVIDER_CMD",
-    "TG_CONFIG",
-    "TG_SOURCE",
-    "TG_SOURCE_MAP",
-];
 
 static USUAL_ENGINE: LazyLock<&str> = LazyLock::new(|| {
     if which::which("tofu").is_ok() {
@@ -46,6 +40,9 @@ pub struct Loaded {
     pub included: Vec<ProjectPath>,
     /// It reads `values` that nothing gives it, so it is a template for stack files.
     pub lacks_values: bool,
+    pub has_remote_state: bool,
+    /// The one for which it was read, if its files ask.
+    command: Option<String>,
     source: Option<Source>,
     filter: FileFilter,
     returns_lock_file: bool,
@@ -84,6 +81,8 @@ impl Loaded {
             origin,
             included: Vec::new(),
             lacks_values: false,
+            has_remote_state: false,
+            command: None,
             source: None,
             filter: FileFilter::default(),
             returns_lock_file: true,
@@ -108,6 +107,10 @@ impl Loaded {
             loaded.fault = shared.unreadable.get().cloned().or(loaded.fault.take());
             loaded.answers = shared.answers.take();
             loaded.quoted = shared.quoted.take();
+            if shared.has_asked_for_command.get() {
+                loaded.command = Some(shared.command.to_owned());
+                loaded.protect_as_in_a_destroy(shared);
+            }
             let lock_file = shared.context.tree.read(&origin.dir.join(LOCK_FILE));
             loaded.locked_by = lock_file.ok().and_then(|it| Flavor::of_lock_file(&it));
         });
@@ -119,6 +122,35 @@ impl Loaded {
             .filter(|(id, _)| !is_sound || !read.contains(id));
         loaded.settings.after = unread.cloned().collect();
         loaded
+    }
+
+    /// An apply may destroy it too, as once it is removed.
+    fn protect_as_in_a_destroy(&mut self, shared: &Shared) {
+        let mut destroying = Shared::new(
+            LateContext {
+                host: &Silent,
+                ..shared.context
+            },
+            shared.origin,
+        );
+        destroying.command = "destroy";
+        let mut guarded = Loaded::empty(self.origin.clone());
+        let evaluation = Evaluation::of_file(&destroying, &shared.unit_file(&self.origin.dir));
+        if let Ok(config) = evaluation.and_then(|it| it.config())
+            && guarded.read_guards(&destroying, &config).is_ok()
+            && guarded.settings.protect
+        {
+            self.settings.protect = true;
+            self.settings.protected_by = guarded.settings.protected_by;
+        }
+    }
+
+    pub fn is_sound(&self) -> bool {
+        self.fault.is_none()
+    }
+
+    pub fn make_manual(&mut self) {
+        self.settings.manual = true;
     }
 
     /// Keeps the first error, and goes on: a broken unit keeps its order and its guards.
@@ -146,13 +178,15 @@ impl Loaded {
             uses_values |= it.expr.text().contains("values") && it.expr.roots().contains("values");
         });
         let config = evaluation.config();
-        self.lacks_values = uses_values && evaluation.values.is_none() && config.is_err();
+        self.has_remote_state = config.as_ref().is_ok_and(|it| it.remote_state.is_some());
+        self.lacks_values = uses_values
+            && self.origin.copies.is_empty()
+            && evaluation.values.is_none()
+            && config.is_err();
         for section in evaluation.dependency_blocks()?.iter() {
-            let unit = Dependency::read(&evaluation, section).map(|it| it.unit);
-            let added = unit.map(|unit| {
-                self.needs
-                    .extend(unit.map(|id| (id, section.place_of("config_path"))))
-            });
+            let place = section.place_of("config_path");
+            let added =
+                Dependency::read(&evaluation, section).map(|it| self.need(it.units, &place));
             self.settle(shared, added);
         }
         let orderings = match &config {
@@ -179,12 +213,22 @@ impl Loaded {
     fn read_ordering(&mut self, evaluation: &Evaluation, section: &Section) -> Result<(), Halt> {
         let place = section.place_of("paths");
         for path in section.texts("paths")? {
-            let id = evaluation
-                .unit_at(&path)
-                .map_err(|error| error.at(place.clone()))?;
-            self.needs.push((id, place.clone()));
+            self.need(
+                evaluation
+                    .units_at(&path)
+                    .map_err(|error| error.at(place.clone()))?,
+                &place,
+            );
         }
         Ok(())
+    }
+
+    fn need(&mut self, units: Vec<Member>, place: &Place) {
+        self.needs.extend(
+            units
+                .into_iter()
+                .map(|(_, dir)| (dir.to_string(), place.clone())),
+        );
     }
 
     fn read_guards(&mut self, shared: &Shared, config: &Config) -> Result<(), Halt> {
@@ -205,11 +249,13 @@ impl Loaded {
         if !exclude.is_on("if")? {
             return Ok(());
         }
+        let is_for_destroys =
+            !covers("apply") || shared.command == "destroy" && shared.has_asked_for_command.get();
+        if covers("destroy") && is_for_destroys {
+            self.settings.protect = true;
+            self.settings.protected_by = Some("exclude");
+        }
         if !covers("apply") {
-            if covers("destroy") {
-                self.settings.protect = true;
-                self.settings.protected_by = Some("exclude");
-            }
             return Ok(());
         }
         self.settings.manual = true;
@@ -225,16 +271,6 @@ impl Loaded {
 
     fn read_source(&mut self, shared: &Shared, config: &Config) -> Result<(), Halt> {
         let tree = shared.context.tree;
-        if let Some(name) = UNFOLLOWED
-            .iter()
-            .find(|name| tree.getenv(name).is_some_and(|it| !it.is_empty()))
-        {
-            let error = Diagnostic::new(format!("tfgraph does not follow {name}"))
-                .at(config.attributes.place.clone());
-            return Err(error
-                .hint("unset it; tfgraph has `--source-map` and `credentials_command`")
-                .into());
-        }
         self.named_sources = source::named_dirs(shared, config);
         let source = Source::read(shared, config);
         if let Err(Halt::Unknown(error)) = &source {
@@ -273,8 +309,8 @@ impl Loaded {
     fn read_engine(&mut self, shared: &Shared, config: &Config) -> Result<(), Halt> {
         let attributes = &config.attributes;
         let tree = shared.context.tree;
-        let named = tree
-            .getenv("TG_TF_PATH")
+        let named = options::ENGINE
+            .get(tree)
             .or(attributes.text("terraform_binary")?)
             .filter(|it| !it.is_empty());
         let located = |name: String| match name.contains('/') {
@@ -378,10 +414,16 @@ impl Loaded {
         unit.layout = layout;
         unit.place = Some(place);
         unit.declaration = origin.declaration(front.tree);
-        let values = origin.values.as_ref().map(Value::canonical);
+        let patched_with = origin
+            .autoinclude
+            .as_ref()
+            .map(|it| it.values.as_ref().map(Value::canonical));
+        let values = (origin.values.as_ref().map(Value::canonical), patched_with);
         let digest = front.hash.digest(&(
             &origin.copies,
+            origin.stacks.digest,
             values,
+            (&self.command, front.host.command() == "destroy"),
             &self.answers,
             front.host.answers(),
             self.is_incomplete,
@@ -394,6 +436,7 @@ impl Loaded {
                 .map(|(question, _)| question)
                 .collect(),
             is_incomplete: self.is_incomplete,
+            depends_on_command: self.command.is_some(),
             digest,
         }));
         let mut unit = maker.settle(unit, None);
@@ -432,6 +475,8 @@ fn add_own_settings(unit: &mut UnitSpec, own: Settings, usual_engine: &str) {
         .or_else(|| Some(usual_engine.into()));
     settings.engine_versions = own.engine_versions;
     settings.aws_role = own.aws_role;
+    settings.plan_for_hooks = own.plan_for_hooks;
+    settings.reads_typed_outputs = true;
     settings.retry = own.retry.or(settings.retry.take());
     settings.protect |= own.protect;
     settings.protected_by = own.protected_by;

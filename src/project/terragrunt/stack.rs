@@ -1,12 +1,15 @@
 //! `terragrunt.stack.hcl`: the units that Terragrunt would make as copies of templates. Nothing is
 //! copied; a unit only gets the name of the directory that it would have.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use super::evaluation::{Evaluation, Shared};
 use super::front_end::FrontEnd;
-use super::origin::Origin;
-use super::section::{Halt, Section, check_names};
+use super::origin::{Autoinclude, Member, Origin};
+use super::section::Halt;
 use super::source::{self, Package};
-use super::stack_file::sections;
+use super::stack_file::{Component, KINDS, check_top_level, components, place_of};
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{Kind, Tree};
 use crate::lang::Block;
@@ -20,6 +23,8 @@ const MOST_UNITS: usize = 200_000;
 pub struct Expanded {
     pub origins: Vec<Origin>,
     pub templates: Vec<ProjectPath>,
+    /// The units of each stack, by its directory.
+    pub members: BTreeMap<ProjectPath, Vec<Member>>,
     /// The stack files that give no units, by their directories.
     pub broken: Vec<(ProjectPath, Diagnostic)>,
     /// The directories of the stack files that others make.
@@ -49,6 +54,7 @@ pub fn expand_all(front: &FrontEnd, found: &Found) -> Expanded {
         all.templates.extend(expanded.inner);
         if !is_used {
             all.origins.extend(expanded.origins);
+            all.members.extend(expanded.members);
             all.broken.extend(expanded.broken);
         }
     }
@@ -75,21 +81,27 @@ impl Expanded {
                 return;
             }
         };
-        let templates = members.iter().map(|(_, it)| it.real(&it.dir));
+        let templates = members.iter().map(|(_, _, it)| it.real(&it.dir));
+        let mut units = Vec::new();
         self.templates.extend(templates);
-        for (is_stack, member) in members {
+        for (is_stack, label, member) in members {
             let template = member.real(&member.dir);
             let has = |name: &&str| front.tree.kind(&template.join(name)).may_be_file();
             if is_stack && has(&STACK_FILE) {
                 self.nested.push(member.dir.clone());
                 self.add_stack(front, found, member.clone());
+                for (labels, dir) in self.members.get(&member.dir).into_iter().flatten() {
+                    units.push(([std::slice::from_ref(&label), labels].concat(), dir.clone()));
+                }
             } else if UNIT_FILES.iter().any(has) {
+                units.push((vec![label], member.dir.clone()));
                 self.origins.push(member.clone());
             }
             if origin.real(&origin.dir).under(&template).is_none() {
                 self.add_inner(front, found, &member);
             }
         }
+        self.members.insert(origin.dir, units);
     }
 
     /// The units and stack files that lie deeper in a template are copied with it.
@@ -105,9 +117,8 @@ impl Expanded {
                 }
                 self.inner.push(dir.clone());
                 let inner = Origin {
-                    dir: member.dir.join(rest),
                     copies: member.copies.clone(),
-                    values: None,
+                    ..Origin::of_dir(member.dir.join(rest))
                 };
                 if is_stack {
                     self.nested.push(inner.dir.clone());
@@ -140,45 +151,36 @@ fn named_templates(shared: &Shared) -> Vec<ProjectPath> {
     blocks.filter_map(template).filter(|it| it != dir).collect()
 }
 
-/// Each with whether it is a stack in turn. A file that lacks its `values` is a template, and has none.
-fn members(shared: &Shared) -> Result<Vec<(bool, Origin)>> {
+/// Each with whether it is a stack in turn, and its label. A file that lacks its `values` is a template, and has none.
+fn members(shared: &Shared) -> Result<Vec<(bool, String, Origin)>> {
     let evaluation = Evaluation::of_file(shared, &shared.origin.dir.join(STACK_FILE))?;
-    let body = &evaluation.own.file.body;
-    check_names(body, &[], &["locals", "stack", "unit"])?;
-    let mut members: Vec<(bool, Origin)> = Vec::new();
-    for kind in ["unit", "stack"] {
-        let sections = sections(&evaluation, kind);
-        if sections.is_err()
+    check_top_level(&evaluation.own.file.body)?;
+    let mut members: Vec<(bool, String, Origin)> = Vec::new();
+    for kind in KINDS {
+        let components = components(&evaluation, kind);
+        if components.is_err()
             && evaluation.values.is_none()
             && evaluation.own.file.text().contains("values.")
         {
             return Ok(Vec::new());
         }
-        for section in sections? {
-            let member = member(shared, &section, kind)
+        for component in components? {
+            let section = &component.section;
+            let member = member(&evaluation, &component, kind)
                 .map_err(|(Halt::Error(it) | Halt::Unknown(it))| it)?;
-            if members.iter().any(|(_, other)| other.dir == member.dir) {
+            if members.iter().any(|(_, _, other)| other.dir == member.dir) {
                 return Err(section.error("path", "two blocks have this `path`"));
             }
-            members.push((kind == "stack", member));
+            members.push((kind == "stack", section.label.clone(), member));
         }
     }
     Ok(members)
 }
 
-fn member(shared: &Shared, section: &Section, kind: &str) -> Result<Origin, Halt> {
+fn member(evaluation: &Evaluation, component: &Component, kind: &str) -> Result<Origin, Halt> {
+    let (shared, section) = (evaluation.shared, &component.section);
     let stack = shared.origin;
-    let path = ProjectPath::new(&section.required_text("path")?);
-    if path.is_outside() || path.is_root() {
-        return Err(section
-            .error("path", "`path` must lie below the stack file")
-            .into());
-    }
-    let parent = if section.is_on("no_dot_terragrunt_stack")? {
-        stack.dir.clone()
-    } else {
-        stack.dir.join(".terragrunt-stack")
-    };
+    let dir = place_of(&stack.dir, section)?;
     let at_source = |error: Diagnostic| error.at(section.place_of("source"));
     let (package, subdir, _) =
         source::parse(shared, &stack.dir, &section.required_text("source")?).map_err(at_source)?;
@@ -208,12 +210,17 @@ fn member(shared: &Shared, section: &Section, kind: &str) -> Result<Origin, Halt
     if values.as_ref().is_some_and(|it| !it.is_wholly_known()) && shared.context.host.answers() {
         section.text("values")?;
     }
-    let dir = parent.join(path.as_str());
+    let autoinclude = component.autoinclude.as_ref().map(|block| Autoinclude {
+        stack_file: stack.dir.join(STACK_FILE),
+        values: evaluation.values.clone(),
+        body: block.body.clone(),
+    });
     let mut copies = stack.copies.clone();
     copies.push((dir.clone(), template));
     Ok(Origin {
-        dir,
         copies,
         values,
+        autoinclude: autoinclude.map(Arc::new),
+        ..Origin::of_dir(dir)
     })
 }

@@ -2,16 +2,18 @@
 
 use std::any::Any;
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::front_end::FrontEnd;
-use super::origin::Origin;
+use super::options;
+use super::origin::{Origin, Stacks};
 use super::provide::Recipe;
 use super::spec::Loaded;
 use super::stack;
 use crate::base::{Diagnostic, ProjectPath};
-use crate::files::Tree;
+use crate::files::{Digest, Tree};
 use crate::lang::{Flavor, is_config_file};
 use crate::project::buildfile::UnitMaker;
 use crate::project::discovery::Found;
@@ -23,6 +25,8 @@ pub struct Units {
     loaded: Vec<Loaded>,
     /// The directories of which stack files make units.
     templates: Vec<ProjectPath>,
+    /// Those whose directories are other units' sources too.
+    pub borrowed: Vec<ProjectPath>,
 }
 
 impl Units {
@@ -40,6 +44,13 @@ impl Units {
             );
             Some(error.hint("mend that; or give this stack a backend or a `stack` block"))
         })
+    }
+
+    /// Whether a stack file makes units there.
+    pub fn holds_copies(&self, dir: &ProjectPath) -> bool {
+        self.loaded
+            .iter()
+            .any(|it| it.origin.dir.under(dir).is_some())
     }
 
     pub fn leave_out(&mut self, is_excluded: impl Fn(&ProjectPath) -> bool) {
@@ -77,8 +88,12 @@ impl Units {
             .iter()
             .flat_map(Loaded::excluded_dependencies)
             .collect();
+        let refusal = options::refusal(front.tree);
         let into_spec = |loaded: Loaded| {
             let mut spec = loaded.into_spec(front, maker);
+            if let Some(refusal) = &refusal {
+                spec.fault = Some(refusal.clone().at(spec.place.clone()));
+            }
             // Terragrunt changes nothing outside the directory in which it is run.
             spec.settings.must_be_asked_for = true;
             spec.settings.manual |= left_out.contains(spec.id.as_str());
@@ -101,9 +116,21 @@ impl FrontEnd<'_> {
             .map(Origin::of_dir)
             .chain(stacks.origins.clone())
             .collect();
+        let members = Arc::new(Stacks {
+            digest: Some(Digest::of_value(&stacks.members)),
+            members: stacks.members.clone(),
+        });
         let mut loaded: Vec<Loaded> = origins
             .into_par_iter()
-            .map(|origin| Loaded::of(self, origin))
+            .map(|origin| {
+                Loaded::of(
+                    self,
+                    Origin {
+                        stacks: members.clone(),
+                        ..origin
+                    },
+                )
+            })
             .collect();
 
         let included: HashSet<ProjectPath> =
@@ -111,21 +138,40 @@ impl FrontEnd<'_> {
         let sources: HashSet<ProjectPath> =
             loaded.iter().filter_map(Loaded::other_source).collect();
         let quoted: HashSet<ProjectPath> = loaded.iter().flat_map(|it| it.quoted.clone()).collect();
-        let has_code = |dir: &ProjectPath| {
+        let has_code = |unit: &Loaded| {
+            let dir = &unit.origin.dir;
+            // One that does not load has quoted nothing, so its text must tell.
+            let text = (!unit.is_sound())
+                .then(|| self.tree.read(&dir.join("terragrunt.hcl")).ok())
+                .flatten();
+            let names = |name: &str| {
+                text.as_ref()
+                    .is_some_and(|it| String::from_utf8_lossy(it).contains(&format!("{name}\"")))
+            };
             let Ok(entries) = self.tree.list(dir) else {
                 return true;
             };
             entries
                 .iter()
                 .filter(|it| is_config_file(&it.name, Flavor::Tofu))
-                .any(|it| !quoted.contains(&dir.join(&it.name)))
+                .any(|it| !quoted.contains(&dir.join(&it.name)) && !names(&it.name))
         };
+        // A source with a state of its own may be deployed, or only be a pattern for its users.
+        let mut borrowed = Vec::new();
+        for unit in loaded
+            .iter_mut()
+            .filter(|it| it.has_remote_state && sources.contains(&it.origin.dir))
+        {
+            unit.make_manual();
+            borrowed.push(unit.origin.dir.clone());
+        }
         loaded.retain(|unit| {
             let dir = &unit.origin.dir;
             let is_included = UNIT_FILES
                 .iter()
                 .any(|name| included.contains(&dir.join(name)));
-            !(is_included && !has_code(dir) || sources.contains(dir) || unit.lacks_values)
+            let is_source = sources.contains(dir) && !unit.has_remote_state;
+            !(is_included && !has_code(unit) || is_source || unit.lacks_values)
         });
         loaded.extend(
             stacks
@@ -136,6 +182,7 @@ impl FrontEnd<'_> {
         Units {
             loaded,
             templates: stacks.templates,
+            borrowed,
         }
     }
 

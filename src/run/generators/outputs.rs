@@ -166,6 +166,34 @@ impl<'a> Outputs<'a> {
             Probe::Unreadable => {}
             _ => return Ok(None),
         }
+        let place = self.keep(path, old)?;
+        Ok(Some(format!(
+            "the earlier {path} was not as tfgraph wrote it, and is now {place}"
+        )))
+    }
+
+    /// The same for a copy of a file that a task has changed or removed, and that is not its own. What the
+    /// task left there the last time is no loss.
+    pub fn keep_replaced(&self, path: &ProjectPath, copy: &Path) -> Result<Option<String>> {
+        let (disk, cache) = (self.graph.files.fresh(), self.graph.cache());
+        let key = self.graph.hash().key("left by a task", path);
+        let earlier: Option<Digest> = cache.get_local(&key, VERSION);
+        let now = digest_of(&disk, path).unwrap_or_else(|| Digest::of(&[]));
+        cache.put_local(&key, VERSION, &now);
+        if earlier.is_some()
+            && earlier == digest_of(&disk, &ProjectPath::from_absolute(self.graph.root(), copy))
+        {
+            return Ok(None);
+        }
+        self.keep_unless_known(path, copy, now)
+    }
+
+    pub fn is_ignored(&self, path: &ProjectPath) -> bool {
+        is_dispensable(&self.graph.files.fresh(), &ProjectPath::root(), path)
+    }
+
+    /// Moves `old` to a new place for what was at `path`, and names that.
+    pub fn keep(&self, path: &ProjectPath, old: &Path) -> Result<String> {
         let top = self.graph.workdir().path().join(KEPT_DIR);
         let mut places = (1..).map(|number: u32| top.join(number.to_string()).join(path.as_str()));
         let place: PathBuf = places
@@ -176,9 +204,7 @@ impl<'a> Outputs<'a> {
             .strip_prefix(self.graph.root())
             .unwrap_or(&place)
             .display();
-        Ok(Some(format!(
-            "the earlier {path} was not as tfgraph wrote it, and is now {shown}"
-        )))
+        Ok(shown.to_string())
     }
 
     /// Why an output that is not made any more must stay. `file` is where it lies now.
@@ -188,13 +214,13 @@ impl<'a> Outputs<'a> {
         if !digest.is_some_and(|digest| self.has_written(path, digest)) {
             return Some("it has been edited");
         }
-        let is_ignored = is_dispensable(&disk, &ProjectPath::root(), path);
+
         let literal = format!(":(literal){path}");
         let is_tracked = || {
             self.git(&["ls-files", "--error-unmatch", "--", &literal])
                 .is_some()
         };
-        (!is_ignored && is_tracked()).then_some("git tracks it")
+        (!self.is_ignored(path) && is_tracked()).then_some("git tracks it")
     }
 
     /// Removes an output that is not made any more, if that loses nothing. Says what it did.

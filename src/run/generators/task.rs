@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,7 @@ use super::jobs::{Jobs, out_of_date, up_to_date};
 use super::outputs::{Outputs, digest_of, mode_of, narrowed};
 use crate::analysis::{Graph, Job};
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
-use crate::files::{Digest, Files, Key, Probe, Stamp, glob_without, is_glob};
+use crate::files::{Digest, Files, Key, Probe, Stamp, glob_without, is_glob, make_dir};
 use crate::graph::NodeId;
 use crate::plan::{BODY_VERSION, Stop, body_key};
 use crate::process::{run_command, wait_for_lock};
@@ -20,13 +21,16 @@ use crate::run::finished::Finished;
 use crate::run::outcome::Verdict;
 use crate::secrets::{Mask, holds_secret};
 
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 
 /// What a run of a task gave.
 #[derive(Serialize, Deserialize)]
 pub struct TaskResult {
     /// With their digests and modes.
     pub files: BTreeMap<ProjectPath, (Digest, u32)>,
+    /// The files under its globs that were there before, and so may be a person's. tfgraph never writes or
+    /// removes them. Those that the run changed have their digests.
+    pub found: BTreeMap<ProjectPath, Option<Digest>>,
     /// Masked.
     pub printed: String,
 }
@@ -124,6 +128,12 @@ impl Jobs<'_> {
         let Some(known) = TaskResult::cached(self.graph, task, job) else {
             return Ok(None);
         };
+        let is_as_left = |(path, left): (&ProjectPath, &Option<Digest>)| {
+            digest_of(files, path).is_some_and(|now| left.is_none_or(|left| left == now))
+        };
+        if !known.found.iter().all(is_as_left) {
+            return Ok(None);
+        }
         let (wrong, surplus) = known.differences(task, files, self.outputs);
         if !self.writes_files() {
             let to_restore = wrong.iter().map(|path| format!("{path} is to be restored"));
@@ -198,14 +208,14 @@ impl Jobs<'_> {
             &job.parts,
             Job::of_task(&graph.loaded, &graph.files.fresh(), task).parts,
         );
-        let (result, is_complete) = ran.map_err(|error| {
+        let result = ran.map_err(|error| {
             self.runs.note_failure(&task.id, &error);
             error.at(task.place.clone())
         })?;
         let key = key_of(graph, &job);
         if !changed.is_empty() {
             finished.notes.push(restless_note(&changed));
-        } else if is_complete {
+        } else if result.found.is_empty() {
             graph.cache().put(&key, VERSION, &result);
         } else {
             graph.cache().put_local(&key, VERSION, &result);
@@ -214,15 +224,18 @@ impl Jobs<'_> {
         Ok(finished)
     }
 
-    /// Also says whether the task wrote all that its globs match, so that another clone can take that.
     fn run_with_outputs_aside(
         &self,
         task: &Task,
         aside: &Aside,
         notes: &mut Vec<String>,
-    ) -> Result<(TaskResult, bool)> {
+    ) -> Result<TaskResult> {
         let root = self.graph.root();
         let mut others = BTreeMap::new();
+        let scratch = self.graph.workdir().scratch();
+        let copies = make_dir(&scratch)
+            .and_then(|()| tempfile::tempdir_in(&scratch))
+            .context(|| "cannot create a scratch directory")?;
         let mut attempt = || {
             let earlier = task
                 .exact_outputs()
@@ -244,23 +257,53 @@ impl Jobs<'_> {
                     .context(|| format!("cannot create {dir}"))?;
             }
             others = self.present_outputs(task)?;
+            for path in others.keys() {
+                let copy = copies.path().join(path.as_str());
+                copy.parent()
+                    .map(make_dir)
+                    .transpose()
+                    .and_then(|_| fs::copy(path.absolute(root), &copy))
+                    .context(|| format!("cannot copy {path}"))?;
+            }
             let printed = self
                 .execute(task)
                 .and_then(|printed| self.check_outputs(task).map(|()| printed));
             let mut written = self.present_outputs(task)?;
+            for path in others
+                .keys()
+                .filter(|path| written.get(*path) != others.get(*path))
+            {
+                notes.extend(
+                    self.outputs
+                        .keep_replaced(path, &copies.path().join(path.as_str()))?,
+                );
+            }
             written.retain(|path, stamp| others.get(path) != Some(stamp));
             if printed.is_err() {
                 for path in written.keys().filter(|path| !others.contains_key(*path)) {
-                    let _ = fs::remove_file(path.absolute(root));
+                    self.drop_output(task, path, &path.absolute(root))?;
                 }
             }
             Ok((printed?, written))
         };
         let (printed, written) =
             attempt().or_else(|error: Diagnostic| aside.put_all_back().and(Err(error)))?;
+        let disk = self.graph.files.fresh();
         let mut files = BTreeMap::new();
+        let mut found = BTreeMap::from_iter(
+            others
+                .keys()
+                .filter(|path| digest_of(&disk, path).is_some())
+                .map(|path| (path.clone(), None)),
+        );
         for path in written.keys() {
-            files.insert(path.clone(), self.take_in(path, aside, notes)?);
+            // The task may only have reformatted it.
+            if others.contains_key(path) && !self.outputs.is_ignored(path) {
+                found.insert(path.clone(), digest_of(&disk, path));
+            } else {
+                found.remove(path);
+                files.insert(path.clone(), self.take_in(path, aside, notes)?);
+            }
         }
         for path in aside
             .paths()
@@ -274,15 +317,29 @@ impl Jobs<'_> {
                         "it did not write {path} again; that stays, since {reason}"
                     ));
                 }
-                None => self.outputs.remove_empty_dirs_above(path),
+                None => {
+                    let fate = self.drop_output(task, path, &aside.place(path))?;
+                    notes.push(format!("it did not write {path} again; that {fate}"));
+                    self.outputs.remove_empty_dirs_above(path);
+                }
             }
             self.outputs.forget(path);
         }
         aside.discard()?;
-        Ok((
-            TaskResult { files, printed },
-            others.keys().all(|path| written.contains_key(path)),
-        ))
+        Ok(TaskResult {
+            files,
+            found,
+            printed,
+        })
+    }
+
+    /// Under a glob, a person may have saved it during a run. Says what became of it.
+    fn drop_output(&self, task: &Task, path: &ProjectPath, file: &Path) -> Result<String> {
+        if task.outputs.contains(path) || self.outputs.is_ignored(path) {
+            let _ = fs::remove_file(file);
+            return Ok("is removed".into());
+        }
+        Ok(format!("is now {}", self.outputs.keep(path, file)?))
     }
 
     /// Puts a new output into the cache and the record, and gives its digest and the mode that it was
@@ -393,7 +450,7 @@ impl Jobs<'_> {
 
 fn restless_note(changed: &[String]) -> String {
     format!(
-        "{} changed while it ran, so its result is not cached; if the task writes that, add it to `outputs`, or to `files` with a `!`",
+        "{} changed while it ran, so its outputs may be behind and are not cached; save it once more, or if the task writes it, add it to `outputs`, or to `files` with a `!`",
         changed.join(", ")
     )
 }

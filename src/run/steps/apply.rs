@@ -14,7 +14,7 @@ use crate::plan::{
     Depth, Locked, Observed, Plan, PlanKey, Prepared, Reached, Readiness, StateNeed, Stop, Unit,
     refuse_lost_arguments,
 };
-use crate::project::HookPoint;
+use crate::project::{Hook, HookPoint, Moment};
 use crate::run::finished::Finished;
 use crate::run::outcome::Verdict;
 
@@ -91,7 +91,9 @@ impl Stages<'_> {
         if locked.unit.goal.destroy {
             return locked.require(Readiness::Apply).map(|()| None);
         }
-        if assignment.demand.refresh {
+        // No record tells whether such a hook passed the last time.
+        let follows_applies = |hook: &Hook| hook.moments.contains(&Moment::After("apply".into()));
+        if assignment.demand.refresh || locked.detail().hooks.iter().any(follows_applies) {
             return Ok(None);
         }
         let Some(lookup) = self.plans.look_up_early(locked, assignment.demand)? else {
