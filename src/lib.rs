@@ -19,6 +19,7 @@ mod cloud;
 mod engine;
 mod files;
 mod graph;
+mod host;
 mod lang;
 mod load;
 mod past;

@@ -109,8 +109,8 @@ pub fn applied_units() {
             against(ours, "Terragrunt", fresh),
             time(bare)
         ),
-        "1.25× as fast",
-        fresh / ours >= 1.25,
+        "2× as fast",
+        fresh / ours >= 2.0,
     );
     p.set("TF_LOG", "error");
     p.set(

@@ -9,7 +9,7 @@ use crate::support::{Azurite, Front, Gcs, Moto, Project, Reply, S3, repository, 
 
 const UNITS: usize = 100;
 const RESOURCES: usize = 500;
-const LATENCY: Duration = Duration::from_millis(100);
+pub const LATENCY: Duration = Duration::from_millis(100);
 const RUNS: usize = 7;
 
 /// Applies and builds while the server is still near.
@@ -66,7 +66,7 @@ impl Warm {
     }
 }
 
-fn point_at(p: &mut Project, moto: &Moto) {
+pub fn point_at(p: &mut Project, moto: &Moto) {
     for name in ["S3", "STS", "IAM"] {
         p.set(&format!("AWS_ENDPOINT_URL_{name}"), &moto.front.url());
     }
@@ -203,7 +203,7 @@ pub fn quick_preview() {
             "{}; {our_requests} requests against {engine_requests}",
             against(ours, "`tofu plan`", engine)
         ),
-        "3× as fast; 100× fewer requests",
-        engine / ours >= 3.0 && our_requests * 100 <= engine_requests,
+        "8× as fast; 100× fewer requests",
+        engine / ours >= 8.0 && our_requests * 100 <= engine_requests,
     );
 }

@@ -6,6 +6,7 @@ pub mod support;
 
 mod changes;
 mod engines;
+mod hosted;
 mod latency;
 mod measure;
 mod monorepo;
@@ -14,7 +15,9 @@ mod sources;
 mod statics;
 mod warm;
 
-const BENCHMARKS: [(&str, fn()); 21] = [
+const BENCHMARKS: [(&str, fn()); 23] = [
+    ("dirty", hosted::one_edit),
+    ("aws", hosted::many_units),
     ("noop", warm::no_op),
     ("scale", warm::scale),
     ("source", sources::remote_source),

@@ -122,6 +122,8 @@ impl Library {
 pub struct Failed(&'static str);
 
 impl Failed {
+    pub const REFUSED: Failed = Failed("was refused");
+    pub const OTHERWISE: Failed = Failed("failed");
     pub fn of(self, login: impl fmt::Display) -> Doubt {
         Doubt::new(format!("the login with {login} {}", self.0))
     }
@@ -129,11 +131,11 @@ impl Failed {
 
 impl From<Error> for Failed {
     fn from(error: Error) -> Failed {
-        Failed(match error.kind() {
-            ErrorKind::PermissionDenied | ErrorKind::CredentialInvalid => "was refused",
-            ErrorKind::ConfigInvalid => "is not set up, or has expired",
-            _ => "failed",
-        })
+        match error.kind() {
+            ErrorKind::PermissionDenied | ErrorKind::CredentialInvalid => Failed::REFUSED,
+            ErrorKind::ConfigInvalid => Failed("is not set up, or has expired"),
+            _ => Failed::OTHERWISE,
+        }
     }
 }
 

@@ -94,6 +94,7 @@ impl EngineDir<'_> {
         result.map_err(|errors| Failure {
             log: is_kept.then_some(log),
             interrupted: ended.interrupted,
+            timed_out: ended.timed_out,
             met_lock,
             left_unsaved_state: errors.iter().any(|it| Symptom::StateNotSaved.shows_in(it)),
             dumped_state: dumped_state.flatten(),

@@ -18,6 +18,7 @@ pub struct Failure {
     pub errors: Vec<Diagnostic>,
     pub log: Option<PathBuf>,
     pub interrupted: bool,
+    pub timed_out: bool,
     /// The engine did nothing, because another one was using the state or its store.
     pub met_lock: bool,
     /// A new state is not in its backend, so nothing may be planned again before it is pushed.
@@ -38,6 +39,7 @@ impl Failure {
             errors,
             log: None,
             interrupted: false,
+            timed_out: false,
             met_lock: false,
             left_unsaved_state: false,
             dumped_state: None,

@@ -23,6 +23,8 @@ pub struct Engine {
     pub flavor: Flavor,
     pub program: PathBuf,
     pub version: String,
+    /// No script or shim stands in front of it.
+    pub is_native: bool,
     /// The version managers' files in and above the stack's directory, nearest first.
     pub version_files: Vec<PathBuf>,
 }
@@ -108,6 +110,7 @@ impl Engines {
                 let program = locate(program, variables.get("PATH"))?;
                 let memory = identity(&program, &files, &variables)
                     .map(|identity| self.dir.join(identity.short()));
+                let is_native = memory.is_some();
                 let remembered = memory
                     .as_ref()
                     .and_then(|file| load_value::<String>(file, VERSION));
@@ -131,6 +134,7 @@ impl Engines {
                     flavor,
                     program,
                     version,
+                    is_native,
                     version_files: files,
                 };
                 engine.supported().map(Arc::new)

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::process::Command;
 use std::{fs, io};
 
 use super::call::Call;
@@ -12,6 +13,7 @@ use super::receipt::{Receipt, SELECTED, survey};
 use super::{EngineDir, Failure, InitSpec, Installer, ModuleCall, Resolved, modules};
 use crate::base::{Context, Diagnostic, Result};
 use crate::files::{Digest, Lock, load_value, make_dir, remove_all, save_value, write_atomic};
+use crate::host::{VARIABLE, without_providers};
 use crate::lang::{LOCK_FILE, is_local_source};
 
 const VERSION: u32 = 2;
@@ -75,13 +77,7 @@ impl EngineDir<'_> {
     }
 
     fn keeps_lock_file(&self) -> bool {
-        let name = "TF_CLI_ARGS_init";
-        let own = self
-            .env
-            .iter()
-            .rfind(|(it, _)| it == name)
-            .map(|(_, value)| value.clone());
-        own.or_else(|| std::env::var(name).ok())
+        self.variable("TF_CLI_ARGS_init")
             .is_some_and(|words| words.contains("readonly"))
     }
 
@@ -266,6 +262,29 @@ impl EngineDir<'_> {
             .collect())
     }
 
+    /// The engine is told that these providers run already, so it hashes none of them. It then takes them out
+    /// of the lock file, which gets them back.
+    fn run_without(&self, mut command: Command, settled: &Selections) -> Result<(), Failure> {
+        if settled.is_empty() {
+            return self.run(command, Call::Init, |_, _| Ok(()));
+        }
+        let before = self.lock_file().unwrap_or_default();
+        command.env(VARIABLE, without_providers(settled.keys()));
+        let result = self.run(command, Call::Init, |_, _| Ok(()));
+        let written = self.lock_file().unwrap_or_default();
+        let mut selections = lock_file::parse(&written).unwrap_or_default();
+        selections.extend(settled.clone());
+        let whole = match lock_file::parse(&before) {
+            Some(earlier) if earlier == selections => before,
+            _ => lock_file::print(&selections, self.engine.flavor).into_bytes(),
+        };
+        if whole != written {
+            let file = self.dir.join(LOCK_FILE);
+            fs::write(&file, whole).context(|| format!("cannot write {}", file.display()))?;
+        }
+        result
+    }
+
     fn run_init(
         &self,
         spec: &InitSpec,
@@ -290,7 +309,7 @@ impl EngineDir<'_> {
         command
             .args(flags)
             .env("TF_PLUGIN_CACHE_DIR", staging.path());
-        self.run(command, Call::Init, |_, _| Ok(()))?;
+        self.run_without(command, &self.settled_providers(spec, shared, selections))?;
         for (address, selection) in self
             .lock_file()
             .and_then(|bytes| lock_file::parse(&bytes))

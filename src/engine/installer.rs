@@ -30,6 +30,8 @@ pub struct InitSpec {
     /// Downloaded modules lie in the working directory's `.terraform`, whatever the data directory:
     /// their `path.module` shows in plans.
     pub modules_beside_code: bool,
+    /// All its constraints are known, and its providers may be hosted.
+    pub is_for_hosted_plan: bool,
 }
 
 /// The version of each provider, and the version or digest of each module that floats.
@@ -53,7 +55,26 @@ impl InitSpec {
             upgrade: false,
             force: false,
             modules_beside_code: false,
+            is_for_hosted_plan: false,
         }
+    }
+
+    /// `None` for a provider that the code does not name.
+    pub(super) fn constraints_on(&self, address: &str, flavor: Flavor) -> Option<Vec<&String>> {
+        let is_it = |source: &str| {
+            [
+                source.to_lowercase(),
+                format!("{}/{}", flavor.registry(), source.to_lowercase()),
+            ]
+            .contains(&address.to_owned())
+        };
+        let named = Vec::from_iter(self.providers.iter().filter(|(source, _)| is_it(source)));
+        (!named.is_empty()).then(|| {
+            named
+                .into_iter()
+                .flat_map(|(_, constraints)| constraints)
+                .collect()
+        })
     }
 
     /// Each provider's name in [`Resolved`], and its full address.

@@ -16,6 +16,22 @@ pub enum Symptom {
     StateNotSaved,
 }
 
+/// Whether the engine has found this in the code, whatever serves its providers.
+pub fn is_codes_own(error: &Diagnostic) -> bool {
+    const STARTS: [&str; 9] = [
+        "Reference to undeclared",
+        "Unsupported argument",
+        "Unsupported attribute",
+        "Unsupported block type",
+        "Missing required argument",
+        "Invalid count argument",
+        "Invalid for_each argument",
+        "Invalid value for",
+        "Incorrect attribute value type",
+    ];
+    error.place.is_some() && STARTS.iter().any(|start| error.message.starts_with(start))
+}
+
 impl Symptom {
     /// In lower case.
     fn phrases(self) -> &'static [&'static str] {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crossbeam::channel::{Receiver, Sender, bounded};
 
 use super::installer::Installer;
+use crate::host::Schemas;
 
 pub struct EnginePool<'a> {
     pub installer: &'a Installer,
@@ -12,6 +13,8 @@ pub struct EnginePool<'a> {
     pub timeout: Option<Duration>,
     /// `init` chooses versions anew.
     pub upgrade: bool,
+    /// `None` where no provider is to be hosted.
+    pub schemas: Option<&'a Schemas>,
     /// Holds one token for each engine that runs.
     slots: (Sender<()>, Receiver<()>),
 }
@@ -22,11 +25,13 @@ impl<'a> EnginePool<'a> {
         jobs: usize,
         timeout: Option<Duration>,
         upgrade: bool,
+        schemas: Option<&'a Schemas>,
     ) -> EnginePool<'a> {
         EnginePool {
             installer,
             timeout,
             upgrade,
+            schemas,
             slots: bounded(jobs.max(1)),
         }
     }

@@ -54,6 +54,7 @@ pub use values::state_refs::StateRefs;
 pub use values::upstreams::Upstreams;
 pub use work::calls::format_in_place;
 pub use work::contents::write_mirror;
+pub use work::hosted::way_to_providers;
 pub use work::implied::refuse_lost_arguments;
 pub use work::leftovers::{rescue_from_mirrors, rescue_leftovers, rescue_leftovers_if_idle};
 pub use work::locked::{Locked, StateNeed};

@@ -134,7 +134,7 @@ pub fn run_attached(mut command: Command, cancel: &Cancel) -> io::Result<ExitSta
     running.wait()
 }
 
-fn detach(command: &mut Command) {
+pub(super) fn detach(command: &mut Command) {
     // SAFETY: `setsid` is one system call, which allocates nothing and takes no lock.
     unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
 }

@@ -1,5 +1,6 @@
 //! The only code that starts, signals and ends programs. It does not decide what to run, or when.
 
+mod brood;
 mod cancel;
 mod child;
 mod command;
@@ -10,11 +11,12 @@ mod piped;
 mod start;
 mod waiting;
 
+pub use brood::Brood;
 pub use cancel::Cancel;
 pub use child::{Ended, Rules, run, run_attached};
 pub use command::{is_installed, run_command, run_to_end};
 pub use git::Git;
-pub use nesting::check_nesting;
+pub use nesting::{check_nesting, environment_of};
 pub use output::{Capture, Lines, tail};
 pub use piped::run_piped;
 pub use waiting::wait_for_lock;

@@ -3,6 +3,8 @@
 //! A hook, task, provisioner or credentials command may start tfgraph again. That one must not wait
 //! for a lock, which its ancestor may hold while waiting for it.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::process::Command;
 
 use crate::base::{Diagnostic, Result};
@@ -29,6 +31,21 @@ pub fn check_nesting() -> Result<()> {
     }
     let error = Diagnostic::new(format!("tfgraph has started itself {DEEPEST} times over"));
     Err(error.hint("a hook, task, renderer or `credentials_command` runs a tfgraph that needs it"))
+}
+
+/// All the variables that a command will be started with.
+pub fn environment_of(command: &Command) -> BTreeMap<OsString, OsString> {
+    let mut env = BTreeMap::from_iter(
+        std::env::vars_os().filter(|(name, _)| !WITHHELD.iter().any(|it| name == it)),
+    );
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => env.insert(name.into(), value.into()),
+            None => env.remove(name),
+        };
+    }
+    env.insert(DEPTH.into(), (depth() + 1).to_string().into());
+    env
 }
 
 pub(super) fn prepare_child(command: &mut Command) {

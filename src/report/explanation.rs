@@ -57,6 +57,7 @@ pub fn explanation(graph: &Graph, outcome: &Outcome, way: Option<&str>) -> Strin
             .into_iter()
             .chain(state)
             .chain(way.map(|way| format!("the state was read {way}")))
+            .chain(crate::plan::way_to_providers(graph, graph.id(outcome.node)))
             .collect(),
     );
     section("needs", needs(graph, outcome));

@@ -19,6 +19,7 @@ pub struct Builder<'a> {
     pub installer: Installer,
     pub reader: crate::state::Reader,
     pub task_runs: TaskRuns,
+    pub schemas: crate::host::Schemas,
 }
 
 impl<'a> Builder<'a> {
@@ -27,6 +28,7 @@ impl<'a> Builder<'a> {
         Builder {
             analyzer,
             task_runs: TaskRuns::default(),
+            schemas: Default::default(),
             engines: Engines::new(workdir),
             installer: Installer::new(workdir),
             reader: crate::state::Reader::new(workdir, analyzer.hash.clone()),

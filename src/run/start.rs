@@ -97,6 +97,7 @@ impl<'a> Run<'a> {
             options.jobs,
             options.timeout,
             options.upgrade,
+            (!options.verify).then_some(&builder.schemas),
         ));
         let launcher = Arc::new(Launcher::new(graph, &builder.engines, pool.clone()));
         let access = Access {

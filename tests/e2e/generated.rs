@@ -152,7 +152,9 @@ fn a_persons_file_is_never_lost() {
     p.write("dir/terraform.tfstate", "a state");
     p.run("render").says("is now .tfgraph/kept/1/out");
     p.write("in", "b");
-    p.run("render").never_says("kept");
+    p.run("render")
+        .says("dir/a again; that is now .tfgraph/kept/")
+        .never_says("the earlier");
     assert_eq!(
         ["dir/a", "dir/b", "dir/notes", "dir/terraform.tfstate"].map(|it| p.exists(it)),
         [false, true, true, true]

@@ -42,6 +42,7 @@ mod pipelines;
 mod planted_secrets;
 mod project;
 mod prompts;
+mod provider_host;
 mod quick;
 mod reading_states;
 mod release;

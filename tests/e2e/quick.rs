@@ -94,7 +94,7 @@ fn changes(unit: &Value) -> (Value, Value) {
 
 on_both_engines!(
     random_edits_are_previewed_as_they_are_planned,
-    a_preview_takes_one_call_unless_it_destroys_or_is_read,
+    a_preview_has_the_full_plans_changes_and_outputs,
     a_preview_is_labelled_and_serves_nothing_else,
     known_drift_or_a_new_state_makes_the_plan_full
 );
@@ -144,18 +144,14 @@ fn random_edits_are_previewed_as_they_are_planned(p: &mut Project) {
     }
 }
 
-fn a_preview_takes_one_call_unless_it_destroys_or_is_read(p: &mut Project) {
+fn a_preview_has_the_full_plans_changes_and_outputs(p: &mut Project) {
     let code = |kind: &str, input: &str| {
         let keyed = format!(
             "resource \"terraform_data\" \"k\" {{\nfor_each = toset([\"b\", \"a \\\"é\", {input}])\n}}\n"
         );
         keyed + &data("x", input) + &output(&format!("{kind}([\"b\", \"c\"])"))
     };
-    let shows = |args: &str| {
-        let before = p.count("show");
-        let units = p.units(args);
-        (p.count("show") - before, units)
-    };
+
     p.write(
         "Buildfile",
         stack("a", &[]) + &stack("b", &["inputs = { v = stack.a.o }"]),
@@ -169,13 +165,13 @@ fn a_preview_takes_one_call_unless_it_destroys_or_is_read(p: &mut Project) {
     p.run("build");
 
     p.write("stacks/a/main.tf", code("tolist", "\"new\""));
-    let (calls, quick) = shows("build a --quick");
-    assert!(calls == 0 && quick["a"]["quick"] == true);
+    let quick = p.units("build a --quick");
+    assert!(quick["a"]["quick"] == true);
     assert_eq!(changes(&quick["a"]), changes(&p.units("build")["a"]));
 
     // The engines' text leaves out a change of an output's type.
     p.write("stacks/a/main.tf", code("toset", "\"new\""));
-    assert_eq!(shows("build a --quick").0, 1);
+
     let quick = p.units("build --quick");
     for (id, unit) in p.units("build") {
         assert_eq!(changes(&quick[&id]), changes(&unit), "{id}");
@@ -185,8 +181,8 @@ fn a_preview_takes_one_call_unless_it_destroys_or_is_read(p: &mut Project) {
         "stacks/a/main.tf",
         data("x", "2") + &output("tolist([\"b\", \"c\"])"),
     );
-    let (calls, quick) = shows("build a --quick");
-    assert!(calls == 1 && quick["a"]["changes"]["destroy"] == 2);
+    let quick = p.units("build a --quick");
+    assert!(quick["a"]["changes"]["destroy"] == 2);
 }
 
 fn a_preview_is_labelled_and_serves_nothing_else(p: &mut Project) {

@@ -45,7 +45,9 @@ fn a_destroy_gets_its_own_arguments_and_mocks() {
     p.append("b/main.tf", data("spared", "1"));
     p.apply("");
     p.run("run a -- state rm terraform_data.x");
-    p.run("destroy b --auto-approve"); assert_eq!( p.run("run b -- state list").stdout.trim(),
+    p.run("destroy b --auto-approve");
+    assert_eq!(
+        p.run("run b -- state list").stdout.trim(),
         "terraform_data.spared"
     );
 }

@@ -85,6 +85,7 @@ fn spec(providers: &[&str]) -> InitSpec {
         .collect();
     InitSpec {
         modules_beside_code: false,
+        is_for_hosted_plan: false,
         providers,
         calls: vec![],
         backend: Digest::of(b""),

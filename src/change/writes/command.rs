@@ -151,7 +151,6 @@ fn settle_plan(
             &Answer {
                 printed,
                 json: Some(json),
-                lists_changes: false,
             },
             None,
         );

@@ -5,19 +5,18 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use object_store::aws::AwsCredential;
+use object_store::aws::{AwsAuthorizer, AwsCredential};
 use reqsign_aws_v4::{
-    AssumeRoleCredentialProvider, AssumeRoleWithWebIdentityCredentialProvider, Credential,
-    ECSCredentialProvider, IMDSv2CredentialProvider, ProcessCredentialProvider, RequestSigner,
-    SSOCredentialProvider, StaticCredentialProvider,
+    AssumeRoleWithWebIdentityCredentialProvider, Credential,
+    ECSCredentialProvider, IMDSv2CredentialProvider, ProcessCredentialProvider,
+    SSOCredentialProvider,
 };
-use reqsign_core::Signer;
 
 use crate::cloud::doubt::fits_a_header;
 use crate::cloud::environment::Variables;
 use crate::cloud::library::{Failed, Library};
 use crate::cloud::logins::{Granted, Logins};
-use crate::cloud::{Doubt, Environment};
+use crate::cloud::{Doubt, Environment, request, send_patiently};
 
 /// As in the engines.
 const USUAL_DURATION: Duration = Duration::from_secs(15 * 60);
@@ -84,27 +83,60 @@ impl Role {
         seconds.try_into().unwrap_or(u32::MAX)
     }
 
-    fn assume(&self, source: &AwsCredential, library: &Library) -> Result<Credential, Failed> {
-        let mut keys = StaticCredentialProvider::new(&source.key_id, &source.secret_key);
-        if let Some(token) = &source.token {
-            keys = keys.with_session_token(token);
+    fn parameters(&self) -> String {
+        let mut form = url::form_urlencoded::Serializer::new(String::new());
+        form.extend_pairs([
+            ("Action", "AssumeRole"),
+            ("Version", "2011-06-15"),
+            ("RoleArn", &self.arn),
+            ("RoleSessionName", &self.session_name()),
+            ("DurationSeconds", &self.seconds().to_string()),
+        ]);
+        form.extend_pairs(self.external_id.iter().map(|id| ("ExternalId", id)));
+        form.extend_pairs(self.policy.iter().map(|policy| ("Policy", policy.trim())));
+        for (number, arn) in (1..).zip(&self.policy_arns) {
+            form.append_pair(&format!("PolicyArns.member.{number}.arn"), arn);
         }
-        let signer = RequestSigner::new("sts", &self.region);
-        let signer = Signer::new(library.0.clone(), keys, signer);
-        let mut provider = AssumeRoleCredentialProvider::new(self.arn.clone(), signer)
-            .with_region(self.region.clone())
-            .with_sts_endpoint(&self.endpoint)
-            .with_role_session_name(self.session_name())
-            .with_duration_seconds(self.seconds())
-            .with_policy_arns(self.policy_arns.clone())
-            .with_tags(self.tags.clone());
-        if let Some(id) = &self.external_id {
-            provider = provider.with_external_id(id.clone());
+        for (number, (key, value)) in (1..).zip(&self.tags) {
+            form.append_pair(&format!("Tags.member.{number}.Key"), key);
+            form.append_pair(&format!("Tags.member.{number}.Value"), value);
         }
-        if let Some(policy) = &self.policy {
-            provider = provider.with_policy(policy.trim().to_owned());
+        form.finish()
+    }
+
+    /// The library refuses ARNs and keys of another form than Amazon's, which AWS's own libraries take from any
+    /// server.
+    fn assume(&self, source: &AwsCredential, env: &Environment) -> Result<Credential, Failed> {
+        let url = url::Url::parse(&self.endpoint).map_err(|_| Failed::OTHERWISE)?;
+        let headers = [("content-type", "application/x-www-form-urlencoded")];
+        let mut request = request(http::Method::POST, &url, &headers, self.parameters())
+            .map_err(|_| Failed::OTHERWISE)?;
+        AwsAuthorizer::new(source, "sts", &self.region)
+            .try_authorize(&mut request, None)
+            .map_err(|_| Failed::OTHERWISE)?;
+        let answer = send_patiently(request, env).map_err(|_| Failed::OTHERWISE)?;
+        if answer.status() == http::StatusCode::FORBIDDEN {
+            return Err(Failed::REFUSED);
         }
-        library.ask(provider)
+        let text = String::from_utf8_lossy(answer.body());
+        let document = roxmltree::Document::parse(text.trim()).map_err(|_| Failed::OTHERWISE)?;
+        let element = |name: &str| {
+            let found = document.descendants().find(|node| node.has_tag_name(name));
+            found
+                .and_then(|node| node.text())
+                .map(str::to_owned)
+                .ok_or(Failed::OTHERWISE)
+        };
+        Ok(Credential {
+            access_key_id: element("AccessKeyId")?,
+            secret_access_key: element("SecretAccessKey")?,
+            session_token: Some(element("SessionToken")?),
+            expires_in: Some(
+                element("Expiration")?
+                    .parse()
+                    .map_err(|_| Failed::OTHERWISE)?,
+            ),
+        })
     }
 
     fn assume_with_token(&self, token: &str, library: &Library) -> Result<Credential, Failed> {
@@ -152,9 +184,7 @@ impl Login {
                 session_token: keys.token.clone(),
                 expires_in: None,
             }),
-            Login::Assumed { source, role } => {
-                role.assume(&*source.credential(env)?, &Library::new(env))
-            }
+            Login::Assumed { source, role } => role.assume(&*source.credential(env)?, env),
             Login::WebIdentity { role, token } => role.assume_with_token(token, &Library::new(env)),
             Login::Sso {
                 profile,

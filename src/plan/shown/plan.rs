@@ -5,7 +5,6 @@ use std::time::{Duration, SystemTime};
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
-use serde_json::Value as Json;
 
 use super::hiding::Secrets;
 use super::output_value::OutputValues;
@@ -85,19 +84,6 @@ pub struct Change {
 impl Change {
     pub fn is_output(&self) -> bool {
         self.address.starts_with("output.")
-    }
-
-    /// It has no digests, so it serves no review.
-    pub fn of_heading(address: &str, action: Action, secrets: &Secrets) -> Change {
-        Change {
-            address: secrets.address(address),
-            action,
-            uncertain: false,
-            imported: false,
-            moved_from: None,
-            values: Json::Null.to_string(),
-            before: Json::Null.to_string(),
-        }
     }
 
     pub fn read(entry: &PlanEntry, secrets: &Secrets, digester: &Digester) -> Option<Change> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::analyzed::Analyzed;
 use super::evaluation::{Evaluation, preview_code};
-use super::provider_use::provider_use;
+use super::provider_use::{ProviderNeeds, provider_use};
 use super::reach::Reach;
 use super::state_refs::StateRefs;
 use super::upstreams::Upstreams;
@@ -104,14 +104,17 @@ impl<'a> Binder<'a> {
                 remotes.values,
                 secret_places,
                 preview_code(&upstreams, examined),
-                provider_use(examined, graph.hash()),
+                (
+                    provider_use(examined, graph.hash()),
+                    ProviderNeeds::of(examined),
+                ),
             )
         };
         let (analysis, examined) =
             graph
                 .loaded
                 .analyze(unit.node, &files, flavor, &*upstreams, examine);
-        let (states, remote_values, secret_places, preview, provider_use) = examined;
+        let (states, remote_values, secret_places, preview, (provider_use, providers)) = examined;
 
         unit.mask.absorb(&analysis.detail.mask);
         unit.mask.absorb(self.launcher.ambient_secrets());
@@ -132,6 +135,7 @@ impl<'a> Binder<'a> {
             former_secret_places: self.past.secret_places(unit.id()),
             remote_values,
             provider_use,
+            providers,
         };
         let analyzed = Analyzed {
             unit,

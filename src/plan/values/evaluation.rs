@@ -22,6 +22,7 @@ pub struct Evaluation {
     pub remote_values: BTreeMap<String, Value>,
     /// For quick previews.
     pub provider_use: Option<Digest>,
+    pub providers: super::provider_use::ProviderNeeds,
 }
 
 /// The code that makes upstream values unknown in a plan.

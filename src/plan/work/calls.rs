@@ -1,10 +1,12 @@
 //! The engine's calls in a working directory. Those that can write a state take a [`Permit`].
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::engine_variables::{
     WITH_EARLY_VARIABLES, WITH_VARIABLES, add_argument, as_environment, variables_json,
 };
+use super::hosted::Need;
 use super::working_dir::WorkingDir;
 use crate::base::{ProjectPath, Result};
 use crate::engine::{
@@ -75,7 +77,10 @@ impl WorkingDir<'_> {
     }
 
     /// Where the engine misses a provider or a module, `init` runs once more.
-    fn call<T>(&self, call: impl Fn(&EngineDir) -> Result<T, Failure>) -> Result<T, Failure> {
+    pub(super) fn call<T>(
+        &self,
+        call: impl Fn(&EngineDir) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
         let attempt = || self.pool.in_slot(|| call(&self.engine_dir()));
         let mut result = attempt();
         if result
@@ -98,7 +103,13 @@ impl WorkingDir<'_> {
         ))
     }
 
-    pub fn plan(&self, args: &[String], saves: bool) -> Result<PrintedPlan, Failure> {
+    /// `types` are those in use, where that is known.
+    pub fn plan(
+        &self,
+        args: &[String],
+        saves: bool,
+        types: Option<&HashSet<String>>,
+    ) -> Result<PrintedPlan, Failure> {
         let args: Vec<String> = args
             .iter()
             .cloned()
@@ -106,7 +117,7 @@ impl WorkingDir<'_> {
             .collect();
         self.refuse_backend_of_hook()?;
         self.narrator.step(self.unit.id(), "plan");
-        self.call(|engine| {
+        self.with_providers(types, Need::Processes, |engine| {
             if saves {
                 engine.plan(&args)
             } else {
@@ -140,8 +151,8 @@ impl WorkingDir<'_> {
             .collect()
     }
 
-    pub fn show_json(&self) -> Result<PlanJson, Failure> {
-        self.call(|engine| engine.show_json())
+    pub fn show_json(&self, types: Option<&HashSet<String>>) -> Result<PlanJson, Failure> {
+        self.with_providers(types, Need::Schemas, |engine| engine.show_json())
     }
 
     pub fn show_json_of(&self, plan: &Path) -> Result<PlanJson, Failure> {

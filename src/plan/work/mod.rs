@@ -6,6 +6,7 @@ pub mod contents;
 pub mod delivery;
 pub mod engine_variables;
 mod hooked;
+pub mod hosted;
 pub mod implied;
 pub mod leftovers;
 pub mod locked;

@@ -8,7 +8,7 @@ use super::prepared::Prepared;
 use super::quick::Basis;
 use super::reading::{Answer, read_plan};
 use crate::base::{Diagnostic, Place, Result};
-use crate::engine::{Failure, NeedOfValue, PlanJson, creations_and_updates};
+use crate::engine::{Failure, NeedOfValue, PlanJson};
 use crate::files::{Digest, Key, Stamp};
 use crate::plan::look::key::PlanKey;
 use crate::plan::look::named_paths::named_paths;
@@ -18,7 +18,7 @@ use crate::plan::renders::Renders;
 use crate::plan::shown::plan::{BODY_VERSION, PLAN_VERSION, Plan, body_key};
 use crate::plan::stop::Stop;
 use crate::project::HookPoint;
-use crate::state::{StateRef, Status};
+use crate::state::{State, StateRef, Status};
 
 /// A plan that the engine has just made. Its file lasts as long as its working directory.
 pub struct Planned {
@@ -41,10 +41,8 @@ pub enum Depth {
     Full,
     /// With the JSON, also if nothing changes.
     FullWithJson,
-    /// Without a refresh. Only the JSON has the planned outputs, with their types.
-    Quick {
-        needs_outputs: bool,
-    },
+    /// Without a refresh.
+    Quick,
 }
 
 impl Prepared<'_> {
@@ -113,7 +111,7 @@ impl Prepared<'_> {
                 _ if !stood_still || key.uncached.is_some() => {
                     hash.key("one-off", &(key.key, planned.plan.created))
                 }
-                Depth::Quick { .. } => key.of_quick_preview(hash),
+                Depth::Quick => key.of_quick_preview(hash),
                 Depth::Full | Depth::FullWithJson => key.key,
             };
             self.store(key, &planned, name);
@@ -186,41 +184,39 @@ impl Prepared<'_> {
                 .into());
         }
 
-        let is_quick = matches!(depth, Depth::Quick { .. });
+        let is_quick = depth == Depth::Quick;
         let mut args = unit.goal.arguments();
         args.extend((!self.writes).then(|| "-lock=false".to_owned()));
         args.extend(is_quick.then(|| "-refresh=false".to_owned()));
         args.extend(self.detail().plan_args.iter().cloned());
         self.dir.narrator.planning(unit.id(), &unit.cancel);
+        let types = self.types_for_host();
         let printed = self
             .dir
-            .plan(&args, saves)
+            .plan(&args, saves, types.as_ref())
             .map_err(|failure| excuse(self, failure))?;
         let may_be_applied = self.writes && printed.may_have_changes;
         let file = may_be_applied
             .then(|| self.dir.engine_dir().plan_digest())
             .transpose()?;
 
-        // A second call starts the providers again, which takes seconds with a large one.
-        let text_suffices = depth
-            == Depth::Quick {
-                needs_outputs: false,
-            }
-            && creations_and_updates(&printed.text).is_some();
-        let wants_json = printed.may_have_changes && !text_suffices
-            || has_policies
-            || depth == Depth::FullWithJson;
+        let wants_json = printed.may_have_changes || has_policies || depth == Depth::FullWithJson;
         let json = (wants_json && saves)
-            .then(|| self.dir.show_json())
+            .then(|| self.dir.show_json(types.as_ref()))
             .transpose()?;
-        Ok((
-            Answer {
-                printed,
-                json,
-                lists_changes: is_quick,
-            },
-            file,
-        ))
+        Ok((Answer { printed, json }, file))
+    }
+
+    fn types_for_host(&self) -> Option<std::collections::HashSet<String>> {
+        if !self.dir.init_spec.is_for_hosted_plan || self.dir.init_spec.providers.is_empty() {
+            return None;
+        }
+        let state = match &self.state {
+            OwnState::AfterMoves(state) => Some(state.clone()),
+            state if state.is_empty() => Some(Arc::new(State::empty(self.graph().hash()))),
+            _ => self.read_state().ok(),
+        };
+        self.dir.types_in_use(state.as_deref())
     }
 
     /// A plan that must never be a hit has another `name` than its key, and stays on this machine.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::locked::Locked;
 use crate::analysis::Part;
-use crate::files::{Digest, Key};
+use crate::files::Key;
 use crate::lang::Value;
 use crate::plan::look::key::PlanKey;
 use crate::plan::look::named_paths::first_changed;
@@ -20,7 +20,7 @@ use crate::plan::shown::plan::{NamedPath, PLAN_VERSION, Plan};
 use crate::plan::values::analyzed::Analyzed;
 use crate::project::HookPoint;
 
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// What is kept of a full plan.
 #[derive(Serialize, Deserialize)]
@@ -29,8 +29,6 @@ pub struct Basis {
     took: Duration,
     has_drift: bool,
     named_paths: Vec<NamedPath>,
-    /// Of the outputs' types and sensitivity, whose changes a plan's text may leave out.
-    outputs: Digest,
 }
 
 impl Basis {
@@ -41,7 +39,6 @@ impl Basis {
             took,
             has_drift: !plan.drift.is_empty(),
             named_paths: plan.named_paths.clone(),
-            outputs: outputs_digest(locked),
         };
         if let Some(name) = basis_key(locked, key) {
             locked.graph().cache().put_local(&name, VERSION, &basis);
@@ -65,42 +62,20 @@ impl Basis {
         (is_true && basis.took >= threshold).then_some(basis)
     }
 
-    pub fn has_same_outputs(&self, locked: &Locked) -> bool {
-        self.outputs == outputs_digest(locked)
-    }
-
     /// The quick preview that was made of the same inputs on this basis.
-    pub fn earlier_preview(
-        &self,
-        analyzed: &Analyzed,
-        key: &PlanKey,
-        has_readers: bool,
-    ) -> Option<Arc<Plan>> {
+    pub fn earlier_preview(&self, analyzed: &Analyzed, key: &PlanKey) -> Option<Arc<Plan>> {
         let graph = analyzed.graph();
         let plan: Arc<Plan> = graph
             .cache()
             .get_local(&key.of_quick_preview(graph.hash()), PLAN_VERSION)?;
         let has_text = !plan.has_changes || plan.text(&graph.loaded).is_some();
-        // A hook that was added since, or a reader that is selected now, may need what was not kept.
+        // A hook that was added since may need what was not kept.
         let has_policies = graph
             .project()
             .has_hook(analyzed.unit.spec, HookPoint::AfterPlan);
-        let needs_json = has_policies || plan.has_changes && has_readers;
-        let has_json = !needs_json || plan.json(&graph.loaded).is_some();
+        let has_json = !has_policies || plan.json(&graph.loaded).is_some();
         (plan.created >= self.created && has_text && has_json).then_some(plan)
     }
-}
-
-fn outputs_digest(locked: &Locked) -> Digest {
-    let types = locked
-        .detail()
-        .output_types
-        .iter()
-        .map(|(name, it)| (name, it.to_json().to_string()));
-    Digest::of_value(&(
-        Vec::from_iter(types),
-        &locked.summary().declared.sensitive_outputs,
-    ))
 }
 
 /// Stands for all that an edit must leave alone. `None` in doubt.

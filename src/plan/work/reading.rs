@@ -8,9 +8,7 @@ use super::locked::Locked;
 use super::review_context::ReviewContext;
 use crate::analysis::Detail;
 use crate::base::Diagnostic;
-use crate::engine::{
-    Action, PlanDocument, PlanEntry, PlanJson, PrintedPlan, creations_and_updates,
-};
+use crate::engine::{Action, PlanDocument, PlanEntry, PlanJson, PrintedPlan};
 use crate::files::Digest;
 use crate::plan::shown::effects::Effects;
 use crate::plan::shown::hiding::{Secrets, resource_of};
@@ -25,18 +23,13 @@ const MOST_WARNINGS: usize = 5;
 /// What the engine gave for one plan.
 pub struct Answer {
     pub printed: PrintedPlan,
+    /// Without it, there are only counts.
     pub json: Option<PlanJson>,
-    /// The text names every change. Without it and the JSON, there are only counts.
-    pub lists_changes: bool,
 }
 
 /// Gives the plan and its masked text. Without the JSON, the outputs are as in the `applied` state.
 pub fn read_plan(locked: &Locked, answer: &Answer, applied: Option<&State>) -> (Plan, String) {
-    let Answer {
-        printed,
-        json,
-        lists_changes,
-    } = answer;
+    let Answer { printed, json } = answer;
     let unit = locked.unit;
     let nothing = PlanDocument::default();
     let document = json.as_ref().map_or(&nothing, |json| &json.document);
@@ -70,13 +63,7 @@ pub fn read_plan(locked: &Locked, answer: &Answer, applied: Option<&State>) -> (
         hash: locked.graph().hash(),
     };
     let read = |entry: PlanEntry| Change::read(&entry, &secrets, &digester);
-    let changes: Vec<Change> = if json.is_none() && *lists_changes {
-        let found = creations_and_updates(&printed.text).unwrap_or_default();
-        let change = |(address, action)| Change::of_heading(address, action, &secrets);
-        found.into_iter().map(change).collect()
-    } else {
-        document.changes().filter_map(read).collect()
-    };
+    let changes: Vec<Change> = document.changes().filter_map(read).collect();
     let text = secrets.plan_text(&printed.text);
     let has_changes = match json {
         Some(_) => printed.has_changes || document.has_changes(),
@@ -90,7 +77,7 @@ pub fn read_plan(locked: &Locked, answer: &Answer, applied: Option<&State>) -> (
         created: SystemTime::now(),
         has_changes,
         is_teardown: has_changes && (unit.goal.destroy || effects.is_teardown),
-        counts: if json.is_some() || *lists_changes {
+        counts: if json.is_some() {
             Counts::of(&changes)
         } else {
             Counts::of_text(&text)

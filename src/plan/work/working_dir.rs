@@ -10,7 +10,7 @@ use super::engine_variables::{engine_environment, variables_json};
 use super::locked::Locked;
 use super::mirror::Mirror;
 use super::places::address_dir;
-use crate::analysis::{Content, Graph};
+use crate::analysis::{Content, Graph, Part};
 use crate::base::{Context, ProjectPath, Result};
 use crate::engine::{Engine, EngineDir, EnginePool, InitSpec};
 use crate::files::{PrivateFile, make_dir, remove_all, write_atomic};
@@ -54,6 +54,8 @@ pub struct WorkingDir<'a> {
     pub backend_file: Option<PrivateFile>,
     /// The files that may hold the clear text of an encrypted one; `None` where none reaches it.
     pub clear_texts: Option<Vec<PathBuf>>,
+    /// Why its providers must not be hosted.
+    pub against_hosting: Option<&'static str>,
     state_name: String,
     /// Declared last, so that the files above are removed while it is held.
     lock: UnitLock,
@@ -187,7 +189,11 @@ impl<'a> WorkingDir<'a> {
             &added,
             never_the_same,
         );
+        let against_hosting = against_hosting(locked, setup);
         let init_spec = InitSpec {
+            is_for_hosted_plan: against_hosting.is_none()
+                && pool.schemas.is_some()
+                && locked.evaluation.providers.code.is_some(),
             backend: graph.hash().digest(&backend),
             backend_config: backend_file
                 .iter()
@@ -232,6 +238,7 @@ impl<'a> WorkingDir<'a> {
             var_file,
             backend_file,
             clear_texts,
+            against_hosting,
             state_name: state_name(summary),
             lock: locked.lock.clone(),
         })
@@ -285,6 +292,22 @@ impl<'a> WorkingDir<'a> {
             }
         };
         copy().context(|| format!("cannot write {at_home}"))
+    }
+}
+
+fn against_hosting(locked: &Locked, setup: Setup) -> Option<&'static str> {
+    if locked.writes || setup != Setup::Plan {
+        Some("only previews are")
+    } else if locked.runs_remotely() {
+        Some("it runs remotely")
+    } else {
+        locked
+            .summary()
+            .inputs
+            .parts
+            .keys()
+            .any(Part::is_provider_override)
+            .then_some("`dev_overrides` replaces one")
     }
 }
 

@@ -14,7 +14,6 @@ use crate::plan::{
 use crate::run::aim::Baseline;
 use crate::run::finished::Finished;
 use crate::run::outcome::{Preview, Verdict};
-use crate::select::Selection;
 
 const QUICK_NOTE: &str = "QUICK preview: the cloud was not asked, so drift does not show";
 
@@ -110,7 +109,7 @@ impl Stages<'_> {
             && let Some(threshold) = assignment.quick_after
             && let Some(basis) = Basis::find(&prepared, &key, threshold)
         {
-            return self.preview_quickly(&prepared, assignment.selection, &key, &basis, reasons);
+            return self.preview_quickly(&prepared, &key, &basis, reasons);
         }
         let wants_json = assignment.demand.needs_json || baseline == Baseline::Applied;
         let planned = prepared.plan(
@@ -151,18 +150,14 @@ impl Stages<'_> {
     fn preview_quickly(
         &self,
         prepared: &Prepared,
-        selection: &Selection,
         key: &PlanKey,
         basis: &Basis,
         reasons: Vec<String>,
     ) -> Result<Finished, Stop> {
         let unit = prepared.unit;
         let graph = prepared.graph();
-        let reached = graph.dag.with_dependents(&[unit.node].into());
-        let has_readers = reached
-            .intersection(&selection.nodes)
-            .any(|&node| node != unit.node);
-        let (plan, json, mut finished) = match basis.earlier_preview(prepared, key, has_readers) {
+
+        let (plan, json, mut finished) = match basis.earlier_preview(prepared, key) {
             Some(plan) => {
                 self.plans
                     .record_as(unit, key, key.of_quick_preview(graph.hash()));
@@ -173,13 +168,7 @@ impl Stages<'_> {
                 )
             }
             None => {
-                let Planned { plan, json, .. } = prepared.plan(
-                    &self.plans,
-                    key,
-                    Depth::Quick {
-                        needs_outputs: has_readers || !basis.has_same_outputs(prepared),
-                    },
-                )?;
+                let Planned { plan, json, .. } = prepared.plan(&self.plans, key, Depth::Quick)?;
                 let planned =
                     self.previewed(prepared, Baseline::Planned, plan.clone(), Verdict::Planned);
                 (

@@ -18,6 +18,14 @@ static BLOCK: LazyLock<Regex> =
 static ENTRY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#""([^"]+)"\s*[=:]\s*"([^"]+)""#).expect("valid"));
 
+const TITLE: &str = "the development override of ";
+
+impl Part {
+    pub fn is_provider_override(&self) -> bool {
+        matches!(self, Part::Target(title) if title.starts_with(TITLE))
+    }
+}
+
 pub fn add_parts(parts: &mut Parts, view: &View, survey: &Survey) {
     if survey.providers.is_empty() {
         return;
@@ -40,7 +48,7 @@ pub fn add_parts(parts: &mut Parts, view: &View, survey: &Survey) {
                 .iter()
                 .map(|name| view.reader.disk.probe(&dir.join(name)))
                 .collect();
-            let part = Part::Target(format!("the development override of {address}"));
+            let part = Part::Target(format!("{TITLE}{address}"));
             parts.insert(part, view.loaded.analyzer.hash.digest(&programs));
         }
     }
