@@ -61,12 +61,12 @@ pub fn one_edit() {
         engine / ours >= 3.0,
     );
 
-    let mut watch = p.spawn("watch --json --no-quick");
-    watch.json_line(0);
+    let mut watch = p.spawn("watch --json");
+    watch.json_line(1);
     let save = |round| {
         let saved = Instant::now();
         write_stack(&p, "s", &format!("save {round}"));
-        assert_eq!(watch.json_line(round + 1)["units"][0]["status"], "planned");
+        assert_eq!(watch.json_line(round + 2)["units"][0]["status"], "planned");
         saved.elapsed().as_secs_f64()
     };
     let ours = median((0..ROUNDS).map(save).collect());
