@@ -41,6 +41,10 @@ impl Tree for Flat<'_> {
             .ok_or(io::ErrorKind::NotFound.into())
     }
 
+    fn stream(&self, path: &ProjectPath, take: &mut dyn FnMut(&[u8])) -> std::io::Result<()> {
+        self.read(path).map(|bytes| take(&bytes))
+    }
+
     fn list(&self, dir: &ProjectPath) -> Listing {
         let names = self.0.iter().filter(|_| dir.is_root());
         let entries = names.map(|(name, _)| Entry {

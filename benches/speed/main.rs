@@ -11,15 +11,17 @@ mod latency;
 mod measure;
 mod monorepo;
 mod same_tree;
+mod sharing;
 mod sources;
 mod statics;
 mod warm;
 
-const BENCHMARKS: [(&str, fn()); 23] = [
+const BENCHMARKS: [(&str, fn()); 24] = [
     ("dirty", hosted::one_edit),
     ("aws", hosted::many_units),
     ("noop", warm::no_op),
     ("scale", warm::scale),
+    ("sharing", sharing::growth),
     ("source", sources::remote_source),
     ("edit", warm::one_edit),
     ("watch", warm::watch),

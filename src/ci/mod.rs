@@ -29,6 +29,9 @@ const LONGEST_TICKET: usize = 120_000;
 /// UTF-16.
 const LONGEST_PIPELINE: usize = 500_000;
 
+/// Before encoding, which may make them three times as long.
+const MOST_WARNING_BYTES: usize = 20_000;
+
 pub struct FanOut {
     jobs: Vec<Job>,
     /// What dividing the selection adds to its notices.
@@ -68,7 +71,7 @@ impl FanOut {
             fan_out.add_group(graph, selection, group, share);
         }
         let notices = selection.notices.iter().chain(&fan_out.notices);
-        fan_out.warnings = encode_list(&Vec::from_iter(notices.map(ToString::to_string)));
+        fan_out.warnings = encode_warnings(notices.map(ToString::to_string).collect());
         Ok(fan_out)
     }
 
@@ -148,6 +151,24 @@ impl FanOut {
             ),
         }
     }
+}
+
+/// They go into one argument of the last job, so only the first ones may.
+fn encode_warnings(mut warnings: Vec<String>) -> String {
+    let mut length = 0;
+    let fits = |warning: &&String| {
+        length += warning.len();
+        length <= MOST_WARNING_BYTES
+    };
+    let kept = warnings.iter().take_while(fits).count();
+    let left_out = warnings.len() - kept;
+    if left_out > 0 {
+        warnings.truncate(kept);
+        warnings.push(format!(
+            "{left_out} more warnings are in the log of the job that ran `tfgraph ci`"
+        ));
+    }
+    encode_list(&warnings)
 }
 
 fn job_name(number: usize, ids: &[&str]) -> String {

@@ -61,6 +61,14 @@ impl EngineDir<'_> {
         if !spec.is_for_hosted_plan || spec.upgrade || self.against_hosting().is_some() {
             return Selections::new();
         }
+        // Where `init` rewrites the lock file, it also renews each entry's constraints.
+        let wanted: HashSet<String> = spec
+            .wanted(self.engine.flavor)
+            .map(|(_, address)| address)
+            .collect();
+        if wanted != locked.keys().cloned().collect() {
+            return Selections::new();
+        }
         let is_settled = |(address, selection): &(&String, &Selection)| {
             let constraints = spec.constraints_on(address, self.engine.flavor);
             // A pre-release meets only a constraint that names it.

@@ -78,7 +78,7 @@ impl InitSpec {
     }
 
     /// Each provider's name in [`Resolved`], and its full address.
-    fn wanted(&self, flavor: Flavor) -> impl Iterator<Item = (String, String)> {
+    pub(super) fn wanted(&self, flavor: Flavor) -> impl Iterator<Item = (String, String)> {
         let is_builtin =
             |source: &str| source.contains("builtin/") || source == "hashicorp/terraform";
         self.providers

@@ -2,7 +2,7 @@
 //! same.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -188,6 +188,21 @@ impl Disk {
         let digest = Digest::of(&bytes);
         self.remember(path, stamp, moment, Content::File(digest));
         Ok((bytes.into(), digest))
+    }
+
+    pub fn stream(&self, path: &ProjectPath, take: &mut dyn FnMut(&[u8])) -> io::Result<Digest> {
+        let mut file = BufReader::with_capacity(1 << 20, self.open_file(path)?.0);
+        let mut hasher = blake3::Hasher::new();
+        loop {
+            let piece = file.fill_buf()?;
+            if piece.is_empty() {
+                return Ok(Digest(hasher.finalize().into()));
+            }
+            hasher.update(piece);
+            take(piece);
+            let length = piece.len();
+            file.consume(length);
+        }
     }
 
     /// Links are not followed, since a target can change while the directory does not.

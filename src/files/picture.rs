@@ -191,6 +191,24 @@ impl Files {
         }
     }
 
+    /// Gives the digest of what it has handed over. A file that fits into memory is the one that `read` gives.
+    pub(super) fn stream_content(
+        &self,
+        path: &ProjectPath,
+        take: &mut dyn FnMut(&[u8]),
+    ) -> io::Result<Digest> {
+        match self.content(path) {
+            Ok((bytes, digest)) => {
+                take(&bytes);
+                Ok(digest)
+            }
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                self.view.disk.stream(&self.resolve(path), take)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
     /// The digest of what `list` gives.
     pub(super) fn listing(&self, dir: &ProjectPath) -> Digest {
         if self.layer.is_some() {
@@ -286,6 +304,10 @@ impl Tree for Files {
 
     fn read(&self, path: &ProjectPath) -> io::Result<Arc<[u8]>> {
         Ok(self.content(path)?.0)
+    }
+
+    fn stream(&self, path: &ProjectPath, take: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+        self.stream_content(path, take).map(drop)
     }
 
     fn list(&self, dir: &ProjectPath) -> Listing {

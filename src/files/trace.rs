@@ -221,6 +221,15 @@ impl<'a> Tracker<'a> {
         }
     }
 
+    /// A read that failed for a passing reason must not be remembered against a sound file.
+    fn record_failure(&self, path: &ProjectPath, error: &io::Error) {
+        if matches!(self.probe(path), Probe::File { .. })
+            && error.kind() != io::ErrorKind::FileTooLarge
+        {
+            self.record(path, Answer::Probe(Probe::Unreadable));
+        }
+    }
+
     fn record(&self, path: &ProjectPath, answer: Answer) {
         let mut paths = self.paths.lock();
         let answers = paths.entry(path.clone()).or_default();
@@ -256,16 +265,17 @@ impl Tree for Tracker<'_> {
     }
 
     fn read(&self, path: &ProjectPath) -> io::Result<Arc<[u8]>> {
-        let (bytes, digest) = self.files.content(path).inspect_err(|error| {
-            // A read that failed for a passing reason must not be remembered against a sound file.
-            if matches!(self.probe(path), Probe::File { .. })
-                && error.kind() != io::ErrorKind::FileTooLarge
-            {
-                self.record(path, Answer::Probe(Probe::Unreadable));
-            }
-        })?;
+        let read = self.files.content(path);
+        let (bytes, digest) = read.inspect_err(|error| self.record_failure(path, error))?;
         self.record(path, Answer::Read(digest));
         Ok(bytes)
+    }
+
+    fn stream(&self, path: &ProjectPath, take: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+        let read = self.files.stream_content(path, take);
+        let digest = read.inspect_err(|error| self.record_failure(path, error))?;
+        self.record(path, Answer::Read(digest));
+        Ok(())
     }
 
     fn list(&self, dir: &ProjectPath) -> Listing {

@@ -48,6 +48,9 @@ pub trait Tree {
     fn root(&self) -> &Path;
     fn kind(&self, path: &ProjectPath) -> Kind;
     fn read(&self, path: &ProjectPath) -> io::Result<Arc<[u8]>>;
+
+    /// Hands over a file of any size, piece by piece.
+    fn stream(&self, path: &ProjectPath, take: &mut dyn FnMut(&[u8])) -> io::Result<()>;
     /// Sorted by name in byte order; empty for what is absent or no directory. It is an error if the
     /// directory or its entries cannot be looked at.
     fn list(&self, dir: &ProjectPath) -> Listing;

@@ -120,10 +120,10 @@ impl Decoder<'_> {
     ) -> Block {
         let body = &block.body;
         let is_asked = |name: &str| {
-            schemas
-                .iter()
-                .flat_map(|it| &it.attributes)
-                .any(|wanted| matches(wanted, name))
+            // Each instance would repeat the whole collection.
+            let must_be_named = self.expanded && name == "for_each";
+            let mut wanted = schemas.iter().flat_map(|it| &it.attributes);
+            wanted.any(|wanted| wanted == name || !must_be_named && matches(wanted, name))
         };
         let attributes = body
             .attributes

@@ -43,9 +43,9 @@ pub fn to_jinja(value: &Value) -> Jinja {
             .or_else(|_| number.parse::<i128>().map(Jinja::from));
         return whole.ok().or_else(float).unwrap_or_else(exact);
     }
-    match (value.items(), value.fields()) {
-        (Some(items), _) => Jinja::from_object(Items(items)),
-        (_, Some(fields)) => Jinja::from_object(Fields(fields)),
+    match (value.as_slice(), value.as_map()) {
+        (Some(_), _) => Jinja::from_object(Items(value.clone())),
+        (_, Some(_)) => Jinja::from_object(Fields(value.clone())),
         _ => Jinja::from(()),
     }
 }
@@ -150,7 +150,7 @@ impl Object for Exact {
 }
 
 #[derive(Debug)]
-struct Items(Vec<Value>);
+struct Items(Value);
 
 impl Object for Items {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
@@ -158,24 +158,29 @@ impl Object for Items {
     }
 
     fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
-        self.0.get(key.as_usize()?).map(to_jinja)
+        self.0.item(key.as_usize()?).as_ref().map(to_jinja)
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Seq(self.0.len())
+        Enumerator::Seq(self.0.as_slice().map_or(0, <[Value]>::len))
     }
 }
 
 #[derive(Debug)]
-struct Fields(BTreeMap<String, Value>);
+struct Fields(Value);
 
 impl Object for Fields {
     fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
-        self.0.get(key.as_str()?).map(to_jinja)
+        self.0.field(key.as_str()?).as_ref().map(to_jinja)
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Values(self.0.keys().map(|key| Jinja::from(key.as_str())).collect())
+        let keys = self.0.as_map().into_iter().flat_map(BTreeMap::keys);
+        Enumerator::Values(keys.map(|key| Jinja::from(key.as_str())).collect())
+    }
+
+    fn enumerator_len(self: &Arc<Self>) -> Option<usize> {
+        self.0.as_map().map(BTreeMap::len)
     }
 }
 

@@ -211,7 +211,7 @@ fn digest(answer: &Result<Value>, hash: &HashKey) -> Option<Digest> {
     answer
         .as_ref()
         .ok()
-        .map(|value| hash.digest(&value.canonical()))
+        .map(|value| hash.digest(&value.fingerprint()))
 }
 
 /// A context that keeps the questions put to it.

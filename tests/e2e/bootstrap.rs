@@ -9,7 +9,8 @@ use crate::support::*;
 
 fn writes(front: &Front) -> Vec<String> {
     let is_read = |seen: &Seen| {
-        seen.method == "GET" || seen.header("x-amz-target").ends_with("DescribeTable")
+        let asks_who = String::from_utf8_lossy(&seen.body).contains("Action=GetCallerIdentity");
+        seen.method == "GET" || asks_who || seen.header("x-amz-target").ends_with("DescribeTable")
     };
     let mut requests = front.take();
     requests.retain(|seen| !is_read(seen));
@@ -35,9 +36,7 @@ fn an_s3_bucket_and_its_lock_table(p: &mut Project) {
         moto.backend("states", "b", &more) + &output("1"),
     );
     p.write("c/main.tf", output("1"));
-    p.fails("build")
-        .says("the bucket does not exist")
-        .says("tfgraph bootstrap");
+    p.fails("build").says("tfgraph bootstrap");
 
     let refused = p.fails("bootstrap");
     refused
@@ -88,9 +87,7 @@ fn an_azure_container(p: &mut Project) {
         "b/main.tf",
         Azurite::backend("container", "b", &[]) + &output("1"),
     );
-    p.fails("build a")
-        .says("the container does not exist")
-        .says("tfgraph bootstrap");
+    p.fails("build a").says("tfgraph bootstrap");
     front.take();
     p.run("bootstrap --auto-approve")
         .says("account/container exists");

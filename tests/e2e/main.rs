@@ -55,6 +55,7 @@ mod same_as_by_hand;
 mod screens;
 mod sequences;
 mod shared_cache;
+mod shared_values;
 mod side_effects;
 mod since;
 mod speculation;

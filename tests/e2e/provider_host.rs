@@ -16,10 +16,12 @@ on_both_engines!(
     a_crash_is_made_good_and_nothing_outlives_tfgraph
 );
 
-/// The plan's text and JSON, without the time.
+/// The plan's text and JSON, without the time and the ids of AWS sessions.
 fn plan_of(p: &Project, unit: &str) -> (Value, Value) {
     let text = p.units(&format!("build {unit} --refresh"))[unit]["plan"].clone();
-    let mut json = p.json(&format!("show {unit}"));
+    let shown = p.json(&format!("show {unit}")).to_string();
+    let session = regex::Regex::new(r"aws-go-sdk-\d+|AROA\w+").unwrap();
+    let mut json: Value = serde_json::from_str(&session.replace_all(&shown, "")).unwrap();
     json["timestamp"].take();
     // Their order is that of a Go map.
     for name in ["relevant_attributes", "checks"] {
@@ -273,4 +275,27 @@ fn aws_with_opentofu() {
 #[ignore = "needs the AWS provider"]
 fn aws_with_terraform() {
     aliases_act_in_their_own_accounts_and_regions("terraform");
+}
+
+#[test]
+fn a_rewritten_lock_file_is_the_one_that_init_writes_by_hand() {
+    let p = Project::new("tofu");
+    let code = |version: &str| {
+        format!(
+            "terraform {{\n required_providers {{\n random = {{ version = \"{version}\" }}\n }}\n}}\n"
+        )
+    };
+    p.write("app/outputs.tf", output("1"));
+    p.write("app/main.tf", code(">= 3.1"));
+    p.run("build");
+    p.write(
+        "app/main.tf",
+        code(">= 3.0") + "resource \"null_resource\" \"x\" {}\n",
+    );
+    p.run("build");
+    let locked = p.read("app/.terraform.lock.hcl");
+    assert!(
+        locked.contains(">= 3.0.0") && !locked.contains(">= 3.1"),
+        "{locked}"
+    );
 }

@@ -115,11 +115,12 @@ fn http(p: &mut Project) {
         requests.contains(&"GET a 304".into()) && requests.contains(&"UNLOCK a 200".into()),
         "{requests:?}"
     );
-    server.fail("*", 403);
-    assert!(at(&server.url("a")).unwrap_err().message.contains("403"));
-    server.fail("*", 500);
-    assert_eq!(at(&server.url("a")), Ok(None));
-    assert!(at(&format!("http://127.0.0.1:{}/a", free_port())).is_err());
+    // On any unusual answer, the engine reads the state.
+    for code in [403, 500] {
+        server.fail("*", code);
+        assert_eq!(at(&server.url("a")), Ok(None));
+    }
+    assert_eq!(at(&format!("http://127.0.0.1:{}/a", free_port())), Ok(None));
 }
 
 fn s3(p: &mut Project) {
@@ -135,19 +136,9 @@ fn s3(p: &mut Project) {
     follow_an_apply(p, &server.backend("a b/é"), "blue", || {
         status(p, "s3", &settings(S3::BUCKET), "blue")
     });
-    assert!(
-        status(p, "s3", &settings("missing"), "blue")
-            .unwrap_err()
-            .message
-            .contains("does not exist")
-    );
+    assert_eq!(status(p, "s3", &settings("missing"), "blue"), Ok(None));
     p.set("AWS_SECRET_ACCESS_KEY", "wrong");
-    assert!(
-        status(p, "s3", &settings(S3::BUCKET), "blue")
-            .unwrap_err()
-            .message
-            .contains("403")
-    );
+    assert_eq!(status(p, "s3", &settings(S3::BUCKET), "blue"), Ok(None));
 }
 
 fn any_other_backend_is_pulled(p: &mut Project) {

@@ -85,7 +85,8 @@ pub fn health(walk: &Walk, evidence: &Evidence) -> Health {
 
 /// Why not all of the unit's files can be named.
 fn unreadable(walk: &Walk, evidence: &Evidence) -> Option<Diagnostic> {
-    walk.unparsed(evidence.modules).or_else(|| {
+    let unvisited = evidence.survey.unvisited.clone();
+    walk.unparsed(evidence.modules).or(unvisited).or_else(|| {
         let place = evidence.collected.unbounded.clone()?;
         let cause = match &evidence.survey.limit {
             Some(limit) => {

@@ -170,7 +170,7 @@ impl Use {
         upstream
             .read(self.unit, &self.wanted)
             .ok()
-            .map(|value| hash.digest(&value.canonical()))
+            .map(|value| hash.digest(&value.fingerprint()))
             == self.answer
     }
 }

@@ -154,6 +154,10 @@ impl Tree for Mounts<'_> {
         self.disk.read(&self.real(path))
     }
 
+    fn stream(&self, path: &ProjectPath, take: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+        self.disk.stream(&self.real(path), take)
+    }
+
     fn list(&self, dir: &ProjectPath) -> Listing {
         if let Some(known) = self.listed.borrow().get(dir) {
             return known.clone();

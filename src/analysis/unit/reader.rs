@@ -153,7 +153,7 @@ impl<'a> Reader<'a> {
             let answer = value
                 .as_ref()
                 .ok()
-                .map(|value| self.loaded.analyzer.hash.digest(&value.canonical()));
+                .map(|value| self.loaded.analyzer.hash.digest(&value.fingerprint()));
             let known = value.as_ref().is_ok_and(Value::is_wholly_known);
             uses.push(Use {
                 unit,

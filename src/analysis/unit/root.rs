@@ -78,7 +78,7 @@ impl Root {
             if let Some(given) = &binding.given {
                 parts.insert(
                     Part::Variable(name.clone()),
-                    hash.digest(&given.canonical()),
+                    hash.digest(&given.fingerprint()),
                 );
             }
         }

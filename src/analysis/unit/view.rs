@@ -349,6 +349,14 @@ impl Tree for View<'_> {
         }
     }
 
+    fn stream(&self, path: &ProjectPath, take: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+        match self.content(path).map_err(io::Error::other)? {
+            Content::Copy(source) => self.reader.disk.stream(&source, take)?,
+            Content::Rendered(rendered) => take(&rendered.value.text),
+        }
+        Ok(())
+    }
+
     fn list(&self, dir: &ProjectPath) -> Listing {
         let real = self.mounts.list(dir)?;
         let mut added: BTreeMap<&str, (Kind, bool)> = BTreeMap::new();

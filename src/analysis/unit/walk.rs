@@ -211,7 +211,7 @@ fn evaluate_inputs(
         let expressions = Vec::from_iter(unit.input_attributes().map(|inputs| &inputs.expr));
         let encrypted =
             Vec::from_iter(expressions.iter().map(|it| locals.digests_of_encrypted(it)));
-        let values = Vec::from_iter(seen.iter().map(Value::canonical));
+        let values = Vec::from_iter(seen.iter().map(Value::fingerprint));
         wiring.digest = Some(hash.digest(&(wiring.digest, &expressions, encrypted, values, trace)));
         wiring
             .ingredients

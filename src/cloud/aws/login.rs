@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use object_store::aws::{AwsAuthorizer, AwsCredential};
 use reqsign_aws_v4::{
-    AssumeRoleWithWebIdentityCredentialProvider, Credential,
-    ECSCredentialProvider, IMDSv2CredentialProvider, ProcessCredentialProvider,
-    SSOCredentialProvider,
+    AssumeRoleWithWebIdentityCredentialProvider, Credential, ECSCredentialProvider,
+    IMDSv2CredentialProvider, ProcessCredentialProvider, SSOCredentialProvider,
 };
 
 use crate::cloud::doubt::fits_a_header;

@@ -193,17 +193,20 @@ pub fn assignments_in(file: &File) -> Result<Vec<Assignment>> {
         let message = format!("a variable file cannot hold a `{}` block", block.kind);
         return Err(Diagnostic::new(message).at(block.place()).hint(hint));
     }
-    let assignments = file.body.attributes.iter().map(|attribute| {
-        let (given, place) = (Given::Value(attribute.expr.constant()?), attribute.place());
-        Ok(Assignment {
+    let attributes = &file.body.attributes;
+    let evaluate = || attributes.iter().map(|it| it.expr.constant()).collect();
+    let values = file.constants.get_or_init(evaluate).clone()?;
+    let assignments = attributes.iter().zip(values).map(|(attribute, value)| {
+        let place = attribute.place();
+        Assignment {
             name: attribute.name.clone(),
-            given,
+            given: Given::Value(value),
             source: place.to_string(),
             place: Some(place),
             is_merged: false,
-        })
+        }
     });
-    assignments.collect()
+    Ok(assignments.collect())
 }
 
 /// Reads `name=value`. No error repeats the text, which may be a secret that lost its name.

@@ -143,13 +143,18 @@ impl Instance<'_> {
             )));
         }
         let contexts = self.context().repeat(&self.module().calls[name].block);
+        let module = self.deployment.load(dir);
         if frames.borrow().len() + contexts.len() > limits::MODULE_INSTANCES {
-            return Err(refuse(format!(
+            let limit = refuse(format!(
                 "the stack has more than {} module instances",
                 limits::MODULE_INSTANCES
-            )));
+            ));
+            let place = || self.module().calls[name].place();
+            let mut reads = self.deployment.reads.borrow_mut();
+            reads.add(Target::Unbounded, &place);
+            reads.unvisited.get_or_insert_with(|| limit.at(place()));
+            return Ok(Vec::new());
         }
-        let module = self.deployment.load(dir);
         let path = Value::string(dir.relative_to(directory, tree.root())).marked(Marks::PATH);
         let mut frames = frames.borrow_mut();
         let first = frames.len();

@@ -64,6 +64,7 @@ pub(super) struct Reads {
     pub uses_place: Option<Place>,
     pub uses_clock: Option<Place>,
     pub limit: Option<Diagnostic>,
+    pub unvisited: Option<Diagnostic>,
 }
 
 impl Reads {

@@ -16,6 +16,8 @@ pub struct Survey {
     pub reads: Vec<Read>,
     /// The first limit that an expression reached. Its read is then unbounded.
     pub limit: Option<Diagnostic>,
+    /// The first call that is past the limit of module instances, and so was not followed.
+    pub unvisited: Option<Diagnostic>,
     /// Files that the engine writes, with `*` for each unknown part.
     pub products: Vec<ProjectPath>,
     /// Likewise, the targets of `>` and `>>` in its commands.
@@ -131,6 +133,7 @@ impl Deployment<'_> {
         Survey {
             reads: reads.all(),
             limit: reads.limit.clone(),
+            unvisited: reads.unvisited.clone(),
             redirected: reads.redirected.iter().cloned().collect(),
             has_unknown_directory: reads.has_unknown_directory,
             uses_place: reads.uses_place.clone(),

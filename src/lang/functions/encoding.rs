@@ -36,8 +36,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         base64_hash::<Sha512>(a.text(0).as_bytes())
     }),
     function("bcrypt", "sn?", 's', |a| a.unknown()),
-    function("csvdecode", "s", 'a', csv_decode),
-    function("jsondecode", "s", 'a', json_decode),
+    function("csvdecode", "s", 'a', |a| a.decoded("csv", csv_decode)),
+    function("jsondecode", "s", 'a', |a| a.decoded("json", json_decode)),
     function("jsonencode", "z", 's', |a| text(json_text(&a.values[0]))),
     function("md5", "s", 's', |a| hex_hash::<Md5>(a.text(0).as_bytes())),
     // Private keys are left to the engine.
@@ -67,11 +67,11 @@ pub(super) fn base64(bytes: &[u8]) -> Result<Value> {
     text(STANDARD.encode(bytes))
 }
 
-pub(super) fn hex_hash<D: Digest>(bytes: &[u8]) -> Result<Value> {
+fn hex_hash<D: Digest>(bytes: &[u8]) -> Result<Value> {
     text(hex::encode(D::digest(bytes)))
 }
 
-pub(super) fn base64_hash<D: Digest>(bytes: &[u8]) -> Result<Value> {
+fn base64_hash<D: Digest>(bytes: &[u8]) -> Result<Value> {
     base64(&D::digest(bytes))
 }
 

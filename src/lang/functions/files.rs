@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use md5::Md5;
 use sha1::Sha1;
-use sha2::{Sha256, Sha512};
+use sha2::{Digest, Sha256, Sha512};
 
 use super::Sees::{Path, Unknowns};
-use super::encoding::{base64, base64_hash, hex_hash, utf8};
-use super::{Args, Function, fail, function, text};
+use super::encoding::{base64, utf8};
+use super::{Args, Function, fail, function, shared, text};
 use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
 use crate::files::{Kind, Tree, check_pattern, glob, in_repository, is_foreign, unreadable};
 use crate::lang::eval::Budget;
@@ -27,22 +27,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
                 .as_str(),
         )
     }),
-    function("file", "s", 's', |a| read(a, |bytes| utf8(bytes))).sees(Path),
-    function("filebase64", "s", 's', |a| read(a, base64)).sees(Path),
-    function("filebase64sha256", "s", 's', |a| {
-        read(a, base64_hash::<Sha256>)
-    })
-    .sees(Path),
-    function("filebase64sha512", "s", 's', |a| {
-        read(a, base64_hash::<Sha512>)
-    })
-    .sees(Path),
+    function("file", "s", 's', |a| read(a, "file", |bytes| utf8(bytes))).sees(Path),
+    function("filebase64", "s", 's', |a| read(a, "filebase64", base64)).sees(Path),
+    function("filebase64sha256", "s", 's', |a| hash::<Sha256>(a, base64)).sees(Path),
+    function("filebase64sha512", "s", 's', |a| hash::<Sha512>(a, base64)).sees(Path),
     function("fileexists", "s", 'b', exists).sees(Path),
-    function("filemd5", "s", 's', |a| read(a, hex_hash::<Md5>)).sees(Path),
+    function("filemd5", "s", 's', |a| hash::<Md5>(a, in_hex)).sees(Path),
     function("fileset", "ss", 'a', file_set).sees(Path),
-    function("filesha1", "s", 's', |a| read(a, hex_hash::<Sha1>)).sees(Path),
-    function("filesha256", "s", 's', |a| read(a, hex_hash::<Sha256>)).sees(Path),
-    function("filesha512", "s", 's', |a| read(a, hex_hash::<Sha512>)).sees(Path),
+    function("filesha1", "s", 's', |a| hash::<Sha1>(a, in_hex)).sees(Path),
+    function("filesha256", "s", 's', |a| hash::<Sha256>(a, in_hex)).sees(Path),
+    function("filesha512", "s", 's', |a| hash::<Sha512>(a, in_hex)).sees(Path),
     function("pathexpand", "s", 's', expand).sees(Unknowns),
     function("templatefile", "sa", 'a', template_file).sees(Path),
     function("templatestring", "sa", 's', template_string).sees(Unknowns),
@@ -186,10 +180,18 @@ impl Args<'_> {
     }
 
     fn bytes(&self, path: &str) -> Result<Arc<[u8]>> {
+        self.open(path, |path| self.tree().read(path))
+    }
+
+    fn open<T>(
+        &self,
+        path: &str,
+        read: impl FnOnce(&ProjectPath) -> std::io::Result<T>,
+    ) -> Result<T> {
         let path = self.locate(path);
         match self.tree().kind(&path) {
             Kind::File | Kind::Unreadable => {
-                let read = self.tree().read(&path);
+                let read = read(&path);
                 let is_too_large = read
                     .as_ref()
                     .is_err_and(|it| it.kind() == ErrorKind::FileTooLarge);
@@ -227,11 +229,30 @@ fn expand(args: &Args) -> Result<Value> {
     args.change_path(|path| with_home(args.tree(), path))
 }
 
-fn read(args: &Args, result: fn(&[u8]) -> Result<Value>) -> Result<Value> {
+fn read(args: &Args, name: &'static str, result: fn(&[u8]) -> Result<Value>) -> Result<Value> {
     args.notice(Notice::File(&args.path(0)));
-    args.values[0]
-        .as_str()
-        .map_or(args.unknown(), |path| result(&args.bytes(path)?))
+    let Some(path) = args.values[0].as_str() else {
+        return args.unknown();
+    };
+    let bytes = args.bytes(path)?;
+    shared::once(name, &bytes, || result(&bytes))
+}
+
+/// The file may have any size.
+fn hash<D: Digest>(args: &Args, spell: fn(&[u8]) -> Result<Value>) -> Result<Value> {
+    args.notice(Notice::File(&args.path(0)));
+    let Some(path) = args.values[0].as_str() else {
+        return args.unknown();
+    };
+    let mut hasher = D::new();
+    args.open(path, |path| {
+        args.tree().stream(path, &mut |piece| hasher.update(piece))
+    })?;
+    spell(&hasher.finalize())
+}
+
+fn in_hex(bytes: &[u8]) -> Result<Value> {
+    text(hex::encode(bytes))
 }
 
 fn exists(args: &Args) -> Result<Value> {

@@ -10,6 +10,7 @@ mod network;
 mod numbers;
 mod patterns;
 mod sets;
+mod shared;
 mod strings;
 mod time;
 mod yaml;
@@ -220,6 +221,12 @@ struct Args<'a> {
 impl Args<'_> {
     fn text(&self, at: usize) -> &str {
         self.values[at].as_str().unwrap_or_default()
+    }
+
+    /// Decodes the only argument, unless that text has been decoded before.
+    fn decoded(&self, name: &'static str, decode: fn(&Args) -> Result<Value>) -> Result<Value> {
+        let text = self.values[0].shared_text().unwrap_or_default();
+        shared::once(name, &text.into(), || decode(self))
     }
 
     fn number(&self, at: usize) -> Number {

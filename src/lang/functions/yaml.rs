@@ -17,11 +17,13 @@ const WIDTH: usize = 80;
 const LONGEST_KEY: usize = 128;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    function("yamldecode", "s", 'a', |a| decode_yaml(a.text(0))),
+    function("yamldecode", "s", 'a', |a| {
+        a.decoded("yaml", |a| decode_yaml(a.text(0)))
+    }),
     function("yamlencode", "z", 's', encode),
 ];
 
-/// The engines' parser is a port of libyaml, as this one is, so they take the same texts for YAML.
+/// The engines' parser is a port of libyaml, as this one is, so they take nearly the same texts for YAML.
 pub(crate) fn decode_yaml(source: &str) -> Result<Value> {
     let mut parser = Parser::new();
     parser.set_input(source.as_bytes());
@@ -29,12 +31,28 @@ pub(crate) fn decode_yaml(source: &str) -> Result<Value> {
     let mut open = vec![(None, Vec::new())];
     let mut anchors = HashMap::new();
     for event in parser {
-        let event = event.or_else(|error| fail(format!("invalid YAML: {error}")))?;
+        let event = match event {
+            Ok(event) => event,
+            // The engines take an escaped apostrophe, and a key that ends in a colon.
+            Err(_) if source.contains("\\'") || source.contains(":,") => {
+                return Ok(Value::unknown());
+            }
+            Err(error) => return fail(format!("invalid YAML: {error}")),
+        };
         let (value, anchor) = match event.data {
             Event::Scalar { tag: Some(_), .. }
             | Event::SequenceStart { tag: Some(_), .. }
             | Event::MappingStart { tag: Some(_), .. } => {
                 return Ok(Value::unknown());
+            }
+            // The engines take a block for a string, unless it is empty or a date.
+            Event::Scalar {
+                value,
+                anchor,
+                style: ScalarStyle::Literal | ScalarStyle::Folded,
+                ..
+            } if value.is_empty() || starts_with_year(&value) && !value.contains('\n') => {
+                (plain(&value), anchor)
             }
             Event::Scalar {
                 value,
@@ -91,11 +109,13 @@ fn mapping(members: &[Value]) -> Option<Value> {
     Some(Value::object(fields))
 }
 
+fn starts_with_year(text: &str) -> bool {
+    text.get(..5)
+        .is_some_and(|year| year.ends_with('-') && year[..4].parse::<u16>().is_ok())
+}
+
 fn plain(text: &str) -> Value {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let date = text
-        .get(..5)
-        .is_some_and(|year| year.ends_with('-') && year[..4].parse::<u16>().is_ok());
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::null(),
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
@@ -108,7 +128,7 @@ fn plain(text: &str) -> Value {
         _ if !unsigned.starts_with(|char: char| char.is_ascii_digit() || char == '.') => {
             Value::string(text)
         }
-        _ if date => match NaiveDate::parse_from_str(text, "%Y-%m-%d") {
+        _ if starts_with_year(text) => match NaiveDate::parse_from_str(text, "%Y-%m-%d") {
             Ok(day) => Value::string(format!("{day}T00:00:00Z")),
             Err(_) if text.contains(':') => timestamp(text).unwrap_or_else(Value::unknown),
             Err(_) => Value::string(text),

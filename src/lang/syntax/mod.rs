@@ -97,6 +97,8 @@ pub struct File {
     /// Ignores comments, layout, a byte order mark and line ends, except where they change a value.
     pub tokens: Digest,
     pub(crate) source: Arc<Source>,
+    /// Its attributes' values as a variable file, which all its readers share.
+    pub(crate) constants: std::sync::OnceLock<Result<Vec<crate::lang::Value>>>,
 }
 
 impl File {
@@ -138,6 +140,7 @@ impl File {
             (false, _) => native::body(&source)?,
         };
         Ok(File {
+            constants: Default::default(),
             path: path.clone(),
             tokens: Digest::of_value(&body),
             body,
@@ -154,6 +157,7 @@ impl File {
         let mut body = self.body.clone();
         body.move_to(&source);
         Some(File {
+            constants: Default::default(),
             path: path.clone(),
             tokens: self.tokens,
             body,

@@ -10,7 +10,7 @@ type Converted = Result<Value, String>;
 impl Value {
     /// Converts, and fills in the defaults of `optional()` attributes.
     pub fn convert(&self, to: &Type) -> Converted {
-        self.converted(to)
+        self.converted_once(to)
             .map_err(|error| match error.rsplit_once("`: ") {
                 // The way to the fault is made of keys, which may be the secret.
                 Some((_, fault)) if self.marks.has(Marks::SENSITIVE) => {
@@ -18,6 +18,15 @@ impl Value {
                 }
                 _ => error,
             })
+    }
+
+    fn converted_once(&self, to: &Type) -> Converted {
+        // With `any`, the collection would hold itself.
+        let Some(known) = self.known().filter(|_| *to != Type::Any) else {
+            return self.converted(to);
+        };
+        let converted = known.converted(to, || Value::from(self.data.clone()).converted(to))?;
+        Ok(converted.marked(self.marks))
     }
 
     fn converted(&self, to: &Type) -> Converted {

@@ -2,6 +2,7 @@
 
 mod convert;
 mod equality;
+mod known;
 mod marks;
 mod merge;
 mod number;
@@ -24,6 +25,7 @@ pub(crate) use text::go_json_string;
 pub(crate) use types::unify;
 pub use types::{Field, Type};
 
+use self::known::Known;
 use super::limits;
 
 /// Stands for the unknown part in the shape of a string. No path holds it.
@@ -59,6 +61,7 @@ pub(crate) struct Collection<T> {
     pub element: Option<Type>,
     pub is_set: bool,
     summary: Summary,
+    known: std::sync::OnceLock<Box<Known>>,
 }
 
 /// Kept with each collection, so that no question about a value walks it.
@@ -227,6 +230,7 @@ impl Value {
     pub(crate) fn sequence(members: Vec<Value>, element: Option<Type>, is_set: bool) -> Value {
         Data::Sequence(Arc::new(Collection {
             summary: Summary::of(&members),
+            known: Default::default(),
             members,
             element,
             is_set,
@@ -238,6 +242,7 @@ impl Value {
         let summary = Summary::of(members.values());
         Data::Mapping(Arc::new(Collection {
             summary,
+            known: Default::default(),
             members,
             element,
             is_set: false,
@@ -395,6 +400,14 @@ impl Value {
         }
     }
 
+    pub(crate) fn shared_text(&self) -> Option<Arc<str>> {
+        if let Data::String(text) = &self.data {
+            Some(text.clone())
+        } else {
+            None
+        }
+    }
+
     pub fn as_bool(&self) -> Option<bool> {
         if let Data::Bool(value) = self.data {
             Some(value)
@@ -474,6 +487,16 @@ impl Value {
                 .map(|(key, field)| (key.clone(), field.clone().marked(self.marks)))
                 .collect(),
         )
+    }
+
+    /// One of [`items`](Value::items), without a copy of the others.
+    pub(crate) fn item(&self, at: usize) -> Option<Value> {
+        Some(self.as_slice()?.get(at)?.clone().marked(self.marks))
+    }
+
+    /// One of [`fields`](Value::fields), likewise.
+    pub(crate) fn field(&self, name: &str) -> Option<Value> {
+        Some(self.as_map()?.get(name)?.clone().marked(self.marks))
     }
 
     /// Keys and members as `for` sees them, without the marks of the collection itself.

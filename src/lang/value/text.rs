@@ -5,12 +5,14 @@ use std::fmt::Write;
 use serde_json::Value as Json;
 
 use super::{Data, HOLE, Marks, Number, Value};
+use crate::files::Digest;
 use crate::secrets::Mask;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Style {
     Literal,
     Canonical,
+    Fingerprint,
     Display,
 }
 
@@ -89,6 +91,11 @@ impl Value {
         self.written(Style::Canonical)
     }
 
+    /// As `canonical`, with a digest for each large collection, which is worked out once.
+    pub fn fingerprint(&self) -> String {
+        self.written(Style::Fingerprint)
+    }
+
     /// For people: like `to_hcl`, with `(sensitive)` and `(unknown)`.
     pub fn to_display(&self) -> String {
         self.written(Style::Display)
@@ -104,11 +111,23 @@ impl Value {
         let sensitive = self.marks.has(Marks::SENSITIVE);
         match style {
             Style::Display if sensitive => return out.push_str(Mask::TEXT),
-            Style::Canonical => {
+            Style::Canonical | Style::Fingerprint => {
                 out.extend([if sensitive { "!" } else { "" }, self.type_name(), ":"])
             }
             _ => {}
         }
+        let Some(known) = self.known().filter(|_| style == Style::Fingerprint) else {
+            return self.write_content(style, out);
+        };
+        let digest = known.digest.get_or_init(|| {
+            let mut content = String::new();
+            self.write_content(style, &mut content);
+            Digest::of(content.as_bytes())
+        });
+        let _ = write!(out, "#{digest}");
+    }
+
+    fn write_content(&self, style: Style, out: &mut String) {
         match &self.data {
             Data::Null(_) => out.push_str("null"),
             Data::Unknown(_) if style == Style::Literal => out.push_str("jsondecode(timestamp())"),

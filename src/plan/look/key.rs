@@ -227,7 +227,7 @@ impl KeyParts<'_> {
             });
         }
         for (name, value) in &read.values {
-            let digest = graph.hash().digest(&value.canonical());
+            let digest = graph.hash().digest(&value.fingerprint());
             self.parts
                 .insert(Part::Upstream(format!("{id}.{name}")), digest);
         }

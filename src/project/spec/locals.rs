@@ -52,7 +52,7 @@ impl Locals {
                 let file = local.place().file;
                 Digest::of_value(&(name, file, local.expr.text(), self.digests_in(&local.expr)))
             }
-            None => Digest::of_value(&(name, self.values[name].canonical())),
+            None => Digest::of_value(&(name, self.values[name].fingerprint())),
         })
     }
 }

@@ -141,8 +141,8 @@ impl UnitSpec {
         let mount = remote.as_ref().map(|remote| &remote.mount);
         let env = env
             .as_ref()
-            .map(|env| Value::object(env.attributes.clone()).canonical());
-        let each = each.as_ref().map(Value::canonical);
+            .map(|env| Value::object(env.attributes.clone()).fingerprint());
+        let each = each.as_ref().map(Value::fingerprint);
         let inputs = self.input_attributes().map(|inputs| {
             (
                 inputs.expr.text(),

@@ -98,6 +98,10 @@ impl Tree for WithCopies<'_> {
         self.tree.read(&self.origin.real(path))
     }
 
+    fn stream(&self, path: &ProjectPath, take: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+        self.tree.stream(&self.origin.real(path), take)
+    }
+
     fn list(&self, dir: &ProjectPath) -> Listing {
         self.tree.list(&self.origin.real(dir))
     }

@@ -417,8 +417,8 @@ impl Loaded {
         let patched_with = origin
             .autoinclude
             .as_ref()
-            .map(|it| it.values.as_ref().map(Value::canonical));
-        let values = (origin.values.as_ref().map(Value::canonical), patched_with);
+            .map(|it| it.values.as_ref().map(Value::fingerprint));
+        let values = (origin.values.as_ref().map(Value::fingerprint), patched_with);
         let digest = front.hash.digest(&(
             &origin.copies,
             origin.stacks.digest,

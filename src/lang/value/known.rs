@@ -1,0 +1,49 @@
+//! What a large collection remembers of itself, so that those who share it pay once.
+
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+
+use super::{Data, Type, Value};
+use crate::files::Digest;
+
+/// A smaller collection is walked again each time.
+const SMALLEST: usize = 256;
+const MOST_CONVERSIONS: usize = 4;
+
+/// None of it includes the marks on the collection itself, which belong to each holder.
+#[derive(Default)]
+pub(super) struct Known {
+    pub digest: OnceLock<Digest>,
+    conversions: Mutex<Vec<(Type, Value)>>,
+}
+
+impl Known {
+    pub fn converted(
+        &self,
+        to: &Type,
+        convert: impl FnOnce() -> Result<Value, String>,
+    ) -> Result<Value, String> {
+        if let Some((_, known)) = self.conversions.lock().iter().find(|(of, _)| of == to) {
+            return Ok(known.clone());
+        }
+        let converted = convert()?;
+        let mut conversions = self.conversions.lock();
+        if conversions.len() < MOST_CONVERSIONS {
+            conversions.push((to.clone(), converted.clone()));
+        }
+        Ok(converted)
+    }
+}
+
+impl Value {
+    /// `None` for all but a large collection.
+    pub(super) fn known(&self) -> Option<&Known> {
+        let known = match &self.data {
+            Data::Sequence(sequence) => &sequence.known,
+            Data::Mapping(mapping) => &mapping.known,
+            _ => return None,
+        };
+        (self.size() >= SMALLEST).then(|| &**known.get_or_init(Box::default))
+    }
+}
