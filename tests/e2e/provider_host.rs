@@ -12,6 +12,7 @@ const HOSTED: &str = "providers of its last plan were hosted";
 on_both_engines!(
     random_stacks_get_the_plain_ways_plan,
     each_units_provider_has_its_environment_and_directory,
+    a_provider_of_protocol_6_is_hosted,
     what_is_in_doubt_takes_the_plain_way,
     a_crash_is_made_good_and_nothing_outlives_tfgraph
 );
@@ -297,5 +298,20 @@ fn a_rewritten_lock_file_is_the_one_that_init_writes_by_hand() {
     assert!(
         locked.contains(">= 3.0.0") && !locked.contains(">= 3.1"),
         "{locked}"
+    );
+}
+
+/// The tests' other providers speak protocol 5.
+fn a_provider_of_protocol_6_is_hosted(p: &mut Project) {
+    let provider = format!(
+        "provider \"restapi\" {{ uri = \"http://127.0.0.1:{}\" }}\n",
+        free_port()
+    );
+    let object = "resource \"restapi_object\" \"x\" {\n path = \"/things\"\n data = jsonencode({ id = \"1\" })\n}\n";
+    p.write("app/main.tf", provider + object);
+    let plan = assert_as_the_plain_way(p, "app");
+    assert_eq!(
+        plan["resource_changes"][0]["change"]["after"]["path"],
+        "/things"
     );
 }
