@@ -16,12 +16,13 @@ mod sources;
 mod statics;
 mod warm;
 
-const BENCHMARKS: [(&str, fn()); 24] = [
+const BENCHMARKS: [(&str, fn()); 25] = [
     ("dirty", hosted::one_edit),
     ("aws", hosted::many_units),
     ("noop", warm::no_op),
     ("scale", warm::scale),
     ("sharing", sharing::growth),
+    ("catalogue", sharing::overhead),
     ("source", sources::remote_source),
     ("edit", warm::one_edit),
     ("watch", warm::watch),

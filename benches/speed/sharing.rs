@@ -29,11 +29,12 @@ fn no_op(p: &Project) -> Timing {
     p.before_each("init", "exit 0");
     p.before_each("plan", NO_CHANGES);
     tfgraph(p, "build --engine tofu", "planned");
-    run(p, "true", "build --engine tofu")
+    tfgraph(p, "build", "cached");
+    run(p, "true", "build")
 }
 
-fn terragrunt_root(p: &Project, units: usize) -> Timing {
-    p.write("c.yaml", catalogue(5 * units));
+fn terragrunt_catalogue(p: &Project, units: usize, entries: usize) -> Timing {
+    p.write("c.yaml", catalogue(entries));
     p.write("root.hcl", "locals { c = yamldecode(file(\"${get_parent_terragrunt_dir()}/c.yaml\")) }\ninputs = { v = local.c.s0.name }\n");
     for at in 0..units {
         p.write(
@@ -45,9 +46,9 @@ fn terragrunt_root(p: &Project, units: usize) -> Timing {
     no_op(p)
 }
 
-fn hub(p: &Project, units: usize) -> Timing {
+fn hub_with(p: &Project, units: usize, entries: usize) -> Timing {
     p.write("stacks/hub/main.tf", output("jsondecode(file(\"c.json\"))"));
-    p.write("stacks/hub/c.json", catalogue(20 * units));
+    p.write("stacks/hub/c.json", catalogue(entries));
     p.write("Buildfile", stack("hub", &[]));
     tfgraph(p, "apply --auto-approve", "1 applied");
     tfgraph(p, "build --engine tofu", "hub");
@@ -56,7 +57,10 @@ fn hub(p: &Project, units: usize) -> Timing {
             "Buildfile",
             stack(
                 &format!("s{at}"),
-                &[&format!("inputs = {{ v = stack.hub.o.s{at}.name }}")],
+                &[&format!(
+                    "inputs = {{ v = stack.hub.o.s{}.name }}",
+                    at % entries
+                )],
             ),
         );
         p.write(&format!("stacks/s{at}/main.tf"), takes_v());
@@ -90,17 +94,10 @@ fn layer(p: &Project, units: usize) -> Timing {
 fn indexed_local(p: &Project, entries: usize) -> Timing {
     p.write("c.json", catalogue(entries));
     p.write("modules/m/main.tf", takes_v());
-    let tenants = stack(
-        "t",
-        &[
-            "for_each = local.c",
-            "source = \"modules/m\"",
-            "inputs = { v = local.c[each.key].name }",
-        ],
-    );
+    let tenants = "stack \"t\" {\n for_each = local.c\n source = \"modules/m\"\n inputs = { v = local.c[each.key].name }\n}\n";
     p.write(
         "Buildfile",
-        "locals { c = jsondecode(file(\"c.json\")) }\n".to_owned() + &tenants,
+        "locals { c = jsondecode(file(\"c.json\")) }\n".to_owned() + tenants,
     );
     run(p, FORGET, "list")
 }
@@ -140,6 +137,25 @@ fn inspected(p: &Project, entries: usize) -> Timing {
     run(p, FORGET, "inspect app resource --json")
 }
 
+/// The same units with one entry, and with 5,000.
+pub fn overhead() {
+    let [few, many] =
+        [1, 5000].map(|entries| terragrunt_catalogue(&project(), 1000, entries).seconds);
+    overhead_row("1,000 Terragrunt units with a catalogue", few, many);
+    let [few, many] = [1, 5000].map(|entries| hub_with(&project(), 1000, entries).seconds);
+    overhead_row("1,000 readers of a hub", few, many);
+}
+
+fn overhead_row(work: &str, few: f64, many: f64) {
+    let measured = format!("{}; {:.2}× that with one entry", time(many), many / few);
+    row(
+        &format!("No-op, {work} of 5,000 entries"),
+        measured,
+        "at most 1.5×",
+        many / few <= 1.5,
+    );
+}
+
 /// Makes an input of some size, and measures a command on it.
 type Shape = fn(&Project, usize) -> Timing;
 
@@ -148,12 +164,12 @@ pub fn growth() {
         (
             "No-op, Terragrunt units whose root decodes 5 entries for each",
             1000,
-            terragrunt_root,
+            |p, units| terragrunt_catalogue(p, units, 5 * units),
         ),
         (
             "No-op, readers of a hub's map with 20 entries for each",
             500,
-            hub,
+            |p, units| hub_with(p, units, 20 * units),
         ),
         (
             "`list`, stacks that decode one file with 5 entries for each",
