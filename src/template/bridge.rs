@@ -107,6 +107,11 @@ fn convert(value: &Jinja, depth: usize) -> Result<Value, Error> {
     if let Some(Exact(number)) = value.downcast_object_ref() {
         return Ok(number.clone());
     }
+    let items = value.downcast_object_ref().map(|Items(whole)| whole);
+    let fields = value.downcast_object_ref().map(|Fields(whole)| whole);
+    if let Some(shared) = items.or(fields).and_then(Value::shared_without_types) {
+        return Ok(shared);
+    }
     if is_pending(value) {
         return Ok(Value::unknown());
     }

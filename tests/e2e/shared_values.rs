@@ -181,3 +181,20 @@ fn past_the_limit_of_modules_a_unit_in_place_is_planned_every_time() {
         .says("1 planned")
         .says("more than 50000 module instances");
 }
+
+#[test]
+fn a_templates_functions_get_a_shared_collection_as_a_small_one() {
+    let p = Project::new("tofu");
+    p.write("c.json", catalogue(1));
+    p.write(
+        "t.j2",
+        "{{ lookup(local.c, 's7').port }} {{ length(concat(local.names, ['x'])) }}",
+    );
+    let locals = "locals {\n c = jsondecode(file(\"c.json\"))\n names = toset(keys(local.c))\n}\n";
+    p.write(
+        "Buildfile",
+        locals.to_owned() + "template \"t\" {\n source = \"t.j2\"\n output = \"t.txt\"\n}\n",
+    );
+    p.run("render");
+    assert_eq!(p.read("t.txt").trim(), "1 301");
+}

@@ -19,6 +19,10 @@ impl Encrypted {
     /// `None` for a plain file.
     pub fn of(path: &ProjectPath, bytes: &[u8]) -> Option<Encrypted> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        // Each unit asks this of a shared file, so a plain one is not parsed.
+        if !str::from_utf8(bytes).ok()?.contains("\"sops\"") {
+            return None;
+        }
         let mut document: BTreeMap<String, serde_json::Value> =
             serde_json::from_slice(bytes).ok()?;
         document.remove("sops")?.get("mac")?;

@@ -16,6 +16,7 @@ const MOST_CONVERSIONS: usize = 4;
 pub(super) struct Known {
     pub digest: OnceLock<Digest>,
     conversions: Mutex<Vec<(Type, Value)>>,
+    untyped: OnceLock<Value>,
 }
 
 impl Known {
@@ -37,6 +38,18 @@ impl Known {
 }
 
 impl Value {
+    /// The same content with a tuple for each sequence and an object for each mapping. `None` unless it is a
+    /// large collection that is wholly known and has no marks.
+    pub(crate) fn shared_without_types(&self) -> Option<Value> {
+        let is_plain = self.is_wholly_known() && self.all_marks() == super::Marks::default();
+        let known = self.known().filter(|_| is_plain)?;
+        let untyped = || {
+            self.to_json()
+                .map_or_else(Value::unknown, |json| Value::from_json(&json))
+        };
+        Some(known.untyped.get_or_init(untyped).clone())
+    }
+
     /// `None` for all but a large collection.
     pub(super) fn known(&self) -> Option<&Known> {
         let known = match &self.data {
