@@ -38,7 +38,7 @@ impl PrintedPlan {
 
 /// Drops the progress lines, and the footer about the plan file.
 fn plan_text(printed: &str) -> String {
-    const PROGRESS: [&str; 10] = [
+    const PROGRESS: [&str; 12] = [
         ": Refreshing state...",
         ": Reading...",
         ": Still ",
@@ -48,6 +48,8 @@ fn plan_text(printed: &str) -> String {
         ": Opening complete after",
         ": Closing...",
         ": Closing complete after",
+        ": Open complete after",
+        ": Close complete after",
         " state lock. This may take",
     ];
     let is_progress =

@@ -42,6 +42,7 @@ fn assert_as_the_plain_way(p: &mut Project, unit: &str) -> Value {
         .says("not hosted: TFGRAPH_PROVIDER_HOST is off");
     p.unset("TFGRAPH_PROVIDER_HOST");
     assert_eq!(hosted, plain);
+    assert!(!hosted.0.to_string().contains(" complete after"));
     hosted.1
 }
 
