@@ -12,6 +12,9 @@ pub const JOBS: usize = 2;
 /// A script that answers `plan`. Without these words, tfgraph expects a saved plan.
 pub const NO_CHANGES: &str = "echo 'No changes.'; exit 0";
 
+/// A command that empties the cache.
+pub const FORGET: &str = "rm -rf .tfgraph";
+
 /// A project whose engine is the real binary, with no wrapper in front of it.
 pub fn project() -> Project {
     let mut project = Project::new("tofu");
@@ -106,5 +109,22 @@ pub fn row(work: &str, measured: String, target: &str, met: bool) {
     println!(
         "| {work} | {measured} | {target} | {} |",
         if met { "met" } else { "**missed**" }
+    );
+}
+
+/// `large` has ten times the input of `small`.
+pub fn growth_row(work: &str, small: Timing, large: Timing) {
+    let longer = large.seconds / small.seconds;
+    let larger = large.megabytes / small.megabytes;
+    let measured = format!(
+        "{} ({longer:.1}× a tenth); {:.0} MB ({larger:.1}×)",
+        time(large.seconds),
+        large.megabytes
+    );
+    row(
+        work,
+        measured,
+        "at most 12× each",
+        longer <= 12.0 && larger <= 12.0,
     );
 }

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::measure::{NO_CHANGES, TFGRAPH, Timing, project, repeated, row, tfgraph, time};
+use crate::measure::{
+    FORGET, NO_CHANGES, TFGRAPH, Timing, growth_row, project, repeated, row, tfgraph, time,
+};
 use crate::support::{Project, data, module, output, stack, variable};
 
-const FORGET: &str = "rm -rf .tfgraph";
-
 /// As JSON, which is YAML too. An entry has about 120 bytes.
-pub fn catalogue(entries: usize) -> String {
+fn catalogue(entries: usize) -> String {
     let entry = |at| {
         let fields = json!({"name": format!("service-{at}"), "port": at, "tags": {"team": "platform", "tier": "web"}, "cidrs": ["10.0.0.0/24", "10.0.1.0/24"]});
         (format!("s{at}"), fields)
@@ -200,20 +200,6 @@ pub fn growth() {
     ];
     for (work, size, measure) in shapes {
         let [small, large] = [size / 10, size].map(|size| measure(&project(), size));
-        let (longer, larger) = (
-            large.seconds / small.seconds,
-            large.megabytes / small.megabytes,
-        );
-        let measured = format!(
-            "{} ({longer:.1}× a tenth); {:.0} MB ({larger:.1}×)",
-            time(large.seconds),
-            large.megabytes
-        );
-        row(
-            &format!("{work}: {size}"),
-            measured,
-            "at most 12× each",
-            longer <= 12.0 && larger <= 12.0,
-        );
+        growth_row(&format!("{work}: {size}"), small, large);
     }
 }

@@ -1,10 +1,8 @@
 //! Work that needs no engine, with nothing cached.
 
-use crate::measure::{TFGRAPH, against, once, project, repeated, row, tfgraph, time};
+use crate::measure::{FORGET, TFGRAPH, against, once, project, repeated, row, tfgraph, time};
 use crate::monorepo::{State, stack, write, write_for_terragrunt};
 use crate::support::tool;
-
-const FORGET: &str = "rm -rf .tfgraph";
 
 pub fn graph() {
     let (p, theirs) = (project(), project());

@@ -5,7 +5,8 @@ use std::process::Stdio;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use crate::measure::{
-    NO_CHANGES, TFGRAPH, Timing, against, median, median_by, once, repeated, row, tfgraph, time,
+    NO_CHANGES, TFGRAPH, Timing, against, growth_row, median, median_by, once, repeated, row,
+    tfgraph, time,
 };
 use crate::monorepo::{primed, stack, write_for_ninja};
 use crate::support::{Project, tool, wait_until};
@@ -50,21 +51,7 @@ pub fn no_op() {
 
 pub fn scale() {
     let [small, large] = [1000, 10_000].map(|units| no_op_of(&primed(units), 10));
-    let (longer, larger) = (
-        large.seconds / small.seconds,
-        large.megabytes / small.megabytes,
-    );
-    let measured = format!(
-        "{} ({longer:.1}× 1,000 units); {:.0} MB ({larger:.1}×)",
-        time(large.seconds),
-        large.megabytes
-    );
-    row(
-        "No-op, 10,000 units",
-        measured,
-        "at most 12× each",
-        longer <= 12.0 && larger <= 12.0,
-    );
+    growth_row("No-op, 10,000 units", small, large);
 }
 
 const LEAF: usize = 504;

@@ -3,9 +3,11 @@
 mod diagnostic;
 mod once;
 mod path;
+mod query;
 mod shell;
 
 pub use diagnostic::{Context, Diagnostic, Place, Result};
 pub use once::Once;
 pub use path::ProjectPath;
+pub use query::percent_encoded;
 pub use shell::shell_word;

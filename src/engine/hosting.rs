@@ -8,7 +8,7 @@ use super::phrases::is_codes_own;
 use super::{EngineDir, Failure, InitSpec, Installer};
 use crate::cloud::Doubt;
 use crate::host::{Launch, Package, Request, Schemas, Session, SharedSchemas, VARIABLE};
-use crate::lang::{LOCK_FILE, meets_constraint};
+use crate::lang::meets_constraint;
 
 /// What the host must know of a call.
 pub struct Hosting<'a> {
@@ -91,9 +91,7 @@ impl EngineDir<'_> {
 
     /// Those that `init` has installed, and so has held to the constraints.
     fn packages(&self, hosting: &Hosting) -> Result<Vec<(Package, usize)>, Doubt> {
-        let locked = fs::read(self.dir.join(LOCK_FILE))
-            .ok()
-            .and_then(|bytes| lock_file::parse(&bytes));
+        let locked = self.lock_file().and_then(|bytes| lock_file::parse(&bytes));
         let package = |(address, selection): (String, Selection)| {
             let platforms = fs::read_dir(
                 self.data_dir

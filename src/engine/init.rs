@@ -81,7 +81,7 @@ impl EngineDir<'_> {
             .is_some_and(|words| words.contains("readonly"))
     }
 
-    fn lock_file(&self) -> Option<Vec<u8>> {
+    pub(super) fn lock_file(&self) -> Option<Vec<u8>> {
         fs::read(self.dir.join(LOCK_FILE)).ok()
     }
 

@@ -4,11 +4,9 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::picture::MOST_LINKS;
 use super::{Files, Kind, Tree};
 use crate::base::ProjectPath;
-
-/// How many links one path may go through, as on Linux.
-const MOST_LINKS: u32 = 40;
 
 #[derive(Default)]
 pub struct Footprint {

@@ -16,7 +16,7 @@ use super::{Digest, Entry, Kind, Listing, Overlay, Tree};
 use crate::base::ProjectPath;
 
 /// How many links one path may go through, as on Linux.
-const MOST_LINKS: u32 = 40;
+pub(super) const MOST_LINKS: u32 = 40;
 
 /// Every answer is memoised. To see a later change, take a [`fresh`](Files::fresh) view.
 pub struct Files {

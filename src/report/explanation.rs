@@ -31,14 +31,7 @@ pub fn explanation(graph: &Graph, outcome: &Outcome, way: Option<&str>) -> Strin
         Verdict::Failed { .. } => "cannot be planned".into(),
         other => format!("is {}", other.name()),
     };
-    let mut text = format!("{} {verdict}\n", style(&unit.id).bold());
-    text.extend(
-        outcome
-            .reasons
-            .iter()
-            .chain(&outcome.notes)
-            .map(|reason| format!("  {reason}\n")),
-    );
+    let mut text = opening(outcome, &verdict);
 
     let mut section =
         |title: &str, lines: Vec<String>| text += &super::provenance::section(title, lines);
@@ -89,14 +82,7 @@ pub fn generator_explanation(graph: &Graph, outcome: &Outcome) -> String {
         Verdict::Deferred => "is deferred",
         _ => "cannot be made",
     };
-    let mut text = format!("{} {verdict}\n", style(&outcome.id).bold());
-    text.extend(
-        outcome
-            .reasons
-            .iter()
-            .chain(&outcome.notes)
-            .map(|reason| format!("  {reason}\n")),
-    );
+    let mut text = opening(outcome, verdict);
     let node = graph.node(outcome.node);
     let mut parts = graph.job(outcome.node).parts.clone();
     match node {
@@ -119,6 +105,14 @@ pub fn generator_explanation(graph: &Graph, outcome: &Outcome) -> String {
     ];
     let all = sections.into_iter().chain(inputs(&parts));
     text.extend(all.map(|(title, lines)| super::provenance::section(&title, lines)));
+    text
+}
+
+/// The verdict, with its reasons and notes below it.
+fn opening(outcome: &Outcome, verdict: &str) -> String {
+    let mut text = format!("{} {verdict}\n", style(&outcome.id).bold());
+    let lines = outcome.reasons.iter().chain(&outcome.notes);
+    text.extend(lines.map(|line| format!("  {line}\n")));
     text
 }
 

@@ -7,7 +7,6 @@ use std::sync::{Arc, OnceLock};
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use parking_lot::RwLock;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::base::Diagnostic;
 
@@ -72,7 +71,7 @@ impl Mask {
             .replace('&', "\\u0026");
         let in_hcl = quoted.replace("${", "$${").replace("%{", "%%{");
         let in_base64 = BASE64_STANDARD_NO_PAD.encode(secret);
-        let in_query: String = utf8_percent_encode(secret, IN_URL).collect();
+        let in_query = crate::base::percent_encoded(secret);
         let in_form = in_query.replace("%20", "+");
         let inside = [0, 1, 2].map(|offset| inside_base64(secret, offset));
         let whole = [
@@ -160,13 +159,6 @@ impl Mask {
         diagnostic
     }
 }
-
-/// What `urlencode` escapes.
-const IN_URL: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'_')
-    .remove(b'.')
-    .remove(b'~');
 
 /// The letters that only the secret gives in the base64 of a longer text, if its first whole group of
 /// three bytes starts after `offset` of its own. `None` if so few could be chance.

@@ -6,22 +6,16 @@ use std::io::Read;
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, PAD, STANDARD};
 use md5::Md5;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 use uuid::Uuid;
 
 use super::{Args, Function, fail, function, text};
-use crate::base::Result;
+use crate::base::{Result, percent_encoded};
 use crate::lang::eval::Budget;
 use crate::lang::value::go_json_string;
 use crate::lang::{Type, Value, limits};
-
-const ESCAPED_IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'_')
-    .remove(b'.')
-    .remove(b'~');
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("base64decode", "s", 's', |a| utf8(from_base64(a.text(0))?)),
@@ -53,11 +47,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("textencodebase64", "ss", 's', text_encode),
     function("urldecode", "s", 's', url_decode).tofu_only(),
     function("urlencode", "s", 's', |a| {
-        text(
-            utf8_percent_encode(a.text(0), ESCAPED_IN_QUERY)
-                .to_string()
-                .replace("%20", "+"),
-        )
+        text(percent_encoded(a.text(0)).replace("%20", "+"))
     }),
     function("uuid", "", 's', |a| a.unknown()),
     function("uuidv5", "ss", 's', uuid_v5),
@@ -68,7 +58,11 @@ pub(super) fn base64(bytes: &[u8]) -> Result<Value> {
 }
 
 fn hex_hash<D: Digest>(bytes: &[u8]) -> Result<Value> {
-    text(hex::encode(D::digest(bytes)))
+    in_hex(&D::digest(bytes))
+}
+
+pub(super) fn in_hex(bytes: &[u8]) -> Result<Value> {
+    text(hex::encode(bytes))
 }
 
 fn base64_hash<D: Digest>(bytes: &[u8]) -> Result<Value> {

@@ -10,7 +10,7 @@ use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 
 use super::Sees::{Path, Unknowns};
-use super::encoding::{base64, utf8};
+use super::encoding::{base64, in_hex, utf8};
 use super::{Args, Function, fail, function, shared, text};
 use crate::base::{Context, Diagnostic, Place, ProjectPath, Result};
 use crate::files::{Kind, Tree, check_pattern, glob, in_repository, is_foreign, unreadable};
@@ -249,10 +249,6 @@ fn hash<D: Digest>(args: &Args, spell: fn(&[u8]) -> Result<Value>) -> Result<Val
         args.tree().stream(path, &mut |piece| hasher.update(piece))
     })?;
     spell(&hasher.finalize())
-}
-
-fn in_hex(bytes: &[u8]) -> Result<Value> {
-    text(hex::encode(bytes))
 }
 
 fn exists(args: &Args) -> Result<Value> {

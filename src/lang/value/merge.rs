@@ -1,28 +1,14 @@
 //! Adds one value to another: objects merge at any depth, and lists join.
 
-use super::{Data, Marks, Value};
+use super::{Marks, Value};
 
 impl Value {
     /// The same but for the strings, at any depth, that `change` gives another for.
     pub fn with_strings(&self, change: &dyn Fn(&str) -> Option<String>) -> Value {
-        let inner = |member: &Value| member.with_strings(change);
-        let changed = match &self.data {
-            Data::String(text) => change(text).map(Value::string),
-            Data::Sequence(from) => Some(Value::sequence(
-                from.members.iter().map(inner).collect(),
-                from.element.clone(),
-                from.is_set,
-            )),
-            Data::Mapping(from) => Some(Value::mapping(
-                from.members
-                    .iter()
-                    .map(|(key, it)| (key.clone(), inner(it)))
-                    .collect(),
-                from.element.clone(),
-            )),
-            _ => None,
-        };
-        changed.map_or_else(|| self.clone(), |it| it.marked(self.marks))
+        match self.as_str().and_then(change) {
+            Some(text) => Value::string(text).marked(self.marks),
+            None => self.map_members(|member| member.with_strings(change)),
+        }
     }
     /// `None` where this value takes the other's place.
     pub fn merged_over(&self, weaker: &Value) -> Option<Value> {
