@@ -49,7 +49,8 @@ pub fn jobs() {
     );
 }
 
-const INIT_AND_PLAN: &str = "$0 init -input=false && $0 plan -input=false -lock=false -out=plan";
+const INIT_AND_PLAN: &str =
+    "$0 init -input=false && $0 plan -input=false -lock=false -var service=s -out=plan";
 
 /// The seconds that these commands take in every stack of a new clone. `$0` is the engine.
 fn under_xargs(p: &Project, steps: &str) -> f64 {

@@ -60,6 +60,7 @@ fn main() {
             &monorepo::State::Beside,
         );
     }
+
     let names = BENCHMARKS.map(|(name, _)| name);
     assert!(
         args.iter().all(|arg| names.contains(&arg.as_str())),

@@ -1,15 +1,24 @@
 //! One monorepo of any size, written for tfgraph, Terragrunt and ninja.
 //!
 //! Its stacks form columns of five, in which each reads the one above it and that one's neighbour.
-//! A stack has ten files, uses the `random` and `null` providers, and calls one of ten modules. All
-//! columns are alike, so one that is really applied gives the states of all.
+//! A stack has ten files, uses the `random` and `null` providers, and calls one of ten modules. Each
+//! takes an entry of one catalogue. The first is also a hub, whose map the others of its row read.
+//! The code of two stacks differs only where no state shows it, so one column that is really applied
+//! gives the states of all.
 
 use std::path::PathBuf;
 
 use crate::measure::{NO_CHANGES, project, tfgraph};
+use crate::sharing::catalogue;
 use crate::support::{Moto, Project, S3, tool};
 
 const DEPTH: usize = 5;
+const HUB: usize = 0;
+const ENTRIES_FOR_EACH_UNIT: usize = 5;
+
+fn reads_hub(unit: usize) -> bool {
+    unit != HUB && unit.is_multiple_of(DEPTH)
+}
 
 pub enum State<'a> {
     /// No backend.
@@ -63,6 +72,7 @@ output "id" { value = random_id.cluster.hex }
 "#;
 
 const VARIABLES: &str = r#"variable "instances" { type = number }
+variable "service" { type = string }
 
 variable "upstream" {
   type    = list(string)
@@ -77,7 +87,11 @@ fn stack_files(
     lock_file: &str,
 ) -> [(&'static str, String); 10] {
     let main = format!(
-        r#"module "cluster" {{
+        r#"locals {{
+  label_{unit} = "${{var.service}}-{unit}"
+}}
+
+module "cluster" {{
   source    = "{modules}/m{}"
   instances = var.instances
   settings = {{
@@ -90,6 +104,12 @@ fn stack_files(
 "#,
         unit % 10
     );
+    let mut outputs = format!(
+        "output \"id\" {{\n  description = \"The id of cluster {unit}\"\n  value       = module.cluster.id\n}}\n"
+    );
+    if unit == HUB {
+        outputs += "output \"services\" { value = yamldecode(file(\"services.yaml\")) }\n";
+    }
     let backend = match state {
         State::Beside => String::new(),
         State::At(dir) => format!(
@@ -103,13 +123,16 @@ fn stack_files(
     [
         ("main.tf", main),
         ("versions.tf", VERSIONS.into()),
-        ("variables.tf", VARIABLES.into()),
         (
-            "outputs.tf",
-            "output \"id\" { value = module.cluster.id }\n".into(),
+            "variables.tf",
+            format!("# The inputs of stack {unit}.\n{VARIABLES}"),
         ),
+        ("outputs.tf", outputs),
         ("backend.tf", backend),
-        ("terraform.tfvars", "instances = 2\n".into()),
+        (
+            "terraform.tfvars",
+            format!("instances = 2 # for team {unit}\n"),
+        ),
         (
             "settings.json",
             format!("{{\"tier\": \"basic\", \"owner\": \"team-{unit}\"}}\n"),
@@ -118,6 +141,11 @@ fn stack_files(
         ("policy.tftpl", "allow ${instances}\n".into()),
         (".terraform.lock.hcl", lock_file.into()),
     ]
+}
+
+fn write_catalogues(p: &Project, units: usize) {
+    p.write("catalogue.yaml", catalogue(ENTRIES_FOR_EACH_UNIT * units));
+    p.write(&format!("{}/services.yaml", stack(HUB)), catalogue(units));
 }
 
 fn write_stacks(p: &Project, units: usize, state: &State, modules: &str) {
@@ -131,6 +159,7 @@ fn write_stacks(p: &Project, units: usize, state: &State, modules: &str) {
             format!("{VERSIONS}\n{MODULE}"),
         )
     });
+    write_catalogues(p, units);
     for unit in 0..units {
         for (name, text) in stack_files(unit, state, modules, &lock_file) {
             p.write(&format!("{}/{name}", stack(unit)), text);
@@ -145,19 +174,28 @@ pub fn write(p: &Project, units: usize, state: &State) {
             .iter()
             .map(|up| format!("stack.s{up}.id"))
             .collect();
+        let services = match reads_hub(unit) {
+            true => "stack.s0.services",
+            false => "local.catalogue",
+        };
         format!(
-            "stack \"s{unit}\" {{\n  source = \"{}\"\n  inputs = {{ upstream = [{}] }}\n}}\n",
+            "stack \"s{unit}\" {{\n  source = \"{}\"\n  inputs = {{ upstream = [{}], service = {services}.s{unit}.name }}\n}}\n",
             stack(unit),
             reads.join(", ")
         )
     };
-    p.write("Buildfile", (0..units).map(block).collect::<String>());
+    let locals = "locals { catalogue = yamldecode(file(\"catalogue.yaml\")) }\n".to_owned();
+    p.write(
+        "Buildfile",
+        locals + &(0..units).map(block).collect::<String>(),
+    );
 }
 
 /// Terragrunt runs a copy of each stack, so modules get an absolute path: that spares it a copy of
 /// the whole tree.
 pub fn write_for_terragrunt(p: &Project, units: usize, state: &State) {
     write_stacks(p, units, state, p.path("modules").to_str().unwrap());
+    p.write("root.hcl", "locals { catalogue = yamldecode(file(\"${get_parent_terragrunt_dir()}/catalogue.yaml\")) }\n");
     for unit in 0..units {
         let ups = upstreams(unit, units);
         let block = |(n, up)| {
@@ -168,8 +206,19 @@ pub fn write_for_terragrunt(p: &Project, units: usize, state: &State) {
         let reads: Vec<_> = (0..ups.len())
             .map(|n| format!("dependency.d{n}.outputs.id"))
             .collect();
-        let mut text = ups.iter().enumerate().map(block).collect::<String>()
-            + &format!("inputs = {{ upstream = [{}] }}\n", reads.join(", "));
+        let mut text = "include \"root\" {\n  path   = find_in_parent_folders(\"root.hcl\")\n  expose = true\n}\n".to_owned();
+        text.extend(ups.iter().enumerate().map(block));
+        let mut services = "include.root.locals.catalogue";
+        if reads_hub(unit) {
+            services = "dependency.hub.outputs.services";
+            text += &format!(
+                "dependency \"hub\" {{\n  config_path  = \"../s{HUB}\"\n  mock_outputs = {{ services = {{ s{unit} = {{ name = \"mock\" }} }} }}\n}}\n"
+            );
+        }
+        text += &format!(
+            "inputs = {{ upstream = [{}], service = {services}.s{unit}.name }}\n",
+            reads.join(", ")
+        );
         // Told of the backend, it reads a dependency's outputs from S3 without an engine.
         let key = format!("s{unit}.tfstate");
         let settings = match state {
@@ -194,10 +243,11 @@ pub fn write_for_ninja(p: &Project, units: usize) {
             .join(" ");
         let ups: String = upstreams(unit, units)
             .iter()
+            .chain(reads_hub(unit).then_some(&HUB))
             .map(|up| format!(" ../stamps/{up}"))
             .collect();
         format!(
-            "build ../stamps/{unit}: stamp {own} modules/m{}/main.tf{ups}\n",
+            "build ../stamps/{unit}: stamp {own} catalogue.yaml modules/m{}/main.tf{ups}\n",
             unit % 10
         )
     };
@@ -217,9 +267,17 @@ pub fn apply(p: &Project, units: usize, state: &State) {
     }
     let column = project();
     write(&column, DEPTH, &State::Beside);
+    write_catalogues(&column, units);
     tfgraph(&column, "apply --auto-approve", "5 applied");
+    let hub_state = column.read(&format!("{}/terraform.tfstate", stack(HUB)));
+    let mut plain: serde_json::Value = serde_json::from_str(&hub_state).unwrap();
+    plain["outputs"].as_object_mut().unwrap().remove("services");
+    column.write("../without-services.tfstate", plain.to_string());
     for unit in 0..units {
-        let source = column.path(&format!("{}/terraform.tfstate", stack(unit % DEPTH)));
+        let source = match reads_hub(unit) {
+            true => column.path("../without-services.tfstate"),
+            false => column.path(&format!("{}/terraform.tfstate", stack(unit % DEPTH))),
+        };
         let text = std::fs::read_to_string(&source).unwrap();
         match state {
             State::Beside => p.write(&format!("{}/terraform.tfstate", stack(unit)), text),

@@ -8,7 +8,7 @@ use crate::measure::{
 use crate::support::{Project, data, module, output, stack, variable};
 
 /// As JSON, which is YAML too. An entry has about 120 bytes.
-fn catalogue(entries: usize) -> String {
+pub fn catalogue(entries: usize) -> String {
     let entry = |at| {
         let fields = json!({"name": format!("service-{at}"), "port": at, "tags": {"team": "platform", "tier": "web"}, "cidrs": ["10.0.0.0/24", "10.0.1.0/24"]});
         (format!("s{at}"), fields)
@@ -91,6 +91,26 @@ fn layer(p: &Project, units: usize) -> Timing {
     run(p, FORGET, "check")
 }
 
+fn looping_root(p: &Project, units: usize) -> Timing {
+    p.write("c.yaml", catalogue(units));
+    let locals = "locals {\n c = yamldecode(file(\"${get_parent_terragrunt_dir()}/c.yaml\"))\n ports = { for name, it in local.c : name => it.port }\n}\n";
+    p.write(
+        "root.hcl",
+        locals.to_owned() + "inputs = { v = merge(local.ports, { ssh = 22 }), all = local.c }\n",
+    );
+    for at in 0..units {
+        p.write(
+            &format!("s{at}/terragrunt.hcl"),
+            "include \"root\" { path = find_in_parent_folders(\"root.hcl\") }\n",
+        );
+        p.write(
+            &format!("s{at}/main.tf"),
+            variable("v", &["type = map(number)"]) + &output("var.v.ssh"),
+        );
+    }
+    run(p, FORGET, "list")
+}
+
 fn indexed_local(p: &Project, entries: usize) -> Timing {
     p.write("c.json", catalogue(entries));
     p.write("modules/m/main.tf", takes_v());
@@ -160,7 +180,7 @@ fn overhead_row(work: &str, few: f64, many: f64) {
 type Shape = fn(&Project, usize) -> Timing;
 
 pub fn growth() {
-    let shapes: [(&str, usize, Shape); 8] = [
+    let shapes: [(&str, usize, Shape); 9] = [
         (
             "No-op, Terragrunt units whose root decodes 5 entries for each",
             1000,
@@ -180,6 +200,11 @@ pub fn growth() {
             "`check`, stacks with one layer that has an entry for each",
             1000,
             layer,
+        ),
+        (
+            "`list`, Terragrunt units whose root has a `for` and a `merge` over an entry for each",
+            1000,
+            looping_root,
         ),
         ("`list`, stacks that index a local", 3000, indexed_local),
         (

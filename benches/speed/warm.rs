@@ -40,11 +40,11 @@ pub fn no_op() {
         ours.seconds / ninja.seconds,
         ours.megabytes
     );
-    let met = ours.seconds <= 2.0 * ninja.seconds && ours.megabytes < 100.0;
+    let met = ours.seconds <= 1.5 * ninja.seconds && ours.megabytes < 100.0;
     row(
         "No-op, 1,000 units and 10,000 files",
         measured,
-        "at most 2× ninja's time; under 100 MB",
+        "at most 1.5× ninja's time; under 100 MB",
         met,
     );
 }
@@ -78,7 +78,7 @@ pub fn one_edit() {
         .map(|round| {
             edit_leaf(&p, round);
             let plan = format!(
-                "plan -input=false -no-color -lock=false -var 'upstream=[{id},{id}]' -out=plan"
+                "plan -input=false -no-color -lock=false -var service=s -var 'upstream=[{id},{id}]' -out=plan"
             );
             let engine = once(&by_hand, tool("tofu"), &plan).0
                 + once(&by_hand, tool("tofu"), "show -json plan").0;

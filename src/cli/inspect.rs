@@ -1,7 +1,9 @@
 //! `inspect`.
 
+use std::collections::BTreeMap;
+
 use clap::Args;
-use serde_json::json;
+use serde::Serialize;
 
 use super::exit::{Exit, SUCCESS};
 use super::session::{Globals, Selectors};
@@ -41,8 +43,10 @@ impl Inspect {
         let nodes = session.survey(&graph, &selectors, false)?.nodes;
         let units = self.query().answer(&graph, nodes);
         if self.json {
-            let units: Vec<_> = units.iter().map(unit_json).collect();
-            print_json(&json!({"version": 1, "units": units}));
+            print_json(&Answer {
+                version: 1,
+                units: units.iter().map(ListedUnit::of).collect(),
+            });
         } else {
             out(&units.iter().map(text).collect::<String>());
         }
@@ -83,50 +87,100 @@ fn with_path(schema: Schema, path: &str) -> Schema {
     }
 }
 
-fn unit_json(unit: &Unit) -> serde_json::Value {
-    let blocks: Vec<_> = unit.blocks.iter().map(block_json).collect();
-    json!({"id": unit.id, "complete": unit.complete, "blocks": blocks})
+#[derive(Serialize)]
+struct Answer<'a> {
+    version: u32,
+    units: Vec<ListedUnit<'a>>,
 }
 
-fn block_json(block: &Block) -> serde_json::Value {
-    let attributes: serde_json::Map<_, _> = block
-        .attributes
-        .iter()
-        .map(|(name, attribute)| (name.clone(), attribute_json(attribute)))
-        .collect();
-    let blocks: Vec<_> = block.blocks.iter().map(block_json).collect();
-    json!({
-        "kind": block.kind,
-        "labels": block.labels,
-        "address": block.address,
-        "certain": block.certain,
-        "range": range_json(&block.range),
-        "attributes": attributes,
-        "blocks": blocks,
-    })
+#[derive(Serialize)]
+struct ListedUnit<'a> {
+    id: &'a str,
+    complete: bool,
+    blocks: Vec<ListedBlock<'a>>,
 }
 
-fn attribute_json(attribute: &Attribute) -> serde_json::Value {
-    let known = match &attribute.value {
-        Value::Known(value) => Some(value),
-        Value::Unknown | Value::Sensitive => None,
-    };
-    json!({
-        "value": known,
-        "known": known.is_some(),
-        "sensitive": attribute.value == Value::Sensitive,
-        "range": range_json(&attribute.range),
-    })
+#[derive(Serialize)]
+struct ListedBlock<'a> {
+    kind: &'a str,
+    labels: &'a [String],
+    address: &'a str,
+    certain: bool,
+    range: ListedRange<'a>,
+    attributes: BTreeMap<&'a str, ListedAttribute<'a>>,
+    blocks: Vec<ListedBlock<'a>>,
 }
 
-fn range_json(range: &Range) -> serde_json::Value {
-    json!({
-        "file": range.file,
-        "line": range.start.0,
-        "column": range.start.1,
-        "end_line": range.end.0,
-        "end_column": range.end.1,
-    })
+#[derive(Serialize)]
+struct ListedAttribute<'a> {
+    value: Option<&'a serde_json::Value>,
+    known: bool,
+    sensitive: bool,
+    range: ListedRange<'a>,
+}
+
+#[derive(Serialize)]
+struct ListedRange<'a> {
+    file: &'a str,
+    line: u32,
+    column: u32,
+    end_line: u32,
+    end_column: u32,
+}
+
+impl ListedUnit<'_> {
+    fn of(unit: &Unit) -> ListedUnit<'_> {
+        ListedUnit {
+            id: &unit.id,
+            complete: unit.complete,
+            blocks: unit.blocks.iter().map(ListedBlock::of).collect(),
+        }
+    }
+}
+
+impl ListedBlock<'_> {
+    fn of(block: &Block) -> ListedBlock<'_> {
+        let attributes = block.attributes.iter();
+        ListedBlock {
+            kind: &block.kind,
+            labels: &block.labels,
+            address: &block.address,
+            certain: block.certain,
+            range: ListedRange::of(&block.range),
+            attributes: attributes
+                .map(|(name, it)| (name.as_str(), ListedAttribute::of(it)))
+                .collect(),
+            blocks: block.blocks.iter().map(ListedBlock::of).collect(),
+        }
+    }
+}
+
+impl ListedAttribute<'_> {
+    fn of(attribute: &Attribute) -> ListedAttribute<'_> {
+        let value = match &attribute.value {
+            Value::Known(value) => Some(value),
+            Value::Unknown | Value::Sensitive => None,
+        };
+        ListedAttribute {
+            value,
+            known: value.is_some(),
+            sensitive: attribute.value == Value::Sensitive,
+            range: ListedRange::of(&attribute.range),
+        }
+    }
+}
+
+impl ListedRange<'_> {
+    fn of(range: &Range) -> ListedRange<'_> {
+        let ((line, column), (end_line, end_column)) = (range.start, range.end);
+        ListedRange {
+            file: &range.file,
+            line,
+            column,
+            end_line,
+            end_column,
+        }
+    }
 }
 
 fn text(unit: &Unit) -> String {

@@ -137,7 +137,7 @@ impl Run<'_> {
     pub fn evaluate(&self, text: &str, unit: Option<NodeId>) -> Result<Value> {
         let (graph, project) = (self.graph, self.graph.project());
         let spec = unit.map(|unit| graph.unit(unit));
-        let outputs = |name: &str, output: Option<&str>, _| {
+        let outputs = |name: &str, path: &[&str], _| {
             let node = project.resolve(name, spec.and_then(|it| it.env.as_deref()))?;
             let applied = self.stages.known().applied_unit(node)?.outputs;
             let declared = &graph.summary(node).declared;
@@ -152,7 +152,7 @@ impl Run<'_> {
                 )
             };
             let mut all: BTreeMap<_, _> = declared.outputs.iter().map(value).collect();
-            let Some(output) = output else {
+            let Some(&output) = path.first() else {
                 return Ok(Value::object(all));
             };
             all.remove(output).ok_or_else(|| {

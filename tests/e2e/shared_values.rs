@@ -198,3 +198,63 @@ fn a_templates_functions_get_a_shared_collection_as_a_small_one() {
     p.run("render");
     assert_eq!(p.read("t.txt").trim(), "1 301");
 }
+
+#[test]
+fn one_entry_of_a_hub_concerns_only_its_readers() {
+    let p = Project::new("tofu");
+    p.write(
+        "stacks/hub/main.tf",
+        output(r#"jsondecode(file("c.json"))"#),
+    );
+    p.write("stacks/hub/c.json", catalogue(1));
+    let mut buildfile = stack("hub", &[]);
+    for (name, read) in [
+        ("all", "length(stack.hub.o)"),
+        ("both", "[stack.hub.o.s1.port, stack.hub.o.s7.port]"),
+        ("late", "try(stack.hub.o.extra, 0)"),
+        ("other", "stack.hub.o.s1.port"),
+        ("own", r#"stack.hub.o["s7"].port"#),
+    ] {
+        buildfile += &stack(name, &[&format!("inputs = {{ v = {read} }}")]);
+        p.write(&format!("stacks/{name}/main.tf"), takes_v());
+    }
+    p.write("Buildfile", buildfile);
+    p.apply("");
+    p.run("build");
+    p.write("stacks/hub/c.json", catalogue(2));
+    assert_eq!(p.planned(""), ["all", "both", "hub", "late", "own"]);
+    assert_eq!(p.value("own", "o"), 2);
+}
+
+#[test]
+fn a_loop_over_one_collection_is_shared_only_where_nothing_else_goes_into_it() {
+    let p = Project::new("tofu");
+    p.write("c.json", catalogue(1));
+    let code = r#"
+        locals {
+          c     = jsondecode(file("../c.json"))
+          own   = trimspace(file("own.txt"))
+          plain = { for key, it in local.c : key => it.port }
+          reads = { for key, it in local.c : key => file("own.txt") }
+          names = { for key, it in local.c : key => local.own }
+        }
+        output "o" {
+          value = [local.plain.s7, local.reads.s7, local.names.s7, merge(local.c, { x = local.own }).x]
+        }
+    "#;
+    for name in ["a", "b"] {
+        p.write(&format!("{name}/main.tf"), code);
+        p.write(&format!("{name}/own.txt"), name);
+    }
+    for (unit, name) in p.json("inspect . output")["units"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .zip(["a", "b"])
+    {
+        assert_eq!(
+            unit["blocks"][0]["attributes"]["value"]["value"],
+            json!([1, name, name, name])
+        );
+    }
+}

@@ -162,16 +162,28 @@ pub struct Use {
     /// The other unit need not declare it.
     pub is_optional: bool,
     pub known: bool,
+    /// The parts of the value that are used, each by the keys that lead to it. No keys mean all of it.
+    pub parts: BTreeSet<Vec<String>>,
     pub answer: Option<Digest>,
 }
 
 impl Use {
     pub fn holds(&self, upstream: &dyn Upstream, hash: &HashKey) -> bool {
-        upstream
-            .read(self.unit, &self.wanted)
-            .ok()
-            .map(|value| hash.digest(&value.fingerprint()))
-            == self.answer
+        let value = upstream.read(self.unit, &self.wanted).ok();
+        value.map(|value| self.digest(&value, hash)) == self.answer
+    }
+
+    /// Stands for what it uses of the value, so that one entry of a hub's map concerns only its readers.
+    pub fn digest(&self, value: &Value, hash: &HashKey) -> Digest {
+        let fingerprint = |keys: &Vec<String>| {
+            let part = keys
+                .iter()
+                .try_fold(value, |outer, key| outer.as_map()?.get(key));
+            let part = part.filter(|_| value.is_plain());
+            part.map(Value::fingerprint)
+                .ok_or_else(|| value.fingerprint())
+        };
+        hash.digest(&Vec::from_iter(self.parts.iter().map(fingerprint)))
     }
 }
 
@@ -219,7 +231,7 @@ pub struct Detail {
     pub plan_args: Vec<String>,
     pub cli_args: Vec<(String, String)>,
     /// The `TF_VAR_*` that its spec presets.
-    pub presets: Vec<(String, String)>,
+    pub presets: Vec<(String, Value)>,
     pub hooks: Vec<Hook>,
     /// Whether the code can see the checkout's path.
     pub uses_place: Option<Place>,

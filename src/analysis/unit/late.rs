@@ -15,7 +15,7 @@ pub fn evaluate(unit: &UnitSpec, reader: &Reader) -> (Late, Option<Diagnostic>) 
         let wanted = read
             .output
             .map_or(Wanted::Outputs, |name| Wanted::Output(name.into()));
-        let value = reader.read_unit(read.unit, wanted.clone(), read.place, false);
+        let value = reader.read_unit(read.unit, wanted.clone(), &[], read.place, false);
         let node = reader.loaded.project.position(read.unit);
         for used in reader.uses.borrow_mut().iter_mut() {
             used.is_optional |=

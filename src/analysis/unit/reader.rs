@@ -13,6 +13,9 @@ use crate::secrets::{Mask, sounds_secret};
 use crate::sources::ModuleSource;
 use crate::template::{Context, Query, Root, Wanted};
 
+/// Who reads more parts of one output is taken to read it all.
+const MOST_PARTS: usize = 32;
+
 /// Serves one unit, or one declared template.
 pub struct Reader<'a> {
     pub loaded: &'a LoadedProject<'a>,
@@ -124,10 +127,12 @@ impl<'a> Reader<'a> {
         Ok(Value::unknown().sensitive())
     }
 
+    /// `keys` lead to the only part of the value that the caller uses.
     pub fn read_unit(
         &self,
         name: &str,
         wanted: Wanted,
+        keys: &[&str],
         place: Place,
         by_template: bool,
     ) -> Result<Value> {
@@ -146,24 +151,34 @@ impl<'a> Reader<'a> {
         let value = self.upstream.read(unit, &wanted);
         value.iter().for_each(|value| self.hide(value));
         let mut uses = self.uses.borrow_mut();
-        if !uses
+        let earlier = uses
             .iter()
-            .any(|used| used.unit == unit && used.wanted == wanted)
-        {
-            let answer = value
-                .as_ref()
-                .ok()
-                .map(|value| self.loaded.analyzer.hash.digest(&value.fingerprint()));
-            let known = value.as_ref().is_ok_and(Value::is_wholly_known);
+            .position(|used| used.unit == unit && used.wanted == wanted);
+        let at = earlier.unwrap_or_else(|| {
             uses.push(Use {
                 unit,
                 wanted,
                 place,
                 by_template,
                 is_optional: false,
-                known,
-                answer,
+                known: value.as_ref().is_ok_and(Value::is_wholly_known),
+                parts: BTreeSet::new(),
+                answer: None,
             });
+            uses.len() - 1
+        });
+        let used = &mut uses[at];
+        // A loop over the entries would digest each of them again and again.
+        let is_whole = used.parts.len() >= MOST_PARTS || used.parts.contains(&Vec::new());
+        let keys = if is_whole { &[] } else { keys };
+        if used
+            .parts
+            .insert(keys.iter().map(|key| key.to_string()).collect())
+        {
+            used.answer = value
+                .as_ref()
+                .ok()
+                .map(|value| used.digest(value, &self.loaded.analyzer.hash));
         }
         value
     }
@@ -235,7 +250,7 @@ impl Context for Reader<'_> {
                 Value::string(text)
             }
             Query::Unit(name, wanted) => {
-                self.read_unit(name, wanted.clone(), place.clone(), true)?
+                self.read_unit(name, wanted.clone(), &[], place.clone(), true)?
             }
         };
         self.hide(&value);

@@ -235,16 +235,16 @@ fn presets(view: &View, module: &Module) -> impl Iterator<Item = (Origin, Assign
     })
 }
 
-/// The presets that are known, and that the engine's environment does not set already.
-pub fn preset_environment(view: &View) -> Vec<(String, String)> {
-    let variable = |input: &Input| {
-        Some((
-            format!("TF_VAR_{}", input.name),
-            input.value.to_variable_text()?,
-        ))
-    };
-    let variables = view.late.presets.iter().filter_map(variable);
-    variables
+/// The presets that the engine's environment does not set already.
+pub fn preset_environment(view: &View) -> Vec<(String, Value)> {
+    let variable = |input: &Input| (format!("TF_VAR_{}", input.name), input.value.clone());
+    let known = view
+        .late
+        .presets
+        .iter()
+        .filter(|it| it.value.is_wholly_known());
+    known
+        .map(variable)
         .filter(|(name, _)| view.getenv(name).is_none())
         .collect()
 }

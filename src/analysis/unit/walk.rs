@@ -157,9 +157,10 @@ fn evaluate_inputs(
         ..
     } = *view;
     let hash = &loaded.analyzer.hash;
-    let outputs = |name: &str, output: Option<&str>, place| {
+    let outputs = |name: &str, path: &[&str], place| {
+        let (output, keys) = (path.first().copied(), path.get(1..).unwrap_or_default());
         let wanted = output.map_or(Wanted::Outputs, |name| Wanted::Output(name.into()));
-        reader.read_unit(name, wanted, place, false)
+        reader.read_unit(name, wanted, keys, place, false)
     };
     // An error may quote any part of a decrypted file, not only those that become variables.
     let clear_texts = Mask::default();

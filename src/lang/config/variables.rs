@@ -111,11 +111,17 @@ impl Variable {
                 plain
             })
         };
+        let takes_hcl = self
+            .declared_type
+            .as_ref()
+            .is_some_and(|of| !of.is_primitive());
+        if takes_hcl
+            && let Some(parsed) =
+                value.shared_after_text(|| self.parse(&value.to_variable_text()?).ok())
+        {
+            return Given::Value(parsed);
+        }
         let Some(text) = value.to_variable_text() else {
-            let takes_hcl = self
-                .declared_type
-                .as_ref()
-                .is_some_and(|of| !of.is_primitive());
             let keeps_its_shape =
                 takes_hcl && !value.is_unknown() || value.is_unknown() && !takes_hcl;
             return if keeps_its_shape {

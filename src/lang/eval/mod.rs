@@ -5,6 +5,7 @@ mod access;
 mod budget;
 mod constant;
 mod operators;
+mod reuse;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -50,6 +51,11 @@ pub trait Scope {
     }
 
     fn notice(&self, _notice: Notice, _place: &dyn Fn() -> Place) {}
+
+    /// Scopes of one kind leave the same functions to the library.
+    fn kind(&self) -> &'static str {
+        std::any::type_name::<Self>()
+    }
 }
 
 /// What an evaluation touches, beyond its references.
@@ -257,7 +263,22 @@ impl<'e> Evaluator<'e> {
     }
 
     fn for_loop(&mut self, it: &'e For, node: &Node) -> Result<Value> {
-        let collection = self.eval(&it.collection)?;
+        let collection = [self.eval(&it.collection)?];
+        if !reuse::may_reuse(&collection) || !it.is_closed() {
+            return self.loop_over(it, &collection[0], node);
+        }
+        let mut unknowns = 0;
+        let result = self.reusing(it, &collection, |scope| {
+            let mut apart = Evaluator::new(scope, self.source, self.lenient);
+            let result = apart.loop_over(it, &collection[0], node);
+            unknowns = apart.unknowns;
+            result
+        });
+        self.unknowns += unknowns;
+        result
+    }
+
+    fn loop_over(&mut self, it: &'e For, collection: &Value, node: &Node) -> Result<Value> {
         let mut known = !collection.is_unknown();
         let entries = match collection.entries() {
             Some(entries) => entries,
@@ -395,14 +416,11 @@ impl<'e> Evaluator<'e> {
             }
         }
         let place = &|| self.place(node);
-        let mut result = functions::call(
-            name,
-            &values,
-            &Caller {
-                scope: self.scope,
-                place,
-            },
-        )?;
+        let call = |scope: &dyn Scope| functions::call(name, &values, &Caller { scope, place });
+        let mut result = match reuse::may_reuse(&values) {
+            true => self.reusing(&name, &values, call)?,
+            false => call(self.scope)?,
+        };
         if !result.is_wholly_known() && values.iter().all(Value::is_wholly_known) {
             result = self.scope.settle(name, &values).unwrap_or(Ok(result))?;
         }

@@ -91,6 +91,15 @@ impl For {
     pub fn binds(&self, name: &str) -> bool {
         name == self.value_name || Some(name) == self.key_name.as_deref()
     }
+
+    /// Whether all but its collection uses only the names that it binds itself.
+    pub fn is_closed(&self) -> bool {
+        let mut is_closed = true;
+        for node in self.key.iter().chain([&self.value]).chain(&self.condition) {
+            node.each_reference(&mut |_, root, _| is_closed &= self.binds(root));
+        }
+        is_closed
+    }
 }
 
 impl Binary {

@@ -17,6 +17,7 @@ pub(super) struct Known {
     pub digest: OnceLock<Digest>,
     conversions: Mutex<Vec<(Type, Value)>>,
     untyped: OnceLock<Value>,
+    after_text: OnceLock<Option<Value>>,
 }
 
 impl Known {
@@ -41,13 +42,31 @@ impl Value {
     /// The same content with a tuple for each sequence and an object for each mapping. `None` unless it is a
     /// large collection that is wholly known and has no marks.
     pub(crate) fn shared_without_types(&self) -> Option<Value> {
-        let is_plain = self.is_wholly_known() && self.all_marks() == super::Marks::default();
-        let known = self.known().filter(|_| is_plain)?;
+        let known = self.known().filter(|_| self.is_plain())?;
         let untyped = || {
             self.to_json()
                 .map_or_else(Value::unknown, |json| Value::from_json(&json))
         };
         Some(known.untyped.get_or_init(untyped).clone())
+    }
+
+    /// It is wholly known, and has no marks.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.is_wholly_known() && self.all_marks() == super::Marks::default()
+    }
+
+    /// The same for all holders of one large collection, while any of them lives.
+    pub(crate) fn shared_address(&self) -> Option<usize> {
+        self.known().map(|known| std::ptr::from_ref(known).addr())
+    }
+
+    /// What `reread` makes of a large collection that is plain. All callers must pass the same function.
+    pub(crate) fn shared_after_text(
+        &self,
+        reread: impl FnOnce() -> Option<Value>,
+    ) -> Option<Value> {
+        let known = self.known().filter(|_| self.is_plain())?;
+        known.after_text.get_or_init(reread).clone()
     }
 
     /// `None` for all but a large collection.

@@ -75,7 +75,10 @@ pub fn engine_environment(
     var_file: Option<&Path>,
 ) -> Result<Variables> {
     let detail = locked.detail();
-    let mut env = detail.presets.clone();
+    let presets = detail.presets.iter();
+    let mut env = Variables::from_iter(
+        presets.filter_map(|(name, value)| Some((name.clone(), value.to_variable_text()?))),
+    );
     env.extend(launcher.environment(locked.unit.spec, &locked.unit.mask)?);
     env.extend(detail.cli_args.iter().cloned());
     // Terraform needs these in commands that take no variable file.

@@ -11,8 +11,9 @@ use crate::lang::{Attribute, Expr, Notice, Scope, Value};
 use crate::project::spec::{Decrypter, Env, Locals, UnitSpec};
 use crate::secrets::holds_secret;
 
-/// Answers `stack.NAME.OUTPUT`; without an output's name, with an object of them all.
-pub type OutputReader<'a> = &'a dyn Fn(&str, Option<&str>, Place) -> Result<Value>;
+/// Answers `stack.NAME.OUTPUT`; without an output's name, with an object of them all. After that name, it
+/// is told the keys by which the expression goes on into the output.
+pub type OutputReader<'a> = &'a dyn Fn(&str, &[&str], Place) -> Result<Value>;
 
 pub const DECRYPT: &str = "sops_decrypt_file";
 
@@ -320,7 +321,7 @@ impl InFile<'_> {
                         .hint("write `stack.NAME.OUTPUT`; a name cannot come from another stack's outputs")
                 })?;
                 Ok((
-                    outputs(name, step(1), place())?,
+                    outputs(name, &Vec::from_iter((1..).map_while(step)), place())?,
                     1 + usize::from(step(1).is_some()),
                 ))
             }
