@@ -175,7 +175,8 @@ pub fn buildfile(bytes: &[u8]) {
         parser,
         outlines,
         host: &Silent,
-        remember: false,
+        is_past: true,
+        has_tested_modules: false,
         falls_back_to_generators: false,
     })
     .load()

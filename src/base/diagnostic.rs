@@ -51,6 +51,9 @@ pub struct Fields {
     pub detail: Option<String>,
     /// What to do about it.
     pub hint: Option<String>,
+    /// Nothing is wrong but that nobody has agreed to it.
+    #[serde(skip)]
+    pub lacks_review: bool,
 }
 
 impl Diagnostic {
@@ -60,6 +63,7 @@ impl Diagnostic {
             place: None,
             detail: None,
             hint: None,
+            lacks_review: false,
         }))
     }
 
@@ -84,6 +88,11 @@ impl Diagnostic {
 
     pub fn hint(mut self, hint: impl Into<String>) -> Diagnostic {
         self.0.hint = Some(hint.into());
+        self
+    }
+
+    pub fn for_lack_of_review(mut self) -> Diagnostic {
+        self.0.lacks_review = true;
         self
     }
 

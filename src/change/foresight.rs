@@ -41,6 +41,8 @@ impl Gate<'_> {
         if effects.is_teardown {
             facts.dependents = self.inspector.lasting_readers(observed.unit.node);
         }
-        Ok(judge_plan(&facts, &effects))
+        let mut refusals = judge_plan(&facts, &effects);
+        refusals.extend(observed.check_engine_pin().err());
+        Ok(refusals)
     }
 }

@@ -99,6 +99,7 @@ impl Gate<'_> {
     /// Judges the state alone. A caller asks this before it prepares a change, which would be
     /// refused in the end.
     pub fn admit(&self, locked: &Locked, purpose: Purpose) -> Result<()> {
+        locked.check_engine_pin()?;
         let record = self.books.record();
         record.refresh()?;
         rescue_leftovers(

@@ -31,7 +31,7 @@ pub use moves::group::{Moved, MovedUnits, preview_moves};
 pub use pending_hooks::{catch_up_on_hooks, pending_hooks};
 pub use review::{
     Identity, Review, Reviewed, await_review, check_review, compare_before_hooks, compare_moves,
-    compare_plan,
+    compare_plan, pending_in,
 };
 pub use writes::apply::{apply_plan, create_workspace};
 pub use writes::command::run_engine_command;

@@ -1,27 +1,56 @@
-//! An `after_apply` hook is pending from the start of an apply until it has succeeded.
+//! An `after_apply` hook is pending from the start of an apply until it has succeeded. The record says so,
+//! and the shared cache tells other clones.
 
 use crate::base::Result;
 use crate::past::{PendingHooks, Record};
 use crate::plan::{Hooks, Occasion, Plan, Unit, cached_body};
 use crate::project::HookPoint;
+use crate::state::Address;
 
-fn set_pending(record: &Record, id: &str, pending: Option<PendingHooks>) {
-    record.update(id, move |unit| unit.pending_hooks = pending.clone());
+/// Under which the shared cache has the unit's. Only a unit with such hooks is worth a request.
+fn shared_address<'h>(hooks: &'h Hooks, unit: &Unit) -> Option<&'h Address> {
+    let has_hooks = hooks
+        .graph
+        .project()
+        .has_hook(unit.spec, HookPoint::AfterApply);
+    hooks
+        .graph
+        .summary(unit.node)
+        .state
+        .located
+        .address()
+        .filter(|_| has_hooks)
 }
 
-pub fn pending_hooks(record: &Record, id: &str) -> Option<PendingHooks> {
-    record.look(id, |unit| unit.pending_hooks.clone())
+fn set_pending(
+    hooks: &Hooks,
+    record: &Record,
+    unit: &Unit,
+    pending: Option<PendingHooks>,
+) -> Result<()> {
+    if let Some(address) = shared_address(hooks, unit) {
+        record.shared.set_pending_hooks(address, pending.as_ref())?;
+    }
+    record.update(unit.id(), move |unit| unit.pending_hooks = pending.clone());
+    Ok(())
+}
+
+pub fn pending_hooks(hooks: &Hooks, record: &Record, unit: &Unit) -> Result<Option<PendingHooks>> {
+    let shared = shared_address(hooks, unit).map(|address| record.shared.pending_hooks(address));
+    Ok(shared
+        .transpose()?
+        .flatten()
+        .or_else(|| record.look(unit.id(), |unit| unit.pending_hooks.clone())))
 }
 
 /// Records that the hooks must follow this plan. What it returns undoes that.
 pub fn expect_hooks<'r>(
-    hooks: &Hooks,
+    hooks: &'r Hooks<'r>,
     record: &'r Record,
-    unit: &'r Unit,
+    unit: &'r Unit<'r>,
     plan: &Plan,
 ) -> Result<impl FnOnce() + use<'r>> {
-    let id = unit.id();
-    let before = pending_hooks(record, id);
+    let before = pending_hooks(hooks, record, unit)?;
     let names: Vec<String> = hooks
         .at(unit, HookPoint::AfterApply)?
         .into_iter()
@@ -29,16 +58,18 @@ pub fn expect_hooks<'r>(
         .collect();
     let plan_json = plan.json;
     set_pending(
+        hooks,
         record,
-        id,
+        unit,
         (!names.is_empty()).then_some(PendingHooks { names, plan_json }),
-    );
-    Ok(move || set_pending(record, id, before))
+    )?;
+    // Where this fails, a hook runs once too often.
+    Ok(move || drop(set_pending(hooks, record, unit, before)))
 }
 
 /// Runs those that an earlier apply has left.
 pub fn catch_up_on_hooks(hooks: &Hooks, record: &Record, unit: &Unit) -> Result<()> {
-    let Some(pending) = pending_hooks(record, unit.id()) else {
+    let Some(pending) = pending_hooks(hooks, record, unit)? else {
         return Ok(());
     };
     let json = pending
@@ -60,7 +91,7 @@ pub fn run_pending_hooks(
     unit: &Unit,
     plan_json: Option<&str>,
 ) -> Result<()> {
-    let Some(mut pending) = pending_hooks(record, unit.id()) else {
+    let Some(mut pending) = pending_hooks(hooks, record, unit)? else {
         return Ok(());
     };
     for hook in hooks.at(unit, HookPoint::AfterApply)? {
@@ -77,10 +108,10 @@ pub fn run_pending_hooks(
                 error.hint("the unit is applied; the next `apply` runs this hook again")
             })?;
             pending.names.retain(|name| *name != hook.name);
-            set_pending(record, unit.id(), Some(pending.clone()));
+            set_pending(hooks, record, unit, Some(pending.clone()))?;
             record.save_unit(unit.id())?;
         }
     }
-    set_pending(record, unit.id(), None);
+    set_pending(hooks, record, unit, None)?;
     record.save_unit(unit.id())
 }

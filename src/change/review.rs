@@ -60,8 +60,15 @@ impl Reviewed {
     }
 }
 
+pub fn pending_in(review: &Review) -> BTreeSet<String> {
+    let pending = review.iter().filter(|(_, it)| it.is_pending());
+    pending.map(|(id, _)| id.clone()).collect()
+}
+
 fn refusal(message: impl Into<String>) -> Diagnostic {
-    Diagnostic::new(message).hint("review a new report: `tfgraph build --report json=FILE`")
+    Diagnostic::new(message)
+        .hint("review a new report: `tfgraph build --report json=FILE`")
+        .for_lack_of_review()
 }
 
 /// Earlier releases' reports lack the causes of a plan.

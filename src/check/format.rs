@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Reported, Severity};
 use crate::base::{Place, ProjectPath};
-use crate::report::{Level, draw};
+use crate::report::{Level, draw, group, some_of};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -47,11 +47,13 @@ impl Format {
         let top = crate::files::repository_top(root);
         let hosted = |place: &Place| ProjectPath::from_absolute(top, &place.file.absolute(root));
         match self {
-            Format::Text => groups
-                .iter()
-                .map(Group::text)
-                .chain([totals(&groups, units)])
-                .collect(),
+            Format::Text => group(&groups, |it| {
+                (&it.0[0].rule, &it.0[0].problem.diagnostic.message)
+            })
+            .iter()
+            .map(|alike| text_of_alike(alike))
+            .chain([totals(&groups, units)])
+            .collect(),
             Format::Json => {
                 format!(
                     "{:#}\n",
@@ -66,6 +68,26 @@ impl Format {
                 .collect(),
         }
     }
+}
+
+/// What is said in the same words of several places is drawn once.
+fn text_of_alike(alike: &[&Group]) -> String {
+    let first = &alike[0].0[0];
+    let can_fold = alike.len() > 2
+        && alike.iter().all(|it| {
+            it.0[0].place().is_some()
+                && it.0[0].call.is_none()
+                && it.0[0].severity == first.severity
+        });
+    if !can_fold {
+        return alike.iter().map(|it| it.text(None)).collect();
+    }
+    let places = Vec::from_iter(
+        alike[1..]
+            .iter()
+            .filter_map(|it| Some(it.0[0].place()?.to_string())),
+    );
+    alike[0].text(Some(format!("also at {}", places.join(", "))))
 }
 
 fn listed(finding: &Reported) -> Listed<'_> {
@@ -113,13 +135,8 @@ impl Group<'_> {
             .iter()
             .filter_map(|finding| finding.unit.as_deref())
             .collect();
-        let (named, rest) = units.split_at(units.len().min(Self::UNITS_NAMED));
-        let more = if rest.is_empty() {
-            String::new()
-        } else {
-            format!(" and {} more", rest.len())
-        };
-        let units = (!named.is_empty()).then(|| format!("in {}{more}", named.join(", ")));
+        let units =
+            (!units.is_empty()).then(|| format!("in {}", some_of(&units, Self::UNITS_NAMED)));
         let call = first
             .call
             .as_ref()
@@ -130,7 +147,7 @@ impl Group<'_> {
             .collect()
     }
 
-    fn text(&self) -> String {
+    fn text(&self, elsewhere: Option<String>) -> String {
         let Reported {
             rule,
             severity,
@@ -142,7 +159,10 @@ impl Group<'_> {
         } else {
             Level::Warning
         };
-        let diagnostic = problem.diagnostic.clone().detail(self.notes().join("\n"));
+        let diagnostic = problem
+            .diagnostic
+            .clone()
+            .detail(Vec::from_iter(self.notes().into_iter().chain(elsewhere)).join("\n"));
         draw(
             level,
             Some(rule),

@@ -5,6 +5,7 @@ mod catalog;
 mod comments;
 mod custom;
 mod format;
+mod layout;
 mod lines;
 mod origin;
 mod pins;
@@ -33,6 +34,7 @@ use crate::sources::InStore;
 
 pub use catalog::Severity;
 pub use format::Format;
+pub use layout::{Misfit, files_to_format, misfits};
 
 /// A finding as it is shown: with its severity, its unit and its line of code, and masked.
 pub struct Reported {

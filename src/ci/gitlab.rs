@@ -19,7 +19,13 @@ const REPORTS: [(&str, &str); 5] = [
 impl FanOut {
     /// `project` is the project's root in the repository. `include` is a file that defines
     /// `.tfgraph` for the planning jobs and `.tfgraph-report` for the last one.
-    pub fn gitlab(&self, project: &str, include: Option<&str>) -> Result<String> {
+    /// With `review_since`, the groups are stages, and the last job is the pull request's review.
+    pub fn gitlab(
+        &self,
+        project: &str,
+        include: Option<&str>,
+        review_since: Option<&str>,
+    ) -> Result<String> {
         let project =
             shlex::try_quote(project).context(|| "the project's path cannot be quoted")?;
         let extends = |name: &str| {
@@ -49,7 +55,12 @@ impl FanOut {
             let mut variables = serde_json::Map::new();
             if let Some(group) = &job.group {
                 let literal = json!({"value": group, "expand": false});
-                variables.insert("TFGRAPH_GROUP".into(), literal);
+                let name = if review_since.is_some() {
+                    "TFGRAPH_STAGE"
+                } else {
+                    "TFGRAPH_GROUP"
+                };
+                variables.insert(name.into(), literal);
             }
             if job.needs_history {
                 variables.insert("GIT_DEPTH".into(), "0".into());
@@ -74,8 +85,18 @@ impl FanOut {
             text += &format!("  when: always\n  script:\n    - {}\n", json!(script));
             text += &format!("  artifacts:\n    when: always\n    paths: [{report}]\n");
         }
+        let (command, template) = match review_since {
+            Some(commit) => {
+                text += "\nvariables: {GIT_DEPTH: \"0\", TFGRAPH_ACCESS: plan}\n";
+                (
+                    format!("-C {project} ci review --since {commit}"),
+                    ".tfgraph",
+                )
+            }
+            None => ("ci merge".to_owned(), ".tfgraph-report"),
+        };
         let mut script = format!(
-            "tfgraph ci merge \"$CI_PROJECT_DIR/tfgraph-jobs\" --expect {}",
+            "tfgraph {command} \"$CI_PROJECT_DIR/tfgraph-jobs\" --expect {}",
             self.jobs.len()
         );
         script
@@ -85,7 +106,7 @@ impl FanOut {
         }));
         text += &format!(
             "\nreport:\n{}  stage: report\n  when: always\n",
-            extends(".tfgraph-report")
+            extends(template)
         );
         text += &format!(
             "  script:\n    - {}\n  artifacts:\n    when: always\n    paths: [tfgraph-report/]\n",

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::ticket::Removed;
+use super::ticket::Base;
 use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
 use crate::graph::NodeId;
@@ -15,21 +15,23 @@ pub struct Group {
     /// `None` if the selection is not divided, and empty for what is in no env.
     pub name: Option<String>,
     pub nodes: BTreeSet<NodeId>,
-    /// Set where its jobs need the past.
-    pub removed: Option<Removed>,
+    pub base: Option<Base>,
 }
 
-pub fn divide(
-    graph: &Graph,
-    selection: &Selection,
-    since: Option<&Since>,
-    attribute: Option<&str>,
-) -> Result<Vec<Group>> {
-    let selected = &selection.nodes;
+/// A selection: all that is to be planned, or one stage's share.
+pub struct Part<'a> {
+    pub stage: Option<String>,
+    pub selection: Selection,
+    /// That of `--since` first.
+    pub bases: Vec<Since<'a>>,
+}
+
+pub fn divide(graph: &Graph, part: &Part, attribute: Option<&str>) -> Result<Vec<Group>> {
+    let selected = &part.selection.nodes;
     let group_of = |env: Option<&Env>| match (attribute, env) {
         (Some(attribute), Some(env)) => name_of(env, attribute).map(Some),
         (Some(_), None) => Ok(Some(String::new())),
-        (None, _) => Ok(None),
+        (None, _) => Ok(part.stage.clone()),
     };
     let needed: BTreeSet<NodeId> = selected
         .iter()
@@ -44,27 +46,27 @@ pub fn divide(
             groups.entry(group_of(env)?).or_default().nodes.insert(node);
         }
     }
-    if let Some(since) = since
-        && let Some(base) = &since.base
-    {
+    // The reasons, the guards and the moves of a job's preview rest on it.
+    let base = part.bases.first().map(|since| Base {
+        commit: since.merge_base.clone(),
+        name: since.reference.clone(),
+        stage: part.stage.clone(),
+        removed: Vec::new(),
+    });
+    groups
+        .values_mut()
+        .for_each(|group| group.base = base.clone());
+    for since in &part.bases {
+        let Some(earlier) = &since.base else { continue };
         for &unit in &since.removed {
-            let group = groups.entry(group_of(base.node(unit).env())?).or_default();
-            let removed = group.removed.get_or_insert_with(|| Removed {
-                reference: since.merge_base.clone(),
-                ids: Vec::new(),
-            });
-            removed.ids.push(base.id(unit).to_owned());
-        }
-    }
-    // The guards and the moves of a job's preview rest on it as an apply's do.
-    let past = &selection.past;
-    let matters = !past.units.is_empty() || !graph.project().moves.is_empty();
-    if let Some(since) = since.filter(|_| matters) {
-        for group in groups.values_mut() {
-            group.removed.get_or_insert_with(|| Removed {
-                reference: since.merge_base.clone(),
-                ids: Vec::new(),
-            });
+            let group = groups
+                .entry(group_of(earlier.node(unit).env())?)
+                .or_default();
+            group.base = group.base.take().or(base.clone());
+            group
+                .base
+                .iter_mut()
+                .for_each(|it| it.removed.push(earlier.id(unit).to_owned()));
         }
     }
     let named = |(name, group)| Group { name, ..group };
@@ -103,9 +105,9 @@ pub fn shares(groups: &[Group], max_jobs: usize) -> Result<Vec<usize>> {
         let load = |&at: &usize| groups[at].nodes.len() * 1000 / shares[at];
         let divisible = (0..count).filter(|&at| {
             groups[at]
-                .removed
+                .base
                 .as_ref()
-                .is_none_or(|it| it.ids.is_empty())
+                .is_none_or(|it| it.removed.is_empty())
         });
         if let Some(busiest) = divisible.max_by_key(load) {
             shares[busiest] += 1;

@@ -1,5 +1,5 @@
-//! Hands a selection to a CI system's runners, which meet in the shared cache. It plans nothing
-//! itself.
+//! A pipeline's stages, their progress and their reviews, and the handing of a selection to several runners.
+//! It plans nothing itself.
 //!
 //! No name of a user's enters a pipeline's commands as it is: each is percent-encoded, or reduced
 //! to harmless letters. A group is only ever a variable's value.
@@ -9,6 +9,12 @@ mod gitlab;
 mod groups;
 mod merge;
 mod packing;
+mod pipelines;
+mod progress;
+mod repository;
+mod reviews;
+mod service;
+mod stages;
 mod ticket;
 
 use std::collections::{BTreeSet, HashMap};
@@ -18,9 +24,16 @@ use self::ticket::encode_list;
 use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
 use crate::graph::NodeId;
-use crate::select::{Selection, Since};
+use crate::report::group;
 
+pub use groups::Part;
 pub use merge::merge;
+pub use pipelines::{GITLAB_MAIN, GITLAB_PIPELINE, Pipeline, Service, WRITTEN};
+pub use progress::{Progress, Standing};
+pub use repository::{Repository, project_dir};
+pub use reviews::Reviews;
+pub use service::{check_github_approval, comment};
+pub use stages::{checked_stages, stages_of_job};
 pub use ticket::{Ticket, decode_list};
 
 /// Linux takes 128 KiB for one argument.
@@ -56,26 +69,45 @@ impl FanOut {
     /// With `group_by`, all of a job's units have the same value of that attribute of their envs.
     pub fn new(
         graph: &Graph,
-        selection: &Selection,
-        since: Option<&Since>,
+        parts: &[Part],
         max_jobs: usize,
         group_by: Option<&str>,
     ) -> Result<FanOut> {
-        let groups = groups::divide(graph, selection, since, group_by)?;
+        let mut groups = Vec::new();
+        for part in parts {
+            groups.extend(groups::divide(graph, part, group_by)?);
+        }
+        let selected =
+            BTreeSet::from_iter(parts.iter().flat_map(|part| &part.selection.nodes).copied());
         let mut fan_out = FanOut {
             jobs: Vec::new(),
             notices: Vec::from_iter(groups::crossing_notice(graph, &groups)),
             warnings: String::new(),
         };
         for (group, share) in groups.iter().zip(groups::shares(&groups, max_jobs)?) {
-            fan_out.add_group(graph, selection, group, share);
+            fan_out.add_group(graph, &selected, group, share);
         }
-        let notices = selection.notices.iter().chain(&fan_out.notices);
-        fan_out.warnings = encode_warnings(notices.map(ToString::to_string).collect());
+        let notices = parts
+            .iter()
+            .flat_map(|part| &part.selection.notices)
+            .chain(&fan_out.notices);
+        let distinct = group(notices.map(ToString::to_string), Clone::clone);
+        fan_out.warnings = encode_warnings(
+            distinct
+                .into_iter()
+                .flat_map(|same| same.into_iter().next())
+                .collect(),
+        );
         Ok(fan_out)
     }
 
-    fn add_group(&mut self, graph: &Graph, selection: &Selection, group: &Group, max_jobs: usize) {
+    fn add_group(
+        &mut self,
+        graph: &Graph,
+        selected: &BTreeSet<NodeId>,
+        group: &Group,
+        max_jobs: usize,
+    ) {
         let mut nodes = graph.dag.order();
         nodes.retain(|node| group.nodes.contains(node));
         let positions: HashMap<NodeId, usize> = nodes.iter().copied().zip(0..).collect();
@@ -98,7 +130,7 @@ impl FanOut {
             }
         }
 
-        let mut allowed = selection.nodes.clone();
+        let mut allowed = selected.clone();
         allowed.retain(|node| group.nodes.contains(node) || !graph.is_unit(*node));
         let first_job = self.jobs.len();
         for pack in &packs {
@@ -113,9 +145,9 @@ impl FanOut {
             ids.extend(pack.members.iter().map(|&member| graph.id(nodes[member])));
             ids.extend(
                 group
-                    .removed
+                    .base
                     .iter()
-                    .flat_map(|it| &it.ids)
+                    .flat_map(|it| &it.removed)
                     .map(String::as_str),
             );
             self.jobs.push(Job {
@@ -124,8 +156,8 @@ impl FanOut {
                 wave: pack.wave,
                 needs: needs.collect(),
                 group: group.name.clone(),
-                ticket: Ticket::new(graph, &own, &allowed, group.removed.clone()).to_string(),
-                needs_history: group.removed.is_some(),
+                ticket: Ticket::new(graph, &own, &allowed, group.base.clone()).to_string(),
+                needs_history: group.base.is_some(),
             });
         }
     }

@@ -1,6 +1,6 @@
 //! A job's share as one word that is safe in YAML, a shell and a CI variable:
-//! `v1:OWN,OWN:LEFT_OUT`. It names nodes exactly, where a selector could match more. A job that
-//! needs the past, or plans to destroy removed units, has `v2:OWN:LEFT_OUT:REF:REMOVED`.
+//! `v1:OWN,OWN:LEFT_OUT`. It names nodes exactly, where a selector could match more. With
+//! `--since` it is `v3:OWN:LEFT_OUT:COMMIT,NAME,STAGE:REMOVED`.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
@@ -39,14 +39,19 @@ pub struct Ticket {
     own: Vec<String>,
     /// What they need and the selection leaves out.
     left_out: Vec<String>,
-    removed: Option<Removed>,
+    base: Option<Base>,
 }
 
-/// The base of `--since`, with the units that are gone since. A job has that in its history, where it may lack a branch.
+/// The base of `--since`.
 #[derive(Clone)]
-pub struct Removed {
-    pub reference: String,
-    pub ids: Vec<String>,
+pub struct Base {
+    /// A job has this in its history, where it may lack a branch.
+    pub commit: String,
+    /// As the user has given it.
+    pub name: String,
+    pub stage: Option<String>,
+    /// The ids of the units that the job plans to destroy.
+    pub removed: Vec<String>,
 }
 
 impl Ticket {
@@ -54,7 +59,7 @@ impl Ticket {
         graph: &Graph,
         own: &BTreeSet<NodeId>,
         selected: &BTreeSet<NodeId>,
-        removed: Option<Removed>,
+        base: Option<Base>,
     ) -> Ticket {
         let ids = |nodes: &BTreeSet<NodeId>| {
             nodes
@@ -65,48 +70,56 @@ impl Ticket {
         Ticket {
             own: ids(own),
             left_out: ids(&(&graph.dag.with_dependencies(own) - selected)),
-            removed,
+            base,
         }
     }
 
-    /// `request` is one without selectors.
+    pub fn stage(&self) -> Option<&str> {
+        self.base.as_ref()?.stage.as_deref()
+    }
+
+    /// `request` is one without selectors, for its stage if it has one.
     pub fn select<'a>(
         &self,
         graph: &Graph<'a>,
         request: Request,
-    ) -> Result<(Selection, Option<Since<'a>>)> {
+    ) -> Result<(Selection, Vec<Since<'a>>)> {
         let nodes = self.nodes(graph)?;
-        let Some(removed) = &self.removed else {
-            return Ok((Selection::of(nodes), None));
+        let Some(base) = &self.base else {
+            return Ok((Selection::of(nodes), Vec::new()));
         };
-        let (whole, mut since) = select_since(
-            graph,
-            &Request {
-                envs: Vec::new(),
-                from: ProjectPath::root(),
-                since: Some(removed.reference.clone()),
-                destroy_removed: !removed.ids.is_empty(),
-                ..request
-            },
-        )?;
-        let find = |id: &String| {
-            let found = since.as_ref().and_then(|since| {
-                let unit = since.base.as_ref()?.project().position(id)?;
-                since.removed.contains(&unit).then_some(unit)
-            });
-            found.ok_or_else(|| not_here(format!("destroy `{id}`, which is not removed")))
+        let request = Request {
+            envs: Vec::new(),
+            from: ProjectPath::root(),
+            since: Some(base.commit.clone()),
+            since_name: Some(base.name.clone()),
+            destroy_removed: !base.removed.is_empty(),
+            ..request
         };
-        let own: BTreeSet<NodeId> = removed.ids.iter().map(find).collect::<Result<_>>()?;
-        if let Some(since) = &mut since {
-            since.removed = own;
+        let (whole, mut bases) = select_since(graph, &request)?;
+        let mut missing = BTreeSet::from_iter(base.removed.iter().map(String::as_str));
+        for since in &mut bases {
+            if let Some(earlier) = &since.base {
+                since.removed.retain(|&unit| {
+                    missing.remove(earlier.id(unit));
+                    base.removed.iter().any(|id| id == earlier.id(unit))
+                });
+            }
         }
-        let selection = Selection {
-            edits: whole.edits,
-            removed: whole.removed,
-            past: whole.past,
-            ..Selection::of(nodes)
-        };
-        Ok((selection, since))
+        if let Some(id) = missing.first() {
+            return Err(not_here(format!("destroy `{id}`, which is not removed")));
+        }
+        let needed = &whole.needed & &nodes;
+        // The dividing job has passed on the notices.
+        Ok((
+            Selection {
+                nodes,
+                needed,
+                notices: Vec::new(),
+                ..whole
+            },
+            bases,
+        ))
     }
 
     /// Its own nodes and what they need, which earlier jobs have left in the cache.
@@ -132,11 +145,22 @@ impl fmt::Display for Ticket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let own = encode_list(&self.own);
         let left_out = encode_list(&self.left_out);
-        let Some(Removed { reference, ids }) = &self.removed else {
+        let Some(Base {
+            commit,
+            name,
+            stage,
+            removed,
+        }) = self.base.clone()
+        else {
             return write!(f, "v1:{own}:{left_out}");
         };
-        let reference = utf8_percent_encode(reference, UNSAFE);
-        write!(f, "v2:{own}:{left_out}:{reference}:{}", encode_list(ids))
+        let base = Vec::from_iter([commit, name].into_iter().chain(stage));
+        write!(
+            f,
+            "v3:{own}:{left_out}:{}:{}",
+            encode_list(&base),
+            encode_list(&removed)
+        )
     }
 }
 
@@ -144,25 +168,30 @@ impl FromStr for Ticket {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Ticket, &'static str> {
-        let (own, left_out, removed) = match Vec::from_iter(text.split(':'))[..] {
+        const ADVICE: &str =
+            "take it from `tfgraph ci gitlab` or `tfgraph ci github` of this version";
+        let (own, left_out, base) = match Vec::from_iter(text.split(':'))[..] {
             ["v1", own, left_out] => (own, left_out, None),
-            ["v2", own, left_out, reference, ids] => {
-                let removed = Removed {
-                    reference: percent_decode_str(reference).decode_utf8_lossy().into(),
-                    ids: decode_list(ids),
-                };
-                (own, left_out, Some(removed))
+            ["v3", own, left_out, base, removed] => {
+                let mut words = decode_list(base).into_iter();
+                let (commit, name) = words.next().zip(words.next()).ok_or(ADVICE)?;
+                (
+                    own,
+                    left_out,
+                    Some(Base {
+                        commit,
+                        name,
+                        stage: words.next(),
+                        removed: decode_list(removed),
+                    }),
+                )
             }
-            _ => {
-                return Err(
-                    "take it from `tfgraph ci gitlab` or `tfgraph ci github` of this version",
-                );
-            }
+            _ => return Err(ADVICE),
         };
         Ok(Ticket {
             own: decode_list(own),
             left_out: decode_list(left_out),
-            removed,
+            base,
         })
     }
 }

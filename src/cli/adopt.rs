@@ -8,6 +8,7 @@ use crate::base::ProjectPath;
 use crate::graph::NodeId;
 use crate::lang::escape_hcl;
 use crate::project::{Basis, EnvFiles};
+use crate::report::group;
 use crate::state::Located;
 
 /// For the stack in the project's root, since a label cannot be `.`.
@@ -15,9 +16,17 @@ const ROOT_LABEL: &str = "root";
 
 pub fn buildfile(graph: &Graph) -> String {
     let mut envs = BTreeSet::new();
+    let blocks = Vec::from_iter(
+        graph
+            .units()
+            .filter_map(|node| StackBlock::of(graph, node, &mut envs)),
+    );
     let mut stacks = String::new();
-    for node in graph.units() {
-        stacks += &stack_block(graph, node, &mut envs);
+    for alike in group(&blocks, |it| it.shared_lines().ok_or(&it.label)) {
+        match alike[0].shared_lines().filter(|_| alike.len() > 1) {
+            Some(lines) => stacks += &defaults_block(&alike, lines),
+            None => stacks.extend(alike.iter().map(|it| it.text())),
+        }
     }
 
     let mut text = format!("project {{\n  {}\n", engine_line(graph));
@@ -48,42 +57,93 @@ fn engine_line(graph: &Graph) -> String {
     }
 }
 
-/// Adds the envs that it uses to `envs`. Discovery goes on finding a stack that gets no block.
-fn stack_block(graph: &Graph, node: NodeId, envs: &mut BTreeSet<String>) -> String {
-    let unit = graph.unit(node);
-    // A label cannot hold `@`.
-    if unit.stack.contains('@') {
-        return String::new();
+struct StackBlock {
+    label: String,
+    source: String,
+    lines: Vec<String>,
+    /// As a selector, its directory would take that one too.
+    has_stack_below: bool,
+}
+
+impl StackBlock {
+    /// Adds the envs that it uses to `envs`. Discovery goes on finding a stack that gets no block.
+    fn of(graph: &Graph, node: NodeId, envs: &mut BTreeSet<String>) -> Option<StackBlock> {
+        let unit = graph.unit(node);
+        // A label cannot hold `@`.
+        if unit.stack.contains('@') {
+            return None;
+        }
+        let lines = match &graph.summary(node).state.located {
+            Located::NeedsWorkspace => {
+                vec!["# workspace = \"…\" # it is skipped until it has one".into()]
+            }
+            Located::Missing(missing) => {
+                let parser = &graph.loaded.analyzer.parser;
+                let files = EnvFiles::find(&graph.files, parser, &unit.home, missing);
+                partial_backend_lines(&files, missing, envs)
+            }
+            Located::At(_) | Located::Unknown { .. } => Vec::new(),
+        };
+        let mut others = graph.project().units.iter().filter(|it| it.id != unit.id);
+        let has_stack_below =
+            has_settings(&lines) && others.any(|it| it.home.under(&unit.home).is_some());
+        let (label, source) = match unit.source.is_root() {
+            false => (unit.source.as_str(), unit.source.as_str()),
+            true if has_settings(&lines) => (ROOT_LABEL, "."),
+            true => return None,
+        };
+        Some(StackBlock {
+            label: label.into(),
+            source: source.into(),
+            lines,
+            has_stack_below,
+        })
     }
-    let lines = match &graph.summary(node).state.located {
-        Located::NeedsWorkspace => {
-            vec!["# workspace = \"…\" # it is skipped until it has one".into()]
-        }
-        Located::Missing(missing) => {
-            let parser = &graph.loaded.analyzer.parser;
-            let files = EnvFiles::find(&graph.files, parser, &unit.home, missing);
-            partial_backend_lines(&files, missing, envs)
-        }
-        Located::At(_) | Located::Unknown { .. } => Vec::new(),
-    };
-    let source = unit.source.as_str();
-    let label = if !unit.source.is_root() {
-        source
-    } else if lines.iter().any(|line| !line.starts_with('#')) {
-        ROOT_LABEL
-    } else {
-        return String::new();
-    };
-    let source = if unit.source.is_root() { "." } else { source };
-    let mut text = format!(
-        "\nstack {} {{\n  source = {}\n",
-        quote(label),
-        quote(source)
+
+    /// Its settings as they would read for any stack. `None` unless a `defaults` could give them.
+    fn shared_lines(&self) -> Option<Vec<String>> {
+        let is_plain_path =
+            self.label == self.source && !self.source.contains(['*', '?', '[', '{', ':']);
+        let own_dir = format!("\"{}/", escape_hcl(&self.source));
+        let lines = self
+            .lines
+            .iter()
+            .map(|line| line.replace(&own_dir, "\"${self.path}/"));
+        (is_plain_path && !self.has_stack_below && has_settings(&self.lines))
+            .then(|| lines.collect())
+    }
+
+    fn text(&self) -> String {
+        let source = format!("source = {}", quote(&self.source));
+        block(
+            &format!("stack {}", quote(&self.label)),
+            [&[source], &self.lines[..]].concat(),
+        )
+    }
+}
+
+fn has_settings(lines: &[String]) -> bool {
+    lines.iter().any(|line| !line.starts_with('#'))
+}
+
+fn defaults_block(stacks: &[&StackBlock], lines: Vec<String>) -> String {
+    let names = String::from_iter(
+        stacks
+            .iter()
+            .map(|it| format!("  {},\n", quote(&it.source))),
     );
-    for line in lines.iter().flat_map(|line| line.lines()) {
-        text += &format!("  {line}\n");
-    }
-    text + "}\n"
+    block(
+        "defaults",
+        [vec![format!("stacks = [\n{names}]")], lines].concat(),
+    )
+}
+
+fn block(head: &str, lines: Vec<String>) -> String {
+    let lines = lines.iter().flat_map(|line| line.lines());
+    format!(
+        "\n{head} {{\n{}}}\n",
+        String::from_iter(lines.map(|line| format!("  {line}\n")))
+    )
 }
 
 fn partial_backend_lines(

@@ -11,7 +11,7 @@ use super::exit::Exit;
 use super::frame::{Outputs, status};
 use super::session::{Globals, Selectors, Session};
 use crate::base::{Diagnostic, Result};
-use crate::change::{Consent, Review};
+use crate::change::{Consent, pending_in};
 use crate::report::Document;
 use crate::run::{Mode, Options};
 use crate::select::{Request, select_since};
@@ -124,16 +124,10 @@ impl Apply {
             globals,
             |session, graph| {
                 let (review, past) = reviewed.clone()?.unzip();
-                let pending = |review: Review| {
-                    review
-                        .into_iter()
-                        .filter(|(_, it)| it.is_pending())
-                        .map(|(id, _)| id)
-                        .collect()
-                };
+
                 let request = Request {
                     writes: true,
-                    pending: review.map(pending),
+                    pending: review.as_ref().map(pending_in),
                     ..self
                         .goals
                         .request(session.request(&self.selectors, !self.no_deps))

@@ -7,7 +7,7 @@ use clap::Args;
 use super::exit::Exit;
 use super::frame::{Outputs, status};
 use super::session::{Globals, Selectors, Session};
-use crate::run::{Mode, Options, Outcome, Verdict};
+use crate::run::{Mode, Options, Report};
 use crate::select::Request;
 
 /// What `build` and `apply` can be asked for beyond following the code.
@@ -136,13 +136,14 @@ impl Drift {
             |session| session.request(&self.selectors, false),
             |session| Ok(session.options(Mode::Drift)),
         )?;
-        let has_drifted = report.plans().any(|plan| !plan.drift.is_empty());
-        // A unit waits only for what was never applied.
-        let is_pending = |it: &Outcome| {
-            matches!(it.verdict, Verdict::Deferred)
-                || it.verdict.plan().is_some_and(|plan| plan.has_changes)
-        };
-        let has_pending = self.fail_on_pending && report.outcomes.iter().any(is_pending);
-        Ok(status(&report, has_drifted || has_pending))
+        Ok(drift_status(&report, self.fail_on_pending))
     }
+}
+
+pub fn drift_status(report: &Report, fails_on_pending: bool) -> u8 {
+    let has_drifted = report.plans().any(|plan| !plan.drift.is_empty());
+    status(
+        report,
+        has_drifted || fails_on_pending && report.has_pending_changes(),
+    )
 }

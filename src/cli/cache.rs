@@ -5,10 +5,13 @@ use std::time::Duration;
 use clap::Subcommand;
 
 use super::exit::{Exit, SUCCESS};
-use super::session::Globals;
+use super::session::{Globals, Session};
+use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::cache::Usage;
-use crate::files::generate_key;
+use crate::change::BACKUPS;
+use crate::files::{generate_key, write_synced};
 use crate::load::load_project;
+use crate::past::SharedNotes;
 use crate::report::out;
 
 #[derive(Subcommand)]
@@ -17,6 +20,11 @@ pub enum Cache {
     Keygen,
     /// Count the entries of the local and the shared cache
     Stats,
+    /// Fetch the copies of a unit's state that were made before its moves, into .tfgraph/backups
+    Backups {
+        /// Its id, also if it is gone
+        unit: String,
+    },
     /// Remove old entries
     Prune {
         /// Such as 7d; 0s removes all
@@ -40,7 +48,9 @@ impl Cache {
         }
         let session = globals.open()?;
         let cache = load_project(&session.analyzer, &session.analyzer.look())?.cache;
-        if let Cache::Prune { older_than, shared } = *self {
+        if let Cache::Backups { unit } = self {
+            fetch_backups(&session, &SharedNotes::new(cache.kept()), unit)?;
+        } else if let Cache::Prune { older_than, shared } = *self {
             let removed = cache.prune(older_than, shared)?;
             out(&format!("removed {}\n", describe(removed)));
         } else {
@@ -51,4 +61,24 @@ impl Cache {
         }
         Ok(SUCCESS)
     }
+}
+
+fn fetch_backups(session: &Session, notes: &SharedNotes, unit: &str) -> Result<()> {
+    let backups = notes.backups(unit)?;
+    if backups.is_empty() {
+        let error = Diagnostic::new(format!("no shared cache has a backup of `{unit}`"));
+        return Err(error.hint("name the unit in full, and set TFGRAPH_CACHE_URL and TFGRAPH_CACHE_KEY as the pipeline has them"));
+    }
+    for (name, content) in backups {
+        let file = session
+            .analyzer
+            .workdir
+            .path()
+            .join(BACKUPS)
+            .join(ProjectPath::new(&name).name());
+        write_synced(&file, &content, 0o600)
+            .context(|| format!("cannot write {}", file.display()))?;
+        out(&format!("{}\n", file.display()));
+    }
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! The frame that the commands which run a selection share: load, select, run and print.
 
 use std::mem::ManuallyDrop;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -32,6 +33,14 @@ pub struct Outputs {
     timings: bool,
 }
 
+/// A run that has ended, of which nothing is printed or written yet.
+pub struct Ran {
+    pub report: Report,
+    pub document: Option<Document>,
+    timings: Option<String>,
+    root: PathBuf,
+}
+
 pub fn status(report: &Report, changes: bool) -> u8 {
     match (report.failed(), changes) {
         _ if report.interrupted => INTERRUPTED,
@@ -58,61 +67,81 @@ impl Outputs {
     pub fn run_on(
         &self,
         globals: &Globals,
-        select: impl for<'a> FnOnce(&Session, &Graph<'a>) -> Result<(Selection, Option<Since<'a>>)>,
+        select: impl for<'a> FnOnce(&Session, &Graph<'a>) -> Result<(Selection, Vec<Since<'a>>)>,
         options: impl FnOnce(&Session) -> Result<Options>,
     ) -> Result<Report> {
+        let ran = self.execute(globals, false, select, options);
+        self.conclude(ran)
+    }
+
+    /// Prints no summary, and writes no report.
+    pub fn execute(
+        &self,
+        globals: &Globals,
+        needs_document: bool,
+        select: impl for<'a> FnOnce(&Session, &Graph<'a>) -> Result<(Selection, Vec<Since<'a>>)>,
+        options: impl FnOnce(&Session) -> Result<Options>,
+    ) -> Result<Ran> {
         let started = Instant::now();
-        let execute = || {
-            let mut session = globals.open()?;
-            let mut options = options(&session)?;
-            self.prepare(&mut session, &options);
-            session.analyzer.options.command = Aim::of(&options).engine_command().into();
-            let builder = Builder::new(&session.analyzer);
-            let _lock = session.lock(&builder, Aim::of(&options).checkout_lock())?;
-            let is_timed = self.timings || self.report.iter().any(Destination::is_trace);
-            let timeline = is_timed.then(|| Arc::new(Timeline::starting_at(started)));
-            let progress = |total| {
-                Progress::new(total, self.json, &session.analyzer.cancel).timed(timeline.clone())
-            };
-            let graph = match options.is_dry_run {
-                true => session.graph()?,
-                false => session.settled_graph(&builder, &mut options, progress)?,
-            };
-            let (selection, since) = select(&session, &graph)?;
-            let job = Job {
-                session: &session,
-                builder: &builder,
-                graph: &graph,
-                selection: &selection,
-                removal: since.as_ref().and_then(Removal::of),
-                json: self.json,
-                progress: &progress,
-            };
-            let mut ended = job.carry_out(options)?;
-            ended.report.duration = started.elapsed();
-            let timings = timeline.as_ref().map(|it| it.timings(&graph));
-            let is_wanted = self.json || !self.report.is_empty() || in_actions();
-            let document = is_wanted.then(|| Document {
-                commit: head_commit(&graph),
-                trace: timings.as_ref().map(|it| it.trace()),
-                ..job.document(&ended)
-            });
-            if let Some(document) = &document {
-                print_for_actions(document, None, &session.root, self.json);
-            }
-            let report = ended.joined();
-            print_summary(&report, &session.root, self.json);
-            timings
-                .iter()
-                .filter(|_| self.timings)
-                .for_each(|it| err(&it.table()));
-            Ok((report, document))
+        let mut session = globals.open()?;
+        let mut options = options(&session)?;
+        self.prepare(&mut session, &options);
+        session.analyzer.options.command = Aim::of(&options).engine_command().into();
+        let builder = Builder::new(&session.analyzer);
+        let _lock = session.lock(&builder, Aim::of(&options).checkout_lock())?;
+        let is_timed = self.timings || self.report.iter().any(Destination::is_trace);
+        let timeline = is_timed.then(|| Arc::new(Timeline::starting_at(started)));
+        let progress = |total| {
+            Progress::new(total, self.json, &session.analyzer.cancel).timed(timeline.clone())
         };
-        match execute() {
-            Ok((report, document)) => document
-                .iter()
-                .try_for_each(|it| self.deliver(it))
-                .map(|()| report),
+        let graph = match options.is_dry_run {
+            true => session.graph()?,
+            false => session.settled_graph(&builder, &mut options, progress)?,
+        };
+        let (selection, bases) = select(&session, &graph)?;
+        let job = Job {
+            session: &session,
+            builder: &builder,
+            graph: &graph,
+            selection: &selection,
+            removals: bases.iter().filter_map(Removal::of).collect(),
+            json: self.json,
+            progress: &progress,
+        };
+        let mut ended = job.carry_out(options)?;
+        ended.report.duration = started.elapsed();
+        let timings = timeline.as_ref().map(|it| it.timings(&graph));
+        let is_wanted = needs_document || self.json || !self.report.is_empty() || in_actions();
+        let document = is_wanted.then(|| Document {
+            commit: head_commit(&graph),
+            trace: timings.as_ref().map(|it| it.trace()),
+            ..job.document(&ended)
+        });
+        Ok(Ran {
+            report: ended.joined(),
+            document,
+            timings: timings.filter(|_| self.timings).map(|it| it.table()),
+            root: session.root.clone(),
+        })
+    }
+
+    /// Prints the summary and writes the reports, also of a run that could not start.
+    pub fn conclude(&self, ran: Result<Ran>) -> Result<Report> {
+        match ran {
+            Ok(Ran {
+                report,
+                document,
+                timings,
+                root,
+            }) => {
+                if let Some(document) = &document {
+                    print_for_actions(document, None, &root, self.json);
+                }
+                print_summary(&report, &root, self.json);
+                timings.iter().for_each(|table| err(table));
+                document.iter().try_for_each(|it| self.deliver(it))?;
+                Ok(report)
+            }
             Err(error) => {
                 // An earlier run's report must not pass for this one's.
                 let document = Document::of_error(&error);
@@ -131,6 +160,7 @@ impl Outputs {
             _ => Fetch::Missing,
         };
         session.analyzer.options.renders_again = options.refresh;
+        session.analyzer.options.has_tested_modules = Aim::of(options).intent == Intent::Test;
         let here = session.from.absolute(&session.root);
         let in_project = |report: &Destination| {
             ProjectPath::from_absolute(&session.root, &here.join(&report.file))
@@ -154,7 +184,8 @@ struct Job<'a> {
     builder: &'a Builder<'a>,
     graph: &'a Graph<'a>,
     selection: &'a Selection,
-    removal: Option<Removal<'a>>,
+    /// One for each commit that has units to destroy.
+    removals: Vec<Removal<'a>>,
     json: bool,
     /// For this many nodes.
     progress: &'a dyn Fn(usize) -> Progress,
@@ -163,13 +194,13 @@ struct Job<'a> {
 #[derive(Clone)]
 struct Ended {
     report: Report,
-    /// Of the removed units, which are nodes of another graph.
-    removed: Option<Report>,
+    /// One for each removal, whose units are nodes of another graph.
+    removed: Vec<Report>,
 }
 
 impl Ended {
     fn joined(mut self) -> Report {
-        if let Some(removed) = self.removed {
+        for removed in self.removed {
             self.report.append(removed);
         }
         self.report
@@ -186,9 +217,7 @@ impl Ended {
 impl Job<'_> {
     fn carry_out(&self, mut options: Options) -> Result<Ended> {
         let aim = Aim::of(&options);
-        if let Some(removal) = &self.removal
-            && aim.writes_states
-        {
+        for removal in self.removals.iter().filter(|_| aim.writes_states) {
             removal.check(self.graph)?;
         }
         match options.consent {
@@ -223,15 +252,19 @@ impl Job<'_> {
             ended.report.spread_dirt(self.graph);
         }
         if let Some(review) = options.consent.report() {
-            let removed = ended.removed.as_ref().map_or(&[][..], |it| &it.outcomes);
-            ended.report.account_for(review, self.selection, removed);
+            ended
+                .report
+                .account_for(review, self.selection, &ended.removed);
+        }
+        for report in ended.removed.iter_mut().chain([&mut ended.report]) {
+            report.mark_leftovers(self.selection);
         }
         Ok(ended)
     }
 
     fn run(&self, options: &Options) -> Result<Ended> {
-        let total =
-            self.selection.nodes.len() + self.removal.as_ref().map_or(0, |it| it.units.len());
+        let total = self.selection.nodes.len()
+            + self.removals.iter().map(|it| it.units.len()).sum::<usize>();
         let progress = (self.progress)(total);
         // The process ends sooner than a run is taken apart.
         let run = ManuallyDrop::new(Run::new(
@@ -241,17 +274,12 @@ impl Job<'_> {
             self.selection,
             &progress,
         )?);
-        let Some(removal) = &self.removal else {
-            return Ok(Ended {
-                report: run.execute()?,
-                removed: None,
-            });
-        };
-        let (report, removed) = removal.execute_after(&run)?;
-        Ok(Ended {
-            report,
-            removed: Some(removed),
-        })
+        let (report, moves) = run.execute_with(|| run.moves())?;
+        let mut removed = Vec::new();
+        for removal in &self.removals {
+            removed.push(removal.execute_after(&run, &report, &moves, &removed));
+        }
+        Ok(Ended { report, removed })
     }
 
     fn document(&self, ended: &Ended) -> Document {
@@ -259,7 +287,7 @@ impl Job<'_> {
             past: self.selection.past.clone(),
             ..Document::new(self.graph, &ended.report)
         };
-        if let Some((removal, report)) = self.removal.as_ref().zip(ended.removed.as_ref()) {
+        for (removal, report) in self.removals.iter().zip(&ended.removed) {
             document.append(Document::new(removal.base, report));
         }
         document

@@ -12,6 +12,7 @@ mod completions;
 mod eval;
 mod exit;
 mod explain;
+mod fmt;
 mod frame;
 mod graph;
 mod inspect;
@@ -24,16 +25,20 @@ mod render;
 mod run;
 mod session;
 mod show;
+mod spelling;
+mod stage_apply;
+mod stages;
+mod test;
 mod vars;
 mod watch;
 
-use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use exit::{FAILURE, INTERRUPTED, Refusal};
 
-use self::session::{Globals, take_variables};
+use self::session::Globals;
+use self::spelling::Arguments;
 
 const GUIDE: &str = "\
 Start here:
@@ -74,6 +79,10 @@ enum Command {
     Render(render::Render),
     /// Find mistakes in every unit and between them; makes no plan
     Check(check::Check),
+    /// Run the engine's tests of stacks and modules; a pass is cached
+    Test(test::Test),
+    /// Format the Buildfile, Terragrunt's files and the engine's files
+    Fmt(fmt::Fmt),
     /// List the units; needs no engine
     List(list::List),
     /// Show what needs what; needs no engine
@@ -103,7 +112,7 @@ enum Command {
     /// Manage the local and the shared cache
     #[command(subcommand)]
     Cache(cache::Cache),
-    /// Spread a build over GitLab's or GitHub's runners, and merge their reports
+    /// Write a pipeline for GitHub or GitLab, and do the work of its jobs
     #[command(subcommand)]
     Ci(ci::Ci),
     /// Print a shell's completions; in ~/.bashrc: source <(tfgraph completions bash)
@@ -115,8 +124,18 @@ enum Command {
 /// Runs the `tfgraph` program with this process's arguments.
 pub fn main() -> ExitCode {
     completions::answer_shell(Cli::command);
-    let (args, variables): (Vec<OsString>, _) = take_variables(std::env::args_os());
-    let mut cli = match Cli::try_parse_from(args) {
+    let arguments = match Arguments::read(std::env::args_os()) {
+        Ok(arguments) => arguments,
+        Err(error) => {
+            Refusal::from(error).print();
+            return FAILURE.into();
+        }
+    };
+    if arguments.has_no_color {
+        console::set_colors_enabled(false);
+        console::set_colors_enabled_stderr(false);
+    }
+    let mut cli = match Cli::try_parse_from(arguments.for_clap) {
         Ok(cli) => cli,
         // clap's own status for a usage error is 2, which here means changes.
         Err(error) => {
@@ -126,7 +145,7 @@ pub fn main() -> ExitCode {
                 .into();
         }
     };
-    cli.globals.variables = variables;
+    cli.globals.variables = arguments.variables;
     let globals = &cli.globals;
     let result = log::start_log()
         .and_then(|()| crate::process::check_nesting())
@@ -140,6 +159,8 @@ pub fn main() -> ExitCode {
             Command::Drift(command) => command.run(globals),
             Command::Render(command) => command.run(globals),
             Command::Check(command) => command.run(globals),
+            Command::Test(command) => command.run(globals),
+            Command::Fmt(command) => command.run(globals),
             Command::List(command) => command.run(globals),
             Command::Graph(command) => command.run(globals),
             Command::Explain(command) => command.run(globals),

@@ -1,6 +1,5 @@
 //! What all commands share: the global options, selectors, and the opening of a project.
 
-use std::ffi::OsString;
 use std::mem::ManuallyDrop;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -17,7 +16,7 @@ use crate::graph::NodeId;
 use crate::load::load_graph_once;
 use crate::process::Cancel;
 use crate::project::find_root;
-use crate::report::{Progress, err};
+use crate::report::{Progress, err, group, some_of};
 use crate::run::{
     Builder, CheckoutLock, Mode, Options, Run, ShownError, behind_notices, with_advice,
 };
@@ -59,33 +58,6 @@ pub struct Globals {
     /// The two above in their order, each with whether it names a file.
     #[arg(skip)]
     pub variables: Vec<(bool, String)>,
-}
-
-/// Takes `-var` and `-var-file` out of the arguments: clap knows no long option with one dash, and
-/// keeps no order between two options. One without a value stays, for clap to complain of.
-pub fn take_variables(
-    args: impl Iterator<Item = OsString>,
-) -> (Vec<OsString>, Vec<(bool, String)>) {
-    let mut rest = Vec::new();
-    let mut variables = Vec::new();
-    let mut args = args.peekable();
-    while let Some(arg) = args.next_if(|arg| arg != "--") {
-        let text = arg.to_string_lossy();
-        let (flag, attached) = text
-            .split_once('=')
-            .map_or((&*text, None), |(flag, value)| {
-                (flag, Some(value.to_owned()))
-            });
-        if !matches!(flag, "-var" | "--var" | "-var-file" | "--var-file") {
-            rest.push(arg);
-            continue;
-        }
-        match attached.or_else(|| Some(args.next()?.to_string_lossy().into_owned())) {
-            Some(value) => variables.push((flag.ends_with("file"), value)),
-            None => rest.push(format!("--{}", flag.trim_start_matches('-')).into()),
-        }
-    }
-    (rest.into_iter().chain(args).collect(), variables)
 }
 
 #[derive(Args, Clone, Default)]
@@ -184,6 +156,7 @@ impl Globals {
             offline: self.offline,
             source_map: source_map.collect::<Result<_>>()?,
             reports: Vec::new(),
+            has_tested_modules: false,
         };
         Ok(Session {
             globals: self,
@@ -294,7 +267,7 @@ impl Session<'_> {
         &self,
         graph: &Graph<'a>,
         request: &Request,
-    ) -> Result<(Selection, Option<Since<'a>>)> {
+    ) -> Result<(Selection, Vec<Since<'a>>)> {
         let selected = select_since(graph, request);
         self.analyzer.save();
         let (selection, since) = selected?;
@@ -302,16 +275,21 @@ impl Session<'_> {
             .notices
             .iter()
             .for_each(|notice| warn(None, notice));
-        let mut said = std::collections::HashSet::new();
-        for &node in &selection.nodes {
-            let problems = graph
-                .problems(node)
-                .into_iter()
-                .map(|problem| graph.excuse(node, problem).unwrap_or(problem.clone()))
-                .chain(graph.doubts(node));
+        let problems_of = |&node: &NodeId| {
+            let problems = graph.problems(node).into_iter();
+            let problems =
+                problems.map(move |problem| graph.excuse(node, problem).unwrap_or(problem.clone()));
             problems
-                .filter(|problem| said.insert(problem.to_string()))
-                .for_each(|problem| warn(Some(graph.id(node)), &problem));
+                .chain(graph.doubts(node))
+                .map(move |problem| (graph.id(node), problem))
+        };
+        // One mistake in many units is said once.
+        for alike in group(selection.nodes.iter().flat_map(problems_of), |(_, it)| {
+            it.message.clone()
+        }) {
+            let mut ids = Vec::from_iter(alike.iter().map(|(id, _)| *id));
+            ids.dedup();
+            warn(Some(&some_of(&ids, 3)), &alike[0].1);
         }
         Ok((selection, since))
     }

@@ -8,6 +8,7 @@ use super::call::Call;
 use super::command_line::EngineCommand;
 use super::dir::EngineDir;
 use super::permit::{Permit, StateWrite};
+use super::phrases::passed_tests;
 use super::plan_document::PlanJson;
 use super::{Failure, PrintedPlan};
 use crate::base::{Context, Diagnostic, Result};
@@ -74,6 +75,27 @@ impl EngineDir<'_> {
         let mut command = self.command(&["apply", "-input=false", "-no-color"]);
         command.args(args).arg(self.plan_file());
         self.run(command, Call::Apply, |_, _| Ok(()))
+    }
+
+    /// Gives the engine's count, such as `2 passed, 0 failed`.
+    pub fn test(&self, args: &[String]) -> Result<String, Failure> {
+        if self.engine.is_before(6) {
+            return Err(Diagnostic::new(format!(
+                "`{} test` needs version 1.6 or newer",
+                self.name()
+            ))
+            .into());
+        }
+        let mut command = self.command(&["test", "-no-color"]);
+        command.args(args);
+        let printed = self.run(command, Call::Other, |_, output| output.result())?;
+        let count = passed_tests(&String::from_utf8_lossy(&printed));
+        count.ok_or_else(|| {
+            let error = Diagnostic::new(format!("`{} test` has run no test", self.name()));
+            error
+                .hint("give a test file a `run` block; only OpenTofu reads a `.tofutest.hcl`")
+                .into()
+        })
     }
 
     pub fn discard_plan(&self) {

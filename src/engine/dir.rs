@@ -30,7 +30,29 @@ pub struct EngineDir<'a> {
     pub on_line: Option<&'a (dyn Fn(&str) + Sync)>,
 }
 
-impl EngineDir<'_> {
+impl<'a> EngineDir<'a> {
+    /// For a command that needs no `init` and no state.
+    pub fn bare(
+        engine: &'a Engine,
+        dir: PathBuf,
+        scratch: PathBuf,
+        cancel: &'a Cancel,
+    ) -> EngineDir<'a> {
+        EngineDir {
+            engine,
+            dir,
+            data_dir: scratch.with_file_name("data"),
+            scratch,
+            env: Vec::new(),
+            unset: Vec::new(),
+            workspace: String::new(),
+            state: String::new(),
+            lock: None,
+            cancel,
+            timeout: None,
+            on_line: None,
+        }
+    }
     /// A hook may call the engine, which must find what `init` has set up.
     pub fn variables_for_hook(&self) -> Vec<(String, String)> {
         let mut variables = self.env.clone();

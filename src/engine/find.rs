@@ -8,6 +8,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::pins::Pin;
 use crate::base::{Context, Diagnostic, Once, Result};
 use crate::files::{Digest, Entry, Stamp, Workdir, load_value, save_value};
 use crate::lang::{Flavor, VERSION_FILES};
@@ -27,6 +28,8 @@ pub struct Engine {
     pub is_native: bool,
     /// The version managers' files in and above the stack's directory, nearest first.
     pub version_files: Vec<PathBuf>,
+    /// What one of those asks for in its place.
+    pub unmet_pin: Option<Pin>,
 }
 
 impl Engine {
@@ -131,6 +134,7 @@ impl Engines {
                     let _ = save_value(&file, VERSION, &answer);
                 }
                 let engine = Engine {
+                    unmet_pin: Pin::unmet(&files, flavor, &version),
                     flavor,
                     program,
                     version,

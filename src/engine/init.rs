@@ -301,11 +301,15 @@ impl EngineDir<'_> {
         }
         let staging = packages.staging().context(problem)?;
         let mut command = self.command(&["init", "-input=false", "-no-color"]);
-        command.args(
-            spec.backend_config
-                .iter()
-                .map(|file| format!("-backend-config={}", file.display())),
-        );
+        if spec.skips_backend {
+            command.arg("-backend=false");
+        } else {
+            command.args(
+                spec.backend_config
+                    .iter()
+                    .map(|file| format!("-backend-config={}", file.display())),
+            );
+        }
         command
             .args(flags)
             .env("TF_PLUGIN_CACHE_DIR", staging.path());

@@ -25,6 +25,7 @@ pub struct InitSpec {
     pub backend: Digest,
     /// Files for `-backend-config`.
     pub backend_config: Vec<PathBuf>,
+    pub skips_backend: bool,
     pub upgrade: bool,
     pub force: bool,
     /// Downloaded modules lie in the working directory's `.terraform`, whatever the data directory:
@@ -52,6 +53,7 @@ impl InitSpec {
             calls: Vec::new(),
             backend,
             backend_config: Vec::new(),
+            skips_backend: false,
             upgrade: false,
             force: false,
             modules_beside_code: false,

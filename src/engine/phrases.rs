@@ -137,3 +137,12 @@ impl NeedOfValue {
             .then_some(NeedOfValue::Expansion)
     }
 }
+
+/// The count in the last line of a `test` that has passed, unless it has run none.
+pub(super) fn passed_tests(printed: &str) -> Option<String> {
+    let count = printed
+        .lines()
+        .rev()
+        .find_map(|line| line.strip_prefix("Success! "))?;
+    (!count.starts_with("0 ")).then(|| count.trim_end_matches('.').to_owned())
+}

@@ -48,6 +48,11 @@ pub fn load_generators(analyzer: &Analyzer, files: Files) -> Result<Graph<'_>> {
     ))
 }
 
+/// For a command that needs only the shared cache, also in a clone that lacks what generators write.
+pub fn load_settings(analyzer: &Analyzer) -> Result<LoadedProject<'_>> {
+    unmounted(analyzer, &analyzer.look(), Extent::GeneratorsAtLeast)
+}
+
 /// The project alone, with the sources that are at hand.
 pub fn load_project<'a>(analyzer: &'a Analyzer, files: &Files) -> Result<LoadedProject<'a>> {
     Ok(unmounted(analyzer, files, Extent::Present)?.mounted(files, &Failures::new()))

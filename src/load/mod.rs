@@ -6,4 +6,6 @@ mod graph;
 mod host;
 mod sops;
 
-pub use graph::{load_generators, load_graph, load_graph_once, load_past_graph, load_project};
+pub use graph::{
+    load_generators, load_graph, load_graph_once, load_past_graph, load_project, load_settings,
+};

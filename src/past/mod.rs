@@ -15,6 +15,7 @@ mod slug;
 
 pub use entries::PendingHooks;
 pub use former::{MissingUnit, Past};
+pub use notes::SharedNotes;
 pub use record::{RECORD_FILES, Record};
 pub use rescued::{ERRORED, Rescuer, advice_on_rescued, find_rescued};
 pub use slug::slug;

@@ -1,7 +1,8 @@
 //! What all clones know of a state through the shared cache. A state inside a checkout is another
 //! file in each clone, so it has no notes.
 
-use crate::base::{Once, Result};
+use super::entries::PendingHooks;
+use crate::base::{Context, Once, Result};
 use crate::cache::Kept;
 use crate::state::{Address, Status};
 
@@ -9,6 +10,10 @@ use crate::state::{Address, Status};
 const UNSAVED: &str = "unsaved";
 const FILLED: &str = "filled";
 const FORGOTTEN: &str = "forgotten";
+const OWED_HOOKS: &str = "owed hooks";
+const BACKUP: &str = "backup";
+/// The names of a unit's backups, one a line.
+const BACKUPS: &str = "backups";
 
 #[derive(Default)]
 pub struct SharedNotes {
@@ -113,6 +118,59 @@ impl SharedNotes {
 
     pub fn remove_filled(&self, address: &Address) -> Result<()> {
         self.remove(FILLED, address, "")
+    }
+
+    pub fn pending_hooks(&self, address: &Address) -> Result<Option<PendingHooks>> {
+        let json = self.get(OWED_HOOKS, address, "")?;
+        json.map(|it| {
+            serde_json::from_slice(&it)
+                .context(|| "the shared cache's note of owed hooks cannot be read")
+        })
+        .transpose()
+    }
+
+    pub fn set_pending_hooks(
+        &self,
+        address: &Address,
+        pending: Option<&PendingHooks>,
+    ) -> Result<()> {
+        match pending {
+            _ if !self.store_for(address).is_some_and(|it| it.is_writable) => Ok(()),
+            Some(pending) => self.set(
+                OWED_HOOKS,
+                address,
+                "",
+                &serde_json::to_vec(pending).unwrap_or_default(),
+            ),
+            None => self.remove(OWED_HOOKS, address, ""),
+        }
+    }
+
+    /// Keeps a copy of a file in `.tfgraph/backups`.
+    pub fn add_backup(&self, id: &str, file_name: &str, content: &[u8]) -> Result<()> {
+        let Some(store) = self.store.as_ref().filter(|it| it.is_writable) else {
+            return Ok(());
+        };
+        store.put(&[BACKUP, id, file_name], content)?;
+        let mut names = store.get(&[BACKUPS, id, ""])?.unwrap_or_default();
+        names.extend(format!("{file_name}\n").bytes());
+        store.put(&[BACKUPS, id, ""], &names)
+    }
+
+    /// Each with its file's name, oldest first.
+    pub fn backups(&self, id: &str) -> Result<Vec<(String, Vec<u8>)>> {
+        let mut backups = Vec::new();
+        if let Some(store) = &self.store {
+            let names = store.get(&[BACKUPS, id, ""])?.unwrap_or_default();
+            for name in String::from_utf8_lossy(&names).lines() {
+                backups.extend(
+                    store
+                        .get(&[BACKUP, id, name])?
+                        .map(|content| (name.to_owned(), content)),
+                );
+            }
+        }
+        Ok(backups)
     }
 
     /// In doubt nothing is forgotten.

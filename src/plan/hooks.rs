@@ -12,6 +12,8 @@ use crate::engine::EngineDir;
 use crate::process::run_command;
 use crate::project::{Hook, HookDir, HookFact, HookPoint, Moment, idle_glob_note};
 
+const LONGEST_REMARK: usize = 16 << 10;
+
 #[derive(Clone)]
 pub struct Hooks<'a> {
     pub graph: &'a Graph<'a>,
@@ -41,7 +43,7 @@ impl Hooks<'_> {
     pub fn run_at(&self, unit: &Unit, point: HookPoint, plan_json: Option<&str>) -> Result<bool> {
         let hooks = self.at(unit, point)?;
         for hook in &hooks {
-            self.run(
+            let printed = self.run(
                 unit,
                 hook,
                 Occasion {
@@ -49,6 +51,9 @@ impl Hooks<'_> {
                     ..Occasion::default()
                 },
             )?;
+            if point == HookPoint::AfterPlan {
+                unit.note_remark(&hook.name, &printed);
+            }
         }
         Ok(!hooks.is_empty())
     }
@@ -103,7 +108,8 @@ impl Hooks<'_> {
         result
     }
 
-    pub fn run(&self, unit: &Unit, hook: &Hook, occasion: Occasion) -> Result<()> {
+    /// Gives the start of what it printed, masked.
+    pub fn run(&self, unit: &Unit, hook: &Hook, occasion: Occasion) -> Result<String> {
         self.narrator
             .step(unit.id(), &format!("hook {}", hook.name));
         let files = &self.graph.files.renewed();
@@ -166,6 +172,7 @@ impl Hooks<'_> {
         for line in printed.lines() {
             self.narrator.line(unit.id(), line);
         }
-        Ok(())
+        let plain = console::strip_ansi_codes(&printed);
+        Ok(console::truncate_str(&unit.mask.text(&plain), LONGEST_REMARK, "…").into_owned())
     }
 }

@@ -65,4 +65,6 @@ pub use work::prepared::Prepared;
 pub use work::quick::Basis;
 pub use work::reading::{Answer, read_plan};
 pub use work::review_context::{ReviewContext, file_value};
+pub use work::test_files::test_files;
+pub use work::testing::TestKey;
 pub use work::working_dir::Setup;

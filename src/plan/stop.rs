@@ -16,7 +16,7 @@ pub enum Stop {
     Deferred(String),
     Skipped(String),
     Failed(Failure),
-    /// An apply had begun.
+    /// It has a plan, or an apply had begun.
     FailedAt(Reached, Failure),
 }
 
@@ -24,6 +24,8 @@ pub enum Stop {
 #[derive(Clone)]
 pub enum Reached {
     NoChange,
+    /// Nothing has changed, since a policy has denied this plan.
+    Denial(Arc<Plan>),
     /// The engine had begun to apply, so some of the plan may be done.
     PartOfApply,
     /// All of this plan was applied.

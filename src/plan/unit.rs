@@ -1,6 +1,7 @@
 //! One unit while a run works on it: what is wanted of its plan, and the secrets and notes that its
 //! steps collect. It leads to no service and no other unit.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,6 +27,8 @@ pub struct Unit<'a> {
     pub mask: Mask,
     workdir: &'a Workdir,
     notes: Mutex<Vec<String>>,
+    /// What each policy said as it passed, by the hook's name.
+    remarks: Mutex<BTreeMap<String, String>>,
 }
 
 /// What a plan is for, beyond following the code.
@@ -73,6 +76,7 @@ impl<'a> Unit<'a> {
             mask: Mask::default(),
             workdir: graph.workdir(),
             notes: Mutex::default(),
+            remarks: Mutex::default(),
         }
     }
 
@@ -94,6 +98,18 @@ impl<'a> Unit<'a> {
 
     pub fn take_notes(&self) -> Vec<String> {
         std::mem::take(&mut self.notes.lock())
+    }
+
+    pub fn note_remark(&self, policy: &str, text: &str) {
+        self.remarks
+            .lock()
+            .insert(policy.to_owned(), text.trim_end().to_owned());
+    }
+
+    pub fn take_remarks(&self) -> BTreeMap<String, String> {
+        let mut remarks = std::mem::take(&mut *self.remarks.lock());
+        remarks.retain(|_, text| !text.is_empty());
+        remarks
     }
 
     /// Holds its logs, mirrors and data directories.

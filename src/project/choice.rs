@@ -50,6 +50,22 @@ impl Chooser {
         }
     }
 
+    /// Where nothing speaks for either engine.
+    pub fn installed() -> Choice {
+        let (program, basis) = match (
+            which::which("terraform").is_ok(),
+            which::which("tofu").is_ok(),
+        ) {
+            (true, true) => ("terraform", Basis::Guess),
+            (true, false) => ("terraform", Basis::Installed),
+            (false, _) => ("tofu", Basis::Installed),
+        };
+        Choice {
+            program: program.into(),
+            basis,
+        }
+    }
+
     pub fn choose(&self, project: &Project, unit: &UnitSpec) -> Choice {
         if let Some(program) = self.named.as_ref().or(unit.settings.engine.as_ref()) {
             return Choice {
@@ -95,18 +111,7 @@ fn general(project: &Project) -> Choice {
     {
         return first.choice();
     }
-    let (program, basis) = match (
-        which::which("terraform").is_ok(),
-        which::which("tofu").is_ok(),
-    ) {
-        (true, true) => ("terraform", Basis::Guess),
-        (true, false) => ("terraform", Basis::Installed),
-        (false, _) => ("tofu", Basis::Installed),
-    };
-    Choice {
-        program: program.into(),
-        basis,
-    }
+    Chooser::installed()
 }
 
 /// The strongest sign in or above `dir` of the engine that its owners use.

@@ -327,7 +327,7 @@ fn candidate(loader: &Loader, hints: &Hints, dir: &ProjectPath) -> Candidate {
                 value,
                 trace: tracker.trace(),
             });
-            if loader.remember {
+            if !loader.is_past {
                 loader.outlines.put(dir.as_str(), key, traced.clone());
             }
             traced

@@ -3,14 +3,16 @@
 use std::collections::HashMap;
 
 use super::buildfile::{
-    Buildfiles, Defaults, Names, UnitMaker, attribute, envs, read_moves, severities,
+    Buildfiles, Defaults, Names, UnitMaker, attribute, check_required_version, envs, read_moves,
+    severities,
 };
 use super::discovery::{Hints, discover, test_env_notices};
 use super::loader::Loader;
 use super::spec::{
-    CacheSettings, HookBlock, Locals, Project, Renderer, Rule, Task, Template, UnitSpec,
+    CacheSettings, HookBlock, Locals, Project, Renderer, Rule, StageBlock, Task, Template, UnitSpec,
 };
 use super::terragrunt::{Adoption, FrontEnd};
+use super::tested::tested_modules;
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{Digest, Tracker, fixed_part, is_glob, matcher, may_overlap};
 use crate::graph::NodeId;
@@ -19,6 +21,9 @@ use crate::lang::Block;
 impl Loader<'_> {
     pub fn load(&self) -> Result<Project> {
         let tree = &Tracker::new(self.files, self.hash);
+        if !self.is_past {
+            check_required_version(tree, self.parser)?;
+        }
         match self.load_whole(tree) {
             Err(error) if self.falls_back_to_generators => {
                 self.load_generators(tree).or(Err(error))
@@ -57,6 +62,7 @@ impl Loader<'_> {
             layout: Digest::of(&[]),
             units: Vec::new(),
             hooks: Vec::new(),
+            stages: Vec::new(),
             moves: Vec::new(),
             rules: Vec::new(),
             severities: Default::default(),
@@ -140,6 +146,17 @@ impl Loader<'_> {
                 .for_each(|unit| unit.settings.layers.clear());
         }
 
+        if self.has_tested_modules {
+            let mut modules = tested_modules(self.files, &found.candidates)?;
+            modules.retain(|module| units.binary_search_by(|it| it.id.cmp(&module.id)).is_err());
+            let engine = project_block.and_then(|block| attribute(block, "engine"));
+            for module in &mut modules {
+                // One that differs by env is none of a module's.
+                let _ = engine.map(|engine| module.settings.set(&names, engine));
+            }
+            units.extend(modules);
+            units.sort_by(|a, b| a.id.cmp(&b.id));
+        }
         let rename = |unit: &UnitSpec, name: String, home: ProjectPath, env| {
             if let Some(former) = front.renamed(&maker, unit, home.clone()) {
                 return former;
@@ -190,6 +207,7 @@ impl Loader<'_> {
             templates: templates.into_iter().flatten().collect(),
             renderers,
             hooks,
+            stages: each(&buildfiles, "stage", |block| StageBlock::read(names, block))?,
             moves,
             rules,
             severities,

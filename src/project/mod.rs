@@ -11,6 +11,7 @@ mod loader;
 mod root;
 mod spec;
 mod terragrunt;
+mod tested;
 
 pub use buildfile::{InputContext, expand};
 pub use choice::{Basis, Choice, Chooser};
@@ -25,6 +26,7 @@ pub use spec::{
     Task, Template, UnitSpec, Unseen, Verdict, address_matcher, files_under, idle_glob_note,
     is_debris, is_engines_own, may_match_blocks,
 };
+pub use tested::is_test_file;
 
 #[cfg(fuzzing)]
 pub use spec::Silent;

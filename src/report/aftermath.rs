@@ -1,5 +1,6 @@
 //! After an apply that did not get through: where things stand, and what to run next.
 
+use super::summary::some_of;
 use crate::base::shell_word;
 use crate::plan::Reached;
 use crate::run::{Outcome, Report, Verb, Verdict};
@@ -21,7 +22,7 @@ fn standing(outcome: &Outcome) -> Option<&'static str> {
         Verdict::Failed { reached, .. } => match reached {
             Reached::EndOfApply(_) => applied,
             Reached::PartOfApply => half_done,
-            Reached::NoChange => failed,
+            Reached::NoChange | Reached::Denial(_) => failed,
         },
         Verdict::Blocked | Verdict::Skipped | Verdict::Deferred => never_started,
         _ => return None,
@@ -57,18 +58,13 @@ pub fn aftermath(report: &Report) -> String {
         if ids.is_empty() {
             continue;
         }
-        let (named, rest) = ids.split_at(ids.len().min(MOST_NAMED));
-        let more = (!rest.is_empty()).then(|| format!(" and {} more", rest.len()));
+
         let heading = if report.verb == Verb::Destroy && heading == STANDINGS[0] {
             "Destroyed"
         } else {
             heading
         };
-        text += &format!(
-            "{heading}: {}{}\n",
-            named.join(", "),
-            more.unwrap_or_default()
-        );
+        text += &format!("{heading}: {}\n", some_of(&ids, MOST_NAMED));
     }
     let first = if has_failure {
         "mend the error, then "

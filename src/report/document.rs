@@ -1,6 +1,7 @@
 //! The JSON document of `build`, `apply`, `destroy`, `drift` and `watch`. These structs are the
 //! contract: fields may be added, and none may change.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -16,10 +17,10 @@ use crate::select::Base;
 
 const VERSION: u32 = 1;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Document {
     pub version: u32,
-    /// build, dry-run, apply, destroy, drift or render; empty if it could not start
+    /// build, dry-run, apply, destroy, drift, render or test; empty if it could not start
     #[serde(default)]
     pub command: String,
     /// The git commit that was checked out.
@@ -71,6 +72,12 @@ pub struct Entry {
     pub drift: Vec<Resource>,
     /// The masked text of a plan with changes.
     pub plan: Option<String>,
+    /// What each `after_plan` hook printed as it passed, by its name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub policies: BTreeMap<String, String>,
+    /// Only an earlier merge has changed it, and its stage has not applied that.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub leftover: bool,
     pub errors: Vec<Error>,
 }
 
@@ -170,7 +177,9 @@ impl Entry {
                 .any(|it| it.action == Action::Replace && it.address == **address)
         };
         let is_reviewable = report.verb == Verb::Build && plan.is_some_and(|plan| plan.has_changes);
-        let text = plan
+        let text = outcome
+            .verdict
+            .shown_plan()
             .filter(|plan| plan.has_changes)
             .and_then(|plan| plan.text(&graph.loaded));
         Entry {
@@ -210,6 +219,12 @@ impl Entry {
                 .map(resource)
                 .collect(),
             plan: text.map(|text| report.secrets.text(&text)),
+            policies: outcome
+                .remarks
+                .iter()
+                .map(|(name, text)| (name.clone(), report.secrets.text(text)))
+                .collect(),
+            leftover: outcome.is_leftover,
             errors: match &outcome.verdict {
                 Verdict::Failed { problems, .. } => problems
                     .iter()
@@ -231,17 +246,14 @@ impl Document {
             .par_iter()
             .map(|outcome| Entry::new(graph, report, outcome, &ambient));
         let (units, files) = entries.partition(|entry| entry.path.is_some());
-        let with_detail = |notice: &Diagnostic| match &notice.detail {
-            Some(detail) => format!("{notice}\n{detail}"),
-            None => notice.to_string(),
-        };
-        let warnings = report.notices.iter().map(with_detail).collect();
+        let warnings = report.notices.iter().map(Document::warning).collect();
         let command = match report.verb {
             Verb::Build => "build",
             Verb::DryRun => "dry-run",
             Verb::Apply => "apply",
             Verb::Destroy => "destroy",
             Verb::Drift => "drift",
+            Verb::Test => "test",
             Verb::Render | Verb::Check => "render",
         };
         Document {
@@ -250,6 +262,14 @@ impl Document {
             warnings,
             errors: report.errors.iter().map(ToString::to_string).collect(),
             ..Document::empty(command)
+        }
+    }
+
+    /// As an item of `warnings`.
+    pub fn warning(notice: &Diagnostic) -> String {
+        match &notice.detail {
+            Some(detail) => format!("{notice}\n{detail}"),
+            None => notice.to_string(),
         }
     }
 
@@ -287,24 +307,26 @@ impl Document {
 
     /// For `apply --reviewed`.
     pub fn read_review(file: &Path) -> Result<(Review, Base)> {
-        let mut document = Document::read(file)?;
-        if document.command == "dry-run" {
-            return Err(Diagnostic::new(format!(
-                "{} is of a dry run, which is no review",
-                file.display()
-            ))
-            .hint("make the report without `-n`"));
+        Document::read(file)?.checked_review(&file.display().to_string())
+    }
+
+    /// `name` is what messages call it.
+    pub fn checked_review(mut self, name: &str) -> Result<(Review, Base)> {
+        if self.command == "dry-run" {
+            return Err(
+                Diagnostic::new(format!("{name} is of a dry run, which is no review"))
+                    .hint("make the report without `-n`"),
+            );
         }
-        if let Some(entry) = document.units.iter().find(|entry| entry.quick) {
+        if let Some(entry) = self.units.iter().find(|entry| entry.quick) {
             let message = format!(
-                "{} has only a quick preview of `{}`, which is no review",
-                file.display(),
+                "{name} has only a quick preview of `{}`, which is no review",
                 entry.id
             );
             return Err(Diagnostic::new(message).hint("make the report without `--quick`"));
         }
-        let past = std::mem::take(&mut document.past);
-        Ok((document.into_review(), past))
+        let past = std::mem::take(&mut self.past);
+        Ok((self.into_review(), past))
     }
 
     pub fn read(file: &Path) -> Result<Document> {

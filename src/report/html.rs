@@ -6,9 +6,10 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::document::{Document, Entry};
+use super::folding::Fold;
 use super::markup::printable;
 use super::summary::{age, seconds};
-use super::wording::Gravity;
+use super::wording::{Gravity, fold_entries};
 
 const FRAME: &str = include_str!("page/frame.html");
 const STYLE: &str = include_str!("page/style.css");
@@ -22,6 +23,50 @@ pub struct Page {
     pub warnings: Vec<String>,
     pub errors: Vec<String>,
     pub cards: Vec<Card>,
+    /// Empty unless some units have the same change.
+    pub folds: Vec<SharedChange>,
+}
+
+#[derive(Serialize)]
+pub struct SharedChange {
+    units: Vec<String>,
+    /// Where a larger group has another value.
+    oddities: Vec<String>,
+    /// The first row names the places, and the first column the units.
+    table: Vec<Vec<String>>,
+}
+
+fn shared_changes(document: &Document) -> Vec<SharedChange> {
+    let entries = Vec::from_iter(document.units.iter().filter(|entry| entry.plan.is_some()));
+    let mut folds = fold_entries(&entries);
+    if folds.len() == entries.len() {
+        return Vec::new();
+    }
+    folds.sort_by_key(|fold| {
+        (
+            entries[fold.members[0]].gravity(),
+            std::cmp::Reverse(fold.members.len()),
+        )
+    });
+    let ids = |members: &[usize]| Vec::from_iter(members.iter().map(|&at| entries[at].id.clone()));
+    let shared = |Fold {
+                      members,
+                      table,
+                      oddities,
+                  }: Fold| {
+        let heading =
+            (!table.places.is_empty()).then(|| [&["Unit".to_owned()], &table.places[..]].concat());
+        let rows = table
+            .rows
+            .iter()
+            .map(|(members, values)| [&[ids(members).join(", ")], &values[..]].concat());
+        SharedChange {
+            units: ids(&members),
+            oddities: oddities.into_iter().map(|(place, _)| place).collect(),
+            table: heading.into_iter().chain(rows).collect(),
+        }
+    };
+    folds.into_iter().map(shared).collect()
 }
 
 #[derive(Default, Serialize)]
@@ -62,6 +107,12 @@ fn card(entry: &Entry) -> Card {
         let old = resource.moved_from.as_ref();
         facts.extend(old.map(|old| ("Moves", format!("{old} to {}", resource.address))));
     }
+    facts.extend(
+        entry
+            .policies
+            .iter()
+            .map(|(name, said)| ("Policy", format!("{name}: {}", printable(said)))),
+    );
     facts.extend(entry.drift.iter().map(|it| ("Drifted", it.address.clone())));
     facts.push((
         "Took",
@@ -93,6 +144,7 @@ impl Page {
             warnings: document.warnings.clone(),
             errors: document.errors.clone(),
             cards: document.entries().map(card).collect(),
+            folds: shared_changes(document),
         }
     }
 

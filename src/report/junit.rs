@@ -21,8 +21,14 @@ fn case(entry: &Entry) -> String {
         ),
         _ => String::new(),
     };
+    let remarks = String::from_iter(
+        entry
+            .policies
+            .iter()
+            .map(|(name, said)| format!("{name}: {said}\n")),
+    );
     let said = xml(&format!(
-        "{}\n{}",
+        "{}\n{remarks}{}",
         entry.summary(),
         entry.plan.as_deref().unwrap_or_default()
     ));

@@ -1,5 +1,6 @@
 //! Plans as a person sees them before agreeing.
 
+use std::collections::HashMap;
 use std::io::{IsTerminal, stdout};
 use std::path::Path;
 
@@ -8,8 +9,10 @@ use console::style;
 use super::actions::fold;
 use super::defuse::{defuse, in_actions};
 use super::document::Document;
+use super::rows::{table, values_in_columns};
 use super::stream::raw_err;
-use super::summary::{counts, failures, plan_in_color, plural, table};
+use super::summary::{counts, failures, plan_in_color, plural};
+use super::wording::fold_entries;
 use super::{Level, confirm, draw, err, out};
 use crate::change::Proposal;
 use crate::process::Cancel;
@@ -27,25 +30,38 @@ pub(super) fn shown(proposal: &Proposal, to_stderr: bool, ask: bool) -> String {
         plan,
         empty_state,
     } = proposal;
-    let color = if to_stderr {
-        console::colors_enabled_stderr()
-    } else {
-        console::colors_enabled()
-    };
+    let color = has_color(to_stderr);
     let title = style(format!("── {id} ──")).bold().force_styling(color);
     let mut shown = match in_actions() && !ask {
         true => fold(&format!("{id}: {}", counts(plan, false)), text),
         false => defuse(&format!("\n{title}\n{}", plan_in_color(text, color))).into_owned(),
     };
-    if let Some(address) = empty_state {
-        let warning =
-            format!("The state of {id} is EMPTY ({address}), so everything in it will be created.");
-        shown += &format!(
-            "\n{}\n",
-            style(defuse(&warning)).yellow().bold().force_styling(color)
-        );
-    }
+    shown.extend(
+        empty_state
+            .iter()
+            .map(|address| empty_state_warning(id, address, to_stderr)),
+    );
     shown
+}
+
+fn has_color(to_stderr: bool) -> bool {
+    if to_stderr {
+        console::colors_enabled_stderr()
+    } else {
+        console::colors_enabled()
+    }
+}
+
+fn empty_state_warning(id: &str, address: &str, to_stderr: bool) -> String {
+    let warning =
+        format!("The state of {id} is EMPTY ({address}), so everything in it will be created.");
+    format!(
+        "\n{}\n",
+        style(defuse(&warning))
+            .yellow()
+            .bold()
+            .force_styling(has_color(to_stderr))
+    )
 }
 
 /// Shows all the plans of a build and asks once. Where none has changes, there is nothing to ask.
@@ -58,18 +74,42 @@ pub fn agrees_to_preview(
 ) -> bool {
     let to_stderr = goes_to_stderr(json, true);
     let mut plans = Vec::new();
-    for entry in document.units.iter().filter(|entry| entry.has_changes) {
-        let outcome = report.outcomes.iter().find(|it| it.id == entry.id);
-        let Some((outcome, plan)) = outcome.and_then(|it| Some((it, it.verdict.plan()?))) else {
+    let outcomes: HashMap<&str, &Outcome> = report
+        .outcomes
+        .iter()
+        .map(|it| (it.id.as_str(), it))
+        .collect();
+    let changing = Vec::from_iter(document.units.iter().filter(|entry| entry.has_changes));
+    for fold in fold_entries(&changing) {
+        let entry = changing[fold.members[0]];
+        let ids = Vec::from_iter(fold.members.iter().map(|&at| changing[at].id.as_str()));
+        let Some(plan) = outcomes.get(ids[0]).and_then(|it| it.verdict.plan()) else {
             continue;
         };
         let proposal = Proposal {
-            id: &entry.id,
+            id: &ids.join(", "),
             text: entry.plan.as_deref().unwrap_or_default(),
             plan,
-            empty_state: entry.state.clone().filter(|_| outcome.is_new),
+            empty_state: None,
         };
-        plans.push(shown(&proposal, to_stderr, true));
+        let mut text = shown(&proposal, to_stderr, true);
+        text += &defuse(&values_in_columns(
+            &fold.table,
+            |at| &changing[at].id,
+            usize::MAX,
+            usize::MAX,
+        ));
+        for entry in fold.members.iter().map(|&at| changing[at]) {
+            let is_new = outcomes.get(entry.id.as_str()).is_some_and(|it| it.is_new);
+            text.extend(
+                entry
+                    .state
+                    .iter()
+                    .filter(|_| is_new)
+                    .map(|address| empty_state_warning(&entry.id, address, to_stderr)),
+            );
+        }
+        plans.push(text);
     }
     if plans.is_empty() {
         return true;
@@ -97,7 +137,7 @@ pub fn agrees_to_preview(
     confirm(
         &format!(
             "Apply all this to {} ({})?",
-            plural(plans.len(), "unit"),
+            plural(changing.len(), "unit"),
             document.counted_changes()
         ),
         cancel,

@@ -1,16 +1,14 @@
-//! What a person reads after a run: what changes, what waits, and last what failed. Clean units
-//! take one line.
+//! The words of a run's summary: for an outcome, for its failures and for the whole.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use console::{Style, pad_str, style};
+use console::{Style, style};
 
-use super::aftermath::aftermath;
 use super::defuse::defuse;
 use super::document::Changes;
-use super::{Level, draw, err, out};
+use super::{Level, draw};
 use crate::base::shell_word;
 use crate::engine::Action;
 use crate::plan::{Change, Plan};
@@ -19,115 +17,7 @@ use crate::run::{Outcome, Report, Verb, Verdict};
 /// Of a unit's changes that destroy nothing; all others are always shown.
 const MOST_HARMLESS: usize = 12;
 
-pub fn print_summary(report: &Report, root: &Path, json: bool) {
-    print_outcomes(report, root, json);
-    if !json {
-        out(&defuse(&format!(
-            "{}\n{}{}",
-            totals(report),
-            aftermath(report),
-            next_steps(report)
-        )));
-    }
-}
-
-/// The summary without its last lines.
-pub fn print_outcomes(report: &Report, root: &Path, json: bool) {
-    let color = console::colors_enabled_stderr();
-    report
-        .notices
-        .iter()
-        .for_each(|notice| err(&draw(Level::Warning, None, notice, None, color)));
-    if !json {
-        out(&defuse(&table(report)));
-    }
-    err(&failures(report, root, color));
-    for error in &report.errors {
-        err(&draw(Level::Error, None, error, None, color));
-    }
-}
-
-pub(super) fn table(report: &Report) -> String {
-    let shown: Vec<&Outcome> = report
-        .outcomes
-        .iter()
-        .filter(|outcome| is_worth_a_row(outcome, report.verb))
-        .collect();
-    if shown.is_empty() {
-        return String::new();
-    }
-    let rows: Vec<_> = shown
-        .iter()
-        .map(|outcome| headline(outcome, report.verb))
-        .collect();
-    let width = |lengths: &mut dyn Iterator<Item = usize>| lengths.max().unwrap_or(0).min(44);
-    let id_width = width(
-        &mut shown
-            .iter()
-            .map(|outcome| console::measure_text_width(&outcome.id)),
-    );
-    let what_width = width(&mut rows.iter().map(|(_, _, what)| what.len()));
-    let units = report
-        .outcomes
-        .iter()
-        .filter(|outcome| outcome.identity.is_some())
-        .count();
-    let heading = report
-        .engines
-        .iter()
-        .cloned()
-        .chain((units > 0).then(|| plural(units, "unit")));
-    let mut text = format!(
-        "{}\n\n",
-        style(heading.collect::<Vec<_>>().join(" · ")).dim()
-    )
-    .trim_start()
-    .to_owned();
-    for (outcome, (sign, look, what)) in shown.iter().zip(rows) {
-        let id = pad_str(&outcome.id, id_width, console::Alignment::Left, None);
-        let (sign, what) = (
-            look.apply_to(sign),
-            look.apply_to(format!("{what:what_width$}")),
-        );
-        text += format!(
-            "  {sign} {}   {what}   {}",
-            style(id).bold(),
-            style(why(outcome)).dim()
-        )
-        .trim_end();
-        text += "\n";
-        text.extend(
-            outcome
-                .verdict
-                .plan()
-                .map(|plan| resources(plan, outcome.verdict.is_speculative(), report.verb)),
-        );
-        text.extend(
-            outcome
-                .notes
-                .iter()
-                .map(|note| format!("      {} {note}\n", style("note:").yellow())),
-        );
-    }
-    text + "\n"
-}
-
-fn is_worth_a_row(outcome: &Outcome, verb: Verb) -> bool {
-    if verb == Verb::DryRun {
-        return !matches!(outcome.verdict, Verdict::Cached(_) | Verdict::UpToDate);
-    }
-    !outcome.notes.is_empty()
-        || match &outcome.verdict {
-            Verdict::Planned(preview) if verb == Verb::Drift => {
-                preview.plan.has_changes || !preview.plan.drift.is_empty()
-            }
-            Verdict::Cached(preview) => preview.plan.has_changes,
-            Verdict::UpToDate => verb == Verb::Render && !outcome.reasons.is_empty(),
-            Verdict::Unchanged(_) => false,
-            Verdict::Skipped => outcome.reasons != ["interrupted"],
-            _ => true,
-        }
-}
+pub(super) const DENIED: &str = "failed: a policy denies its plan";
 
 fn look(action: Action) -> (&'static str, Style) {
     match action {
@@ -144,7 +34,11 @@ pub fn headline(outcome: &Outcome, verb: Verb) -> (&'static str, Style, String) 
     let name = outcome.verdict.name();
     let Some(plan) = outcome.verdict.plan() else {
         return match outcome.verdict {
+            Verdict::Failed { .. } if outcome.verdict.shown_plan().is_some() => {
+                ("✗", Style::new().red().bold(), DENIED.into())
+            }
             Verdict::Failed { .. } => ("✗", Style::new().red().bold(), name.into()),
+            Verdict::Passed => ("✓", Style::new().green(), name.into()),
             Verdict::Blocked => ("⊘", Style::new().red(), name.into()),
             Verdict::Skipped if verb == Verb::DryRun => {
                 ("*", Style::new().yellow(), to_do(&outcome.id).into())
@@ -234,7 +128,7 @@ pub fn name_counts(counts: Changes, has_changes: bool, replaced: Vec<bool>) -> S
     }
 }
 
-fn why(outcome: &Outcome) -> String {
+pub(super) fn why(outcome: &Outcome) -> String {
     let reasons = match &outcome.reasons[..] {
         _ if matches!(outcome.verdict, Verdict::Failed { .. }) => "see below".into(),
         [first, second, _, _, ..] => {
@@ -259,7 +153,7 @@ fn why(outcome: &Outcome) -> String {
         .join("   ")
 }
 
-fn resources(plan: &Plan, speculative: bool, verb: Verb) -> String {
+pub(super) fn resources(plan: &Plan, speculative: bool, verb: Verb) -> String {
     let drifted = plan
         .drift
         .iter()
@@ -356,9 +250,10 @@ pub(super) fn failures(report: &Report, root: &Path, color: bool) -> String {
 }
 
 pub fn tally<'a>(statuses: impl Iterator<Item = &'a str>) -> String {
-    const ORDER: [&str; 10] = [
+    const ORDER: [&str; 11] = [
         "failed",
         "blocked",
+        "passed",
         "planned",
         "applied",
         "destroyed",
@@ -418,7 +313,7 @@ pub fn totals(report: &Report) -> String {
     format!("{all}{oldest} in {}{verdict}", seconds(report.duration))
 }
 
-fn next_steps(report: &Report) -> String {
+pub(super) fn next_steps(report: &Report) -> String {
     let changing = report
         .outcomes
         .iter()
@@ -434,6 +329,16 @@ fn next_steps(report: &Report) -> String {
             .dim()
         ),
         None => String::new(),
+    }
+}
+
+/// Such as `a, b and 7 more`.
+pub fn some_of<S: AsRef<str>>(names: &[S], most: usize) -> String {
+    let (named, rest) = names.split_at(names.len().min(most));
+    let named = Vec::from_iter(named.iter().map(AsRef::as_ref)).join(", ");
+    match rest.len() {
+        0 => named,
+        more => format!("{named} and {more} more"),
     }
 }
 

@@ -2,7 +2,8 @@
 //! totals.
 
 use super::document::{Changes, Document, Entry, Error, Resource};
-use super::summary::{name_counts, tally};
+use super::folding::{Fold, fold};
+use super::summary::{DENIED, name_counts, tally};
 use crate::engine::Action;
 use crate::select::BEHIND;
 
@@ -62,7 +63,11 @@ impl Entry {
     /// Such as `1 to add, 2 to replace`, or `deferred`.
     pub fn summary(&self) -> String {
         let Some(changes) = self.changes else {
-            return self.status.clone();
+            return if self.plan.is_some() {
+                DENIED.into()
+            } else {
+                self.status.clone()
+            };
         };
         if self.status == "failed" {
             return "applied, then failed".into();
@@ -100,8 +105,8 @@ impl Document {
     }
 
     pub fn title(&self) -> String {
-        let known =
-            ["build", "apply", "destroy", "drift", "render"].contains(&self.command.as_str());
+        let known = ["build", "apply", "destroy", "drift", "render", "test"]
+            .contains(&self.command.as_str());
         if known {
             format!("tfgraph {}", self.command)
         } else {
@@ -165,7 +170,9 @@ impl Document {
             .map(|(_, it)| it.to_string())
             .chain(counts)
             .collect();
-        if parts.is_empty() {
+        if parts.is_empty() && self.command == "test" {
+            "passed".into()
+        } else if parts.is_empty() {
             "no changes".into()
         } else {
             parts.join("; ")
@@ -186,4 +193,28 @@ impl Document {
     pub fn behind(&self) -> Option<&String> {
         self.warnings.iter().find(|it| it.starts_with(BEHIND))
     }
+}
+
+/// An entry without a plan's text stays by itself.
+pub fn fold_entries(entries: &[&Entry]) -> Vec<Fold> {
+    fn looks<'e>(entry: &'e Entry) -> (impl std::hash::Hash + Eq + Sync + 'e, &'e str) {
+        let changes = Vec::from_iter(
+            entry
+                .resources
+                .iter()
+                .map(|it| (&it.address, &it.moved_from)),
+        );
+        let own = entry.plan.is_none().then_some(&entry.id);
+        (
+            (
+                own,
+                entry.summary(),
+                entry.speculative,
+                entry.leftover,
+                changes,
+            ),
+            entry.plan.as_deref().unwrap_or_default(),
+        )
+    }
+    fold(&Vec::from_iter(entries.iter().map(|entry| looks(entry))))
 }

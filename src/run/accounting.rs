@@ -2,14 +2,43 @@
 
 use std::collections::HashMap;
 
-use super::outcome::{Outcome, Report, Verdict};
+use super::outcome::{Report, Verdict};
 use crate::base::Diagnostic;
 use crate::change::Review;
 use crate::select::Selection;
 
 impl Report {
-    /// `removed` are the outcomes of the run that followed this one.
-    pub fn account_for(&mut self, review: &Review, selection: &Selection, removed: &[Outcome]) {
+    /// Tells a pull request's own changes from what earlier merges have left.
+    pub fn mark_leftovers(&mut self, selection: &Selection) {
+        for outcome in &mut self.outcomes {
+            outcome.is_leftover = selection.leftovers.contains(&outcome.id);
+            let has_changes = outcome.verdict.plan().is_some_and(|plan| plan.has_changes);
+            if has_changes && outcome.is_leftover {
+                outcome.notes.push("LEFT OVER from an earlier merge".into());
+            } else if has_changes && selection.with_leftovers.contains(&outcome.id) {
+                outcome
+                    .notes
+                    .push("its plan also has what an earlier merge has LEFT OVER".into());
+            }
+        }
+    }
+
+    /// Whether all that has failed would pass after another review.
+    pub fn lacks_only_a_review(&self) -> bool {
+        let problems = self
+            .outcomes
+            .iter()
+            .flat_map(|outcome| match &outcome.verdict {
+                Verdict::Failed { problems, .. } => &problems[..],
+                _ => &[],
+            });
+        let mut errors = problems
+            .map(|problem| &problem.diagnostic)
+            .chain(&self.errors);
+        !self.interrupted && errors.all(|error| error.lacks_review)
+    }
+    /// `removed` are the reports of the runs that followed this one.
+    pub fn account_for(&mut self, review: &Review, selection: &Selection, removed: &[Report]) {
         let beyond = Vec::from_iter(selection.beyond_walls.iter().map(String::as_str));
         if !beyond.is_empty() {
             let message = format!(
@@ -19,7 +48,10 @@ impl Report {
             self.notices.push(Diagnostic::new(message));
         }
 
-        let all = self.outcomes.iter().chain(removed);
+        let all = self
+            .outcomes
+            .iter()
+            .chain(removed.iter().flat_map(|it| &it.outcomes));
         let verdicts: HashMap<&str, &Verdict> =
             all.map(|it| (it.id.as_str(), &it.verdict)).collect();
         let has_failure = self.interrupted || verdicts.values().any(|it| it.is_failure());
@@ -51,8 +83,11 @@ impl Report {
             ),
         ];
         for (ids, what, hint) in errors.into_iter().filter(|(ids, ..)| !ids.is_empty()) {
-            self.errors
-                .push(Diagnostic::new(format!("{what}: {}", ids.join(", "))).hint(hint));
+            self.errors.push(
+                Diagnostic::new(format!("{what}: {}", ids.join(", ")))
+                    .hint(hint)
+                    .for_lack_of_review(),
+            );
         }
     }
 }

@@ -19,6 +19,8 @@ pub enum Intent {
     /// Its state is looked at, and the cache.
     Explain,
     Preview(Baseline),
+    /// Its tests are run.
+    Test,
     /// Its plan, which may be to destroy, is applied.
     Apply,
 }
@@ -61,6 +63,7 @@ impl Aim {
         match self.verb {
             Verb::Apply => "apply",
             Verb::Destroy => "destroy",
+            Verb::Test => "test",
             _ => "plan",
         }
     }
@@ -75,6 +78,7 @@ impl Aim {
             Explain => (Intent::Explain, Verb::DryRun),
             Build => (Intent::Preview(Baseline::Planned), Verb::Build),
             Drift => (Intent::Preview(Baseline::Applied), Verb::Drift),
+            Test => (Intent::Test, Verb::Test),
             Apply => (Intent::Apply, Verb::Apply),
             Destroy => (Intent::Apply, Verb::Destroy),
         };

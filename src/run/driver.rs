@@ -16,7 +16,7 @@ use crate::analysis::Node;
 use crate::base::Result;
 use crate::change::{Consent, Identity, Moved, MovedUnits, Reviewed, Supervisor};
 use crate::graph::{Dag, Lanes, NodeId, schedule};
-use crate::plan::{Demand, Stop, Unit};
+use crate::plan::{Demand, Reached, Stop, Unit};
 use crate::project::Task;
 use crate::run::steps::dispatch::passing_error;
 use crate::run::steps::stages::{Assignment, Looked};
@@ -346,6 +346,8 @@ impl<'a> Driver<'a> {
         let ended: Vec<&Outcome> = dag
             .before(node)
             .chain(makers)
+            // No test needs another's pass.
+            .filter(|&need| aim.intent != Intent::Test || !graph.is_unit(need))
             .filter_map(|need| self.outcomes[need].get())
             .collect();
         match held_back_by(graph, &ended, aim.intent.plans()) {
@@ -386,7 +388,10 @@ impl<'a> Driver<'a> {
             graph, aim, stages, ..
         } = self.run;
         let mut finished = result.unwrap_or_else(|stop| {
-            if matches!(stop, Stop::Failed(_)) {
+            if matches!(
+                stop,
+                Stop::Failed(_) | Stop::FailedAt(Reached::Denial(_), _)
+            ) {
                 stages.learn_secrets(unit);
             }
             let summary = graph.summary(unit.node);
@@ -404,6 +409,9 @@ impl<'a> Driver<'a> {
         }
         let masked = |texts: Vec<String>| texts.iter().map(|text| unit.mask.text(text)).collect();
         finished.reasons = masked(finished.reasons);
+        if finished.verdict.shown_plan().is_some() {
+            finished.remarks = unit.take_remarks();
+        }
         stages.control.secrets.absorb(&unit.mask);
         self.record(unit.node, finished, masked(unit.take_notes()), started);
     }
@@ -437,6 +445,7 @@ impl<'a> Driver<'a> {
             identity: finished.identity,
             is_new: finished.is_new,
             parts: finished.parts,
+            remarks: finished.remarks,
             ..Outcome::new(graph, node, finished.verdict, finished.reasons)
         };
         tracing::debug!(node = id, status = outcome.verdict.name(), took = ?outcome.duration, "ended");

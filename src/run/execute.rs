@@ -1,6 +1,9 @@
 //! One run over a selection, from its first check to its report.
 
+use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
+
+use rayon::prelude::*;
 
 use super::advice::{likely_moves, of_units, unmatched_replacements};
 use super::aim::{Baseline, Intent};
@@ -10,8 +13,8 @@ use super::start::Run;
 use crate::analysis::Node;
 use crate::base::{Diagnostic, Result};
 use crate::change::{MovedUnits, Supervisor};
+use crate::files::Digest;
 use crate::graph::NodeId;
-use std::collections::BTreeSet;
 
 impl Run<'_> {
     /// Fails only where nothing may start; a node's failure is in the report.
@@ -26,14 +29,14 @@ impl Run<'_> {
         let mut notices = [&self.selection.notices[..], &self.options.settling.notices].concat();
         notices.extend(self.check_selection()?);
         let moves = moves();
-        let outcomes = Driver::drive_all(self, &moves);
+        let mut outcomes = Driver::drive_all(self, &moves);
 
-        if outcomes
-            .iter()
-            .any(|it| it.verdict.plan().is_some_and(|plan| plan.has_changes))
-        {
+        if outcomes.iter().any(|it| {
+            it.verdict.shown_plan().is_some_and(|plan| plan.has_changes) || !it.remarks.is_empty()
+        }) {
             control.secrets.add_all(self.stages.known().secrets());
         }
+        self.add_texts_to_fold(&mut outcomes);
         notices.extend(self.withdraw_inventories(&outcomes));
         notices.extend(self.failures_outside());
         let mut errors = self.stages.gate.inspector.units_out_of_sight();
@@ -57,6 +60,27 @@ impl Run<'_> {
             secrets: control.secrets.clone(),
         };
         Ok((report, moves))
+    }
+
+    fn add_texts_to_fold(&self, outcomes: &mut [Outcome]) {
+        let addresses = |outcome: &Outcome| {
+            let plan = outcome.verdict.plan().filter(|plan| plan.has_changes)?;
+            Some(Digest::of_value(&Vec::from_iter(
+                plan.changes.iter().map(|it| &it.address),
+            )))
+        };
+        let mut counts: HashMap<Digest, usize> = HashMap::new();
+        outcomes
+            .iter()
+            .filter_map(addresses)
+            .for_each(|key| *counts.entry(key).or_default() += 1);
+        let (loaded, secrets) = (&self.graph.loaded, &self.stages.control.secrets);
+        outcomes.par_iter_mut().for_each(|outcome| {
+            if addresses(outcome).is_some_and(|key| counts[&key] > 1) {
+                let text = outcome.verdict.plan().and_then(|plan| plan.text(loaded));
+                outcome.text_to_fold = text.map(|text| secrets.text(&text).into());
+            }
+        });
     }
 
     /// No output of a template goes on listing what was destroyed.

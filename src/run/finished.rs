@@ -1,5 +1,6 @@
 //! How a node's steps end.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::outcome::Verdict;
@@ -25,6 +26,7 @@ pub struct Finished {
     pub is_new: bool,
     /// For `explain`.
     pub parts: Option<Parts>,
+    pub remarks: BTreeMap<String, String>,
 }
 
 impl Finished {
@@ -37,6 +39,7 @@ impl Finished {
             identity: None,
             is_new: false,
             parts: None,
+            remarks: BTreeMap::new(),
         }
     }
 

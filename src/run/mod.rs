@@ -25,6 +25,7 @@ mod settle;
 mod shown_error;
 mod start;
 mod steps;
+mod tested_units;
 
 pub use aim::{Aim, CheckoutLock, Intent};
 pub use builder::Builder;
@@ -37,3 +38,4 @@ pub use removal::Removal;
 pub use settle::{behind_notices, with_advice};
 pub use shown_error::ShownError;
 pub use start::Run;
+pub use tested_units::select_tests;

@@ -21,6 +21,8 @@ pub enum Mode {
     Build,
     /// Plans regardless of the cache, against what is applied upstream.
     Drift,
+    /// Runs the engine's tests, with what is applied upstream.
+    Test,
     Apply,
     Destroy,
     /// Changes one state with no plan of tfgraph's: `migrate`, or a `run` that writes.

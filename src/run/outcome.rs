@@ -1,5 +1,6 @@
 //! What a build tells its consumers. All text here is already masked.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,7 +35,9 @@ pub enum Verdict {
     Unchanged(Option<Arc<Plan>>),
     /// A task ran or had its outputs restored, or something was rendered.
     Built,
-    /// A task's or template's outputs were right already, or a unit has nothing to render.
+    /// Its tests have run and passed.
+    Passed,
+    /// A task's or template's outputs were right already, a unit has nothing to render, or its tests' pass is cached.
     UpToDate,
     /// It needs a value that only an apply will give. No failure.
     Deferred,
@@ -60,6 +63,7 @@ impl Verdict {
             Verdict::Destroyed(_) => "destroyed",
             Verdict::Unchanged(_) => "unchanged",
             Verdict::Built => "built",
+            Verdict::Passed => "passed",
             Verdict::Deferred => "deferred",
             Verdict::Skipped => "skipped",
             Verdict::Blocked => "blocked",
@@ -77,6 +81,17 @@ impl Verdict {
             } => Some(plan),
             Verdict::Unchanged(plan) => plan.as_ref(),
             _ => None,
+        }
+    }
+
+    /// The same, or the plan that a policy has denied.
+    pub fn shown_plan(&self) -> Option<&Arc<Plan>> {
+        match self {
+            Verdict::Failed {
+                reached: Reached::Denial(plan),
+                ..
+            } => Some(plan),
+            other => other.plan(),
         }
     }
 
@@ -146,6 +161,12 @@ pub struct Outcome {
     pub is_new: bool,
     /// All the parts of its key; only for `explain`.
     pub parts: Option<Parts>,
+    /// What each policy said as it passed, by the hook's name.
+    pub remarks: BTreeMap<String, String>,
+    /// Its plan's text, where several units change the same addresses.
+    pub text_to_fold: Option<Arc<str>>,
+    /// Only an earlier merge has changed it.
+    pub is_leftover: bool,
 }
 
 impl Outcome {
@@ -162,6 +183,9 @@ impl Outcome {
             identity: None,
             is_new: false,
             parts: None,
+            remarks: BTreeMap::new(),
+            text_to_fold: None,
+            is_leftover: false,
         }
     }
 }
@@ -176,6 +200,7 @@ pub enum Verb {
     Drift,
     Apply,
     Destroy,
+    Test,
 }
 
 /// What was done for a graph before its run.
@@ -246,7 +271,17 @@ impl Report {
                 Verdict::Unchanged(None)
             };
             outcome.notes.retain(|note| !outcome.moves.contains(note));
+            outcome.text_to_fold = None;
         }
+    }
+
+    /// Whether a preview shows anything to apply. A unit waits only for what was never applied.
+    pub fn has_pending_changes(&self) -> bool {
+        let waits = self
+            .outcomes
+            .iter()
+            .any(|it| matches!(it.verdict, Verdict::Deferred));
+        waits || self.plans().any(|plan| plan.has_changes)
     }
 
     pub fn plans(&self) -> impl Iterator<Item = &Arc<Plan>> {

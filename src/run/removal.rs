@@ -44,16 +44,27 @@ impl<'a> Removal<'a> {
         check_removal(present, self.base, &removed)
     }
 
-    /// Runs the present project, and then the removed units. The second report is about `base`.
-    pub fn execute_after(&self, first: &Run) -> Result<(Report, Report)> {
-        let (report, moves) = first.execute_with(|| first.moves())?;
+    /// Runs the removed units after the present project. Its report is about `base`. `earlier` are those of other
+    /// commits' removed units, which may have read these.
+    pub fn execute_after(
+        &self,
+        first: &Run,
+        report: &Report,
+        moves: &MovedUnits,
+        earlier: &[Report],
+    ) -> Report {
+        let left = earlier
+            .iter()
+            .flat_map(|it| &it.outcomes)
+            .find(|it| first.aim.writes_states && !it.verdict.is_settled());
         let unsettled = self
-            .unsettled(first, &report)
+            .unsettled(first, report)
+            .or(left.map(|it| it.id.as_str()))
             .map(|id| format!("nothing is destroyed while {id} is not applied"));
         let mut second = match first.stages.control.reason_not_to_start().or(unsettled) {
             Some(reason) => self.ended(report.verb, Verdict::Skipped, reason),
             None => self
-                .destroy(first, &report, &moves)
+                .destroy(first, report, moves)
                 .unwrap_or_else(|error| self.failed(report.verb, error)),
         };
         if !first.aim.writes_states {
@@ -62,7 +73,7 @@ impl<'a> Removal<'a> {
             let advice = likely_moves(of_units(self.base, &second.outcomes), receivers);
             second.notices.extend(advice);
         }
-        Ok((report, second))
+        second
     }
 
     fn destroy(&self, first: &Run, report: &Report, moves: &MovedUnits) -> Result<Report> {

@@ -79,6 +79,7 @@ impl Base {
 
     pub fn absorb(&mut self, other: Base) {
         self.commit = self.commit.take().or(other.commit);
+        self.doubt = self.doubt.take().or(other.doubt);
         self.new_units.extend(other.new_units);
         let known: BTreeSet<String> = self.units.iter().map(FormerUnit::as_text).collect();
         self.units.extend(

@@ -15,6 +15,14 @@ pub struct Request {
     /// Where paths start.
     pub from: ProjectPath,
     pub since: Option<String>,
+    /// What messages call `since`, where that is a commit's id.
+    pub since_name: Option<String>,
+    /// Only this stage's units. Those of the others lie beyond a wall.
+    pub stage: Option<String>,
+    /// Further commits to compare with, the newest first: those of which the stage may have applied something.
+    pub earlier: Vec<String>,
+    /// The commits tell only of the past, and a unit that equals them all is selected too.
+    pub takes_unaffected: bool,
     pub dependents: bool,
     pub dependencies: bool,
     /// The units that were removed since `since` are to be destroyed.
@@ -36,6 +44,10 @@ impl Request {
             envs: Vec::new(),
             from,
             since: None,
+            since_name: None,
+            stage: None,
+            earlier: Vec::new(),
+            takes_unaffected: false,
             dependents: false,
             dependencies: false,
             destroy_removed: false,
@@ -87,6 +99,7 @@ impl<'r> Scope<'r> {
 
     pub fn asks_for(&self, node: Node) -> bool {
         match node {
+            Node::Task(_) | Node::Template(_) if self.request.stage.is_some() => false,
             _ if !self.selectors.is_empty() => self.selectors.iter().any(|it| matches(it, node)),
             _ if self.request.from.is_root() => true,
             Node::Unit(unit) => unit.home.under(&self.request.from).is_some(),
@@ -105,7 +118,16 @@ impl<'r> Scope<'r> {
     }
 
     fn excludes(&self, node: Node) -> bool {
-        self.exclude.iter().any(|selector| matches(selector, node))
+        !self.is_in_stage(node) || self.exclude.iter().any(|selector| matches(selector, node))
+    }
+
+    pub fn is_in_stage(&self, node: Node) -> bool {
+        match (node, &self.request.stage) {
+            (Node::Unit(unit), Some(stage)) => {
+                self.graph.project().stages_of(unit).first() == Some(&stage.as_str())
+            }
+            _ => true,
+        }
     }
 
     /// Whether a node may be in the run at all.

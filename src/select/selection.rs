@@ -1,11 +1,11 @@
 //! Turns a command line's selectors into nodes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::base::Base;
 use super::notices::{behind_notice, removed_notice, unfetched_notice};
 use super::request::{Request, Scope};
-use super::since::{Since, compare_with};
+use super::since::{Since, compare_as, differs_between};
 use crate::analysis::{Encrypted, Graph, Node, VarFlag};
 use crate::base::{Diagnostic, Result};
 use crate::graph::NodeId;
@@ -28,6 +28,10 @@ pub struct Selection {
     pub left_alone: BTreeSet<NodeId>,
     /// What is pending in that report, and lies beyond the walls.
     pub beyond_walls: BTreeSet<String>,
+    /// The ids of the units that only a stage's earlier commits select, and not `--since`.
+    pub leftovers: BTreeSet<String>,
+    /// Those that both do.
+    pub with_leftovers: BTreeSet<String>,
     pub notices: Vec<Diagnostic>,
 }
 
@@ -44,12 +48,15 @@ pub fn select(graph: &Graph, request: &Request) -> Result<Selection> {
     Ok(select_since(graph, request)?.0)
 }
 
-/// Also gives what `--since` found. Its removed units are those that are to be destroyed.
+/// Also gives what was found beside each commit. Their removed units are those that are to be destroyed.
 pub fn select_since<'a>(
     graph: &Graph<'a>,
     request: &Request,
-) -> Result<(Selection, Option<Since<'a>>)> {
-    check_not_empty(graph)?;
+) -> Result<(Selection, Vec<Since<'a>>)> {
+    // A stage may have nothing left but what it is to destroy.
+    if request.stage.is_none() {
+        check_not_empty(graph)?;
+    }
     let project = graph.project();
     let scope = Scope::new(graph, request)?;
     let is_in_env = |&node: &NodeId| scope.is_in_env(graph.node(node));
@@ -64,7 +71,7 @@ pub fn select_since<'a>(
         .nodes()
         .filter(|&node| scope.asks_for(graph.node(node)));
     let mut nodes: BTreeSet<NodeId> = asked.filter(is_in_env).collect();
-    if nodes.is_empty() {
+    if nodes.is_empty() && request.stage.is_none() {
         return Err(nothing_selected(request));
     }
     if request.dependents {
@@ -82,14 +89,26 @@ pub fn select_since<'a>(
         other_envs: other_envs.map(|env| env.name.clone()).collect(),
         ..Selection::default()
     };
-    let since = request
-        .since
-        .as_ref()
-        .map(|reference| compare_with(graph, reference));
-    let mut since = since.transpose()?;
-    if let Some(since) = &mut since {
-        nodes.retain(|&node| since.affected.contains(&node) || is_pending(node));
-        selection.take_in(since, request, &scope);
+    let mut bases = compare_with_all(graph, request)?;
+    if !bases.is_empty() && !request.takes_unaffected {
+        nodes.retain(|&node| {
+            bases.iter().any(|since| since.affected.contains(&node)) || is_pending(node)
+        });
+    }
+    let mut seen = HashSet::new();
+    for since in &mut bases {
+        // Of the commits that have a removed unit, the newest has the code that was applied last.
+        if let Some(base) = &since.base {
+            since
+                .removed
+                .retain(|&unit| seen.insert(state_of(base, unit)));
+        }
+        selection.take_in(graph, since, request, &scope);
+    }
+    if let [own, earlier @ ..] = &bases[..]
+        && request.since.is_some()
+    {
+        selection.tell_leftovers(graph, &nodes, own, earlier);
     }
     if request.destroy_removed {
         check_all_is_seen(graph)?;
@@ -112,13 +131,15 @@ pub fn select_since<'a>(
     if let Some(pending) = &request.pending {
         let needed = selection.needed.iter().copied();
         selection.left_alone = needed
-            .filter(|&node| graph.is_unit(node) && !is_pending(node))
+            .filter(|&node| request.writes && graph.is_unit(node) && !is_pending(node))
             .collect();
-        let base = since.as_ref().and_then(|it| it.base.as_ref());
-        let is_inside = |id: &str| match (
-            project.position(id),
-            base.and_then(|it| Some(it.unit(it.project().position(id)?))),
-        ) {
+        let former = |id: &str| {
+            bases.iter().find_map(|since| {
+                let base = since.base.as_ref()?;
+                Some(base.unit(base.project().position(id)?))
+            })
+        };
+        let is_inside = |id: &str| match (project.position(id), former(id)) {
             (Some(node), _) => nodes.contains(&node),
             (None, Some(gone)) => scope.covers(gone),
             (None, None) => scope.covers_id(id),
@@ -132,25 +153,82 @@ pub fn select_since<'a>(
 
     check_variable_flags(graph, &nodes)?;
     selection.notices.extend(unfetched_notice(graph, &nodes));
-    let behind = since
-        .as_ref()
+    let behind = bases
+        .first()
+        .filter(|_| request.since.is_some())
         .and_then(|since| behind_notice(graph, since, &nodes));
     selection.notices.splice(..0, behind);
-    Ok((Selection { nodes, ..selection }, since))
+    Ok((Selection { nodes, ..selection }, bases))
+}
+
+fn compare_with_all<'a>(graph: &Graph<'a>, request: &Request) -> Result<Vec<Since<'a>>> {
+    let since = request
+        .since
+        .iter()
+        .map(|it| compare_as(graph, it, request.since_name.as_ref().unwrap_or(it)));
+    let earlier = request
+        .earlier
+        .iter()
+        .map(|commit| compare_as(graph, commit, &format!("{commit:.12}")));
+    since.chain(earlier).collect()
+}
+
+/// The same for two units with one state, also where they have different ids.
+fn state_of(graph: &Graph, unit: NodeId) -> String {
+    let address = graph.summary(unit).state.located.address();
+    address.map_or_else(|| graph.id(unit).to_owned(), ToString::to_string)
 }
 
 impl Selection {
+    fn tell_leftovers(
+        &mut self,
+        graph: &Graph,
+        nodes: &BTreeSet<NodeId>,
+        own: &Since,
+        earlier: &[Since],
+    ) {
+        for since in earlier {
+            for &node in nodes.intersection(&since.affected) {
+                let id = graph.id(node);
+                if !own.affected.contains(&node) {
+                    self.leftovers.insert(id.to_owned());
+                } else if own
+                    .base
+                    .as_ref()
+                    .zip(since.base.as_ref())
+                    .is_some_and(|(one, other)| differs_between(id, one, other))
+                {
+                    self.with_leftovers.insert(id.to_owned());
+                }
+            }
+            if let Some(base) = &since.base {
+                self.leftovers
+                    .extend(since.removed.iter().map(|&unit| base.id(unit).to_owned()));
+            }
+        }
+    }
+
     /// Leaves in `since` only the removed units that are to be destroyed.
-    fn take_in(&mut self, since: &mut Since, request: &Request, scope: &Scope) {
-        self.edits = std::mem::take(&mut since.edits);
-        self.past = std::mem::take(&mut since.past);
+    fn take_in(&mut self, graph: &Graph, since: &mut Since, request: &Request, scope: &Scope) {
+        for (node, edits) in std::mem::take(&mut since.edits) {
+            self.edits.entry(node).or_insert(edits);
+        }
+        self.past.absorb(std::mem::take(&mut since.past));
         self.notices.append(&mut since.notices);
         let Some(base) = &since.base else { return };
-        self.removed = since
-            .removed
-            .iter()
-            .map(|&unit| base.id(unit).to_owned())
-            .collect();
+        self.removed
+            .extend(since.removed.iter().map(|&unit| base.id(unit).to_owned()));
+        if request.stage.is_some() {
+            let has_no_stage =
+                |unit: &&NodeId| graph.project().stages_of(base.unit(**unit)).is_empty();
+            self.notices.extend(
+                since
+                    .removed
+                    .iter()
+                    .filter(has_no_stage)
+                    .map(|&unit| removed_notice(base.unit(unit), &since.merge_base)),
+            );
+        }
         since.removed.retain(|&unit| scope.covers(base.unit(unit)));
         let is_left = |unit: &NodeId| !request.destroy_removed || base.unit(*unit).settings.manual;
         for unit in since.removed.extract_if(.., is_left) {
@@ -165,7 +243,12 @@ fn add_reading_templates(graph: &Graph, scope: &Scope, nodes: &mut BTreeSet<Node
     let is_inside =
         |&node: &NodeId| scope.allows(node) && scope.envs.admits(graph.node(node).env());
     let reads_one = |&node: &NodeId| {
-        matches!(graph.node(node), Node::Template(_)) && !graph.unit_needs(node).is_disjoint(nodes)
+        matches!(graph.node(node), Node::Template(_))
+            && !graph.unit_needs(node).is_disjoint(nodes)
+            && graph
+                .unit_needs(node)
+                .iter()
+                .all(|&unit| scope.is_in_stage(graph.node(unit)))
     };
     let readers = graph
         .generators()

@@ -32,14 +32,21 @@ pub struct Since<'a> {
     pub removed: BTreeSet<NodeId>,
     /// The nodes whose inputs the reference has changed since the merge base.
     pub outdated: BTreeSet<NodeId>,
+    pub changed_files: Vec<ProjectPath>,
     pub notices: Vec<Diagnostic>,
 }
 
 pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>> {
+    compare_as(graph, reference, reference)
+}
+
+/// `name` stands for the reference in messages.
+pub fn compare_as<'a>(graph: &Graph<'a>, reference: &str, name: &str) -> Result<Since<'a>> {
     let (merge_base, tip) = with_history(graph, |git| {
         rayon::join(|| git.merge_base(reference), || git.commit_of(reference))
     });
     let merge_base = merge_base?;
+    let reference = name;
     let unreadable = with_unreadable_inputs(graph);
     let mut since = Since {
         reference: reference.to_owned(),
@@ -50,6 +57,7 @@ pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>>
         past: Base::default(),
         removed: BTreeSet::new(),
         outdated: BTreeSet::new(),
+        changed_files: Vec::new(),
         notices: Vec::new(),
     };
     let (commit, found) = nearest_that_loads(graph, &merge_base, reference, &mut since.notices)?;
@@ -137,6 +145,7 @@ pub fn compare_with<'a>(graph: &Graph<'a>, reference: &str) -> Result<Since<'a>>
             .collect();
     }
     since.base = Some(base);
+    since.changed_files = files;
     Ok(since)
 }
 
@@ -191,6 +200,12 @@ fn edits(graph: &Graph, node: NodeId, base: &Graph, reference: &str) -> Vec<Stri
         return vec![format!("its settings changed since {reference}")];
     }
     edits
+}
+
+/// Whether the unit with this id differs between two commits' graphs.
+pub fn differs_between(id: &str, one: &Graph, other: &Graph) -> bool {
+    let digest = |graph: &Graph| inputs_digest(graph, graph.project().position(id)?);
+    digest(one) != digest(other)
 }
 
 /// Stands for all of a node's inputs but states and other nodes' results. `None` if they cannot
@@ -268,6 +283,12 @@ fn shape_of(graph: &Graph, unit: NodeId) -> impl serde::Serialize {
         settings.destroy,
         &settings.protect_resources,
         Vec::from_iter(moves),
+        // What its former stage has left undone is in none of the new one's commits.
+        project
+            .stages_of(graph.unit(unit))
+            .first()
+            .map(|it| it.to_string())
+            .filter(|_| !project.stages.is_empty()),
     )
 }
 

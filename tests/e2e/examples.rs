@@ -3,6 +3,7 @@
 use crate::support::*;
 
 on_both_engines!(
+    conftest,
     functions,
     quickstart,
     monorepo,
@@ -131,4 +132,19 @@ fn terraspace(p: &mut Project) {
     p.set("AWS_REGION", "eu-north-1");
     assert_eq!(p.planned("bucket@dev"), ["bucket@dev"]);
     assert_eq!(p.value("bucket@dev", "region"), "eu-north-1");
+}
+
+fn conftest(p: &mut Project) {
+    p.copy_from(&repository("examples/conftest"));
+    p.run("build --report markdown=../plan.md");
+    assert!(
+        p.read("../plan.md")
+            .contains("terraform_data.server has no owner")
+    );
+    p.replace("stacks/app/main.tf", "\"small\"", "\"huge\"");
+    p.fails("build --report markdown=../plan.md")
+        .says("is huge");
+    assert!(p.read("../plan.md").contains("size = \"huge\""));
+    p.fails("apply --auto-approve");
+    assert_eq!(p.count("apply"), 0);
 }

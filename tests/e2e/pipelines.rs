@@ -1,4 +1,4 @@
-//! Fan-out: the generated pipelines run, and the example workflows are valid.
+//! Fan-out: the generated pipelines run.
 
 use serde_json::Value;
 
@@ -160,28 +160,4 @@ fn a_job_with_more_needs_than_gitlab_takes_waits_for_their_stage() {
             .count(),
         30
     );
-}
-
-#[test]
-fn the_example_workflows_are_valid() {
-    let p = Project::new("tofu");
-    p.copy_from(&repository("examples/ci-github"));
-    p.copy_from(&repository("examples/ci-gitlab"));
-    p.write("a/main.tf", output("1"));
-    p.write(
-        "child.yml",
-        p.run("ci gitlab --include .gitlab/tfgraph.yml").stdout,
-    );
-    p.commit();
-    Running::start(&mut p.command(tool("actionlint"), "-verbose"))
-        .finish()
-        .exited(0)
-        .says("0 errors in 4 files");
-    gitlab_ci_local(&p, "--list-all")
-        .says("generate")
-        .says("apply")
-        .says("drift");
-    gitlab_ci_local(&p, "--list --file child.yml")
-        .says("plan 1 a")
-        .says("report");
 }

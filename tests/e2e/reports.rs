@@ -156,7 +156,18 @@ fn github_actions_gets_annotations_and_folds_and_no_forged_command() {
             "error file=project/Buildfile,line=1,title=db",
             "error file=project/bad/main.tf,line=2,title=bad",
         ];
-        assert_eq!(heads, ["endgroup", errors[0], errors[1], "group"], "{text}");
+        // A build also shows the plan that the hook has denied.
+        let folds = if args.starts_with("build") { 2 } else { 1 };
+        assert_eq!(
+            heads,
+            [
+                vec!["endgroup"; folds],
+                errors.to_vec(),
+                vec!["group"; folds]
+            ]
+            .concat(),
+            "{text}"
+        );
     }
     assert!(p.units("build").contains_key(NAME));
     p.write("Buildfile", "project {\n");
@@ -175,7 +186,12 @@ fn a_thousand_units_fit_a_comment_and_a_page() {
         if at != 999 {
             (unit["resources"], unit["changes"]["destroy"]) = (json!([]), json!(0));
         }
-        unit["plan"] = unit["plan"].as_str().unwrap().repeat(10).into();
+        unit["plan"] = unit["plan"]
+            .as_str()
+            .unwrap()
+            .replace("new", &format!("new{at}"))
+            .repeat(10)
+            .into();
         unit
     };
     document["units"] = (0..1000).map(unit).collect();
@@ -207,4 +223,124 @@ fn a_thousand_units_fit_a_comment_and_a_page() {
         browse(&p, "r.html", steps),
         json!([1000, "stacks/étage-999", 4])
     );
+}
+
+#[test]
+fn one_change_to_three_hundred_units_reads_on_one_screen() {
+    let p = Project::new("tofu");
+    let inputs = |label: &str, size: &str| {
+        let envs = "env \"all\" {\n  for_each = toset([for at in range(7) : \"r${at}\"])\n}\n";
+        envs.to_owned()
+            + &stack(
+                "app",
+                &[&format!("inputs = {{ label = {label}, size = {size} }}")],
+            )
+    };
+    p.write("Buildfile", inputs("\"before\"", "\"small\""));
+    let code = data("label", "var.label") + &data("size", "var.size");
+    p.write(
+        "stacks/app/main.tf",
+        variable("label", &[]) + &variable("size", &[]) + &code,
+    );
+    p.apply("");
+    p.write(
+        "Buildfile",
+        inputs(
+            "env.name == \"r4\" ? \"odd-one\" : \"usual\"",
+            "\"size-of-${env.name}\"",
+        ),
+    );
+    let built = p.run("build --report json=../r.json");
+    built
+        .says("~ 6 units")
+        .says("unlike the others: terraform_data.label: input = \"before\" -> \"odd-one\"")
+        .says("\"size-of-r6\"");
+
+    let mut document: Value = serde_json::from_str(&p.read("../r.json")).unwrap();
+    let units = document["units"].as_array().unwrap().clone();
+    assert!(
+        units
+            .iter()
+            .all(|unit| unit["plan"].to_string().contains("before"))
+    );
+    let copy = |at: usize| {
+        let mut unit = units[at % 4].clone();
+        unit["id"] = format!("copy-{at}").into();
+        unit
+    };
+    document["units"] = units.iter().cloned().chain((7..300).map(copy)).collect();
+    p.write("../big.json", document.to_string());
+    p.run("ci merge ../big.json --report markdown=../r.md --report html=../r.html");
+    let markdown = p.read("../r.md");
+    let unfolded = markdown.split("<details>").next().unwrap();
+    assert!(
+        unfolded.lines().count() < 20 && unfolded.contains("**unlike the others**"),
+        "{markdown}"
+    );
+    assert_eq!(
+        ["\"usual\"", "\"odd-one\"", "size-of-r6", "`copy-299`"]
+            .map(|it| markdown.matches(it).count()),
+        [1; 4],
+        "{markdown}"
+    );
+    let steps = r##"const folds = [...page.querySelectorAll("#folds button")]; folds.forEach((it) => say(it.textContent));
+        folds[0].click(); say(shown().length); say(page.querySelectorAll("#details tr").length);
+        folds[1].click(); say(text("#details h2"));"##;
+    assert_eq!(
+        browse(&p, "r.html", steps),
+        json!([
+            "299 units: 2 to change",
+            "app@r4: 2 to change, unlike the others",
+            299,
+            7,
+            "app@r4"
+        ])
+    );
+}
+
+#[test]
+fn a_folded_destroy_names_every_unit() {
+    let p = Project::new("tofu");
+    (0..10).for_each(|at| p.write(&format!("s{at}/main.tf"), data("x", "1")));
+    p.apply("");
+    (0..10).for_each(|at| p.write(&format!("s{at}/main.tf"), output("1")));
+    p.run("build --report markdown=../r.md")
+        .says("10 units")
+        .says("s7, s8, s9\n")
+        .says("- terraform_data.x (destroy)");
+    assert!(
+        p.read("../r.md")
+            .contains("`s8`, `s9`: **destroy** `terraform_data.x`")
+    );
+}
+
+#[test]
+fn a_policys_remark_is_masked_and_cached_and_a_denied_plan_is_shown() {
+    let mut p = Project::new("tofu");
+    p.set("TF_VAR_v", "marker-of-a-secret");
+    p.write(
+        "app/main.tf",
+        variable("v", &["sensitive = true"]) + &data("x", "var.v") + &data("y", "\"large\""),
+    );
+    let hook = "echo ran >>$SCRATCH/runs; grep -o 'marker-of-a-[a-z]*' $TFGRAPH_PLAN_JSON | head -n 1; echo costs $((40 + 2))";
+    p.write("Buildfile", shell_hook("cost", "after_plan", hook));
+    for _ in 0..2 {
+        p.run("build --report markdown=../r.md")
+            .says("costs 42")
+            .never_says("marker-of");
+        assert!(p.read("../r.md").contains("(sensitive)\ncosts 42"));
+    }
+    assert_eq!(p.read("../runs"), "ran\n");
+    p.append("Buildfile", shell_hook("deny", "after_plan", "false"));
+    for command in ["build", "apply --auto-approve"] {
+        p.fails(&format!("{command} --report json=../r.json"))
+            .says("a policy denies")
+            .says("+ terraform_data.y");
+        assert!(
+            p.read("../r.json").contains("large") && !p.read("../r.json").contains("marker-of")
+        );
+    }
+    p.write("Buildfile", "");
+    p.fails("apply --reviewed ../r.json")
+        .says("nobody saw its plan");
 }

@@ -90,6 +90,7 @@ fn spec(providers: &[&str]) -> InitSpec {
         calls: vec![],
         backend: Digest::of(b""),
         backend_config: vec![],
+        skips_backend: false,
         upgrade: false,
         force: false,
     }

@@ -22,6 +22,8 @@ pub struct Options {
     pub source_map: Vec<SourceMap>,
     /// The files that this command writes its reports to. They are no inputs.
     pub reports: Vec<ProjectPath>,
+    /// Each module with tests is a unit too.
+    pub has_tested_modules: bool,
 }
 
 impl Options {
@@ -38,6 +40,7 @@ impl Options {
             renders_again: false,
             source_map: Vec::new(),
             reports: Vec::new(),
+            has_tested_modules: false,
         }
     }
 

@@ -83,7 +83,8 @@ impl<'a> LoadedProject<'a> {
             hash,
             parser,
             outlines,
-            remember: !past,
+            is_past: past,
+            has_tested_modules: options.has_tested_modules,
             falls_back_to_generators: extent == Extent::GeneratorsAtLeast,
         }
         .load()?;

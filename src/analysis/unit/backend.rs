@@ -184,10 +184,16 @@ impl Storage {
         let files = EnvFiles::find(view, parser, &view.unit.home, missing);
         let names = files.backend_names();
         if !names.is_empty() {
-            hint = format!(
-                "{} can complete it: set the stack's `backend_config`, or let `tfgraph new` write a Buildfile that does",
-                names.join(", ")
-            );
+            hint = match view.loaded.project.buildfiles.is_empty() {
+                true => format!(
+                    "`tfgraph new` writes a Buildfile that completes it from {}",
+                    names.join(", ")
+                ),
+                false => format!(
+                    "{} can complete it: set the stack's `backend_config`",
+                    names.join(", ")
+                ),
+            };
         }
         error.hint(hint)
     }

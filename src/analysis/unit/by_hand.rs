@@ -7,6 +7,7 @@ use crate::analysis::summary::Storage;
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::files::Tree;
 use crate::lang::{Value, escape_hcl};
+use crate::project::EnvFiles;
 use crate::state::Located;
 use std::sync::Arc;
 
@@ -26,6 +27,20 @@ impl Storage {
         };
         let names = self.lacks(view, &recorded);
         if names.is_empty() {
+            return Ok(());
+        }
+        // The record is of whichever env was last worked on, and its block would pin the stack to that.
+        if let Located::Missing(missing) = self.locate(view)
+            && EnvFiles::find(
+                view,
+                &view.loaded.analyzer.parser,
+                &view.unit.home,
+                &missing,
+            )
+            .backends
+            .len()
+                > 1
+        {
             return Ok(());
         }
         let hint = "add this to the Buildfile; or, if the record is out of date, remove that `.terraform` directory";

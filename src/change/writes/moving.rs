@@ -15,7 +15,7 @@ use crate::change::moves::step::{Side, Step};
 use crate::engine::Permit;
 use crate::files::sync_to_disk;
 use crate::graph::NodeId;
-use crate::past::{advice_on_rescued, find_rescued, slug};
+use crate::past::{Record, advice_on_rescued, find_rescued, slug};
 use crate::plan::{Locked, Readiness, StateNeed, Stop, Unit, UnitLock};
 use crate::state::{EditedState, State, States};
 
@@ -158,10 +158,13 @@ fn write(gate: &Gate, step: &Step, [to_receive, to_give]: [Permit; 2]) -> Result
     }
 
     gate.supervisor.step(&receiver.id, "move");
-    let backups: Vec<String> = [back_up(states, giver)?, back_up(states, receiver)?]
-        .into_iter()
-        .flatten()
-        .collect();
+    let backups: Vec<String> = [
+        back_up(states, record, giver)?,
+        back_up(states, record, receiver)?,
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
     let with_backups = |error: Diagnostic| {
         let detail = error.detail.iter().cloned().chain(backups.iter().cloned());
         let detail = Vec::from_iter(detail).join("\n");
@@ -187,15 +190,18 @@ fn write(gate: &Gate, step: &Step, [to_receive, to_give]: [Permit; 2]) -> Result
 }
 
 /// Says where the copy is, unless there is no state to copy.
-fn back_up(states: &States, side: &Side) -> Result<Option<String>> {
+fn back_up(states: &States, record: &Record, side: &Side) -> Result<Option<String>> {
     if !side.before.status.exists {
         return Ok(None);
     }
     let now = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
     let name = format!("{}-{}.tfstate", slug(&side.id), now.replace(':', "-"));
-    let file = states.access.workdir.path().join(BACKUPS).join(name);
+    let file = states.access.workdir.path().join(BACKUPS).join(&name);
     states.write_copy(&side.state, &file, &side.before)?;
-    sync_to_disk(&file).context(|| format!("cannot write {}", file.display()))?;
+    let copy = sync_to_disk(&file).and_then(|()| std::fs::read(&file));
+    let copy = copy.context(|| format!("cannot write {}", file.display()))?;
+    // A runner's disk goes with its job.
+    record.shared.add_backup(&side.id, &name, &copy)?;
     Ok(Some(format!(
         "the state of `{}` as it was: {}",
         side.id,

@@ -4,8 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::analysis::Graph;
-use crate::base::Result;
+use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::engine::Engine;
+use crate::files::repository_top;
 use crate::graph::NodeId;
 use crate::plan::history::History;
 use crate::plan::stop::Stop;
@@ -74,6 +75,32 @@ impl<'a> std::ops::Deref for Observed<'a> {
 
     fn deref(&self) -> &Analyzed<'a> {
         &self.analyzed
+    }
+}
+
+impl Observed<'_> {
+    /// A state that a newer engine has written may be closed to the one that the team has agreed on.
+    pub fn check_engine_pin(&self) -> Result<()> {
+        let root = self.graph().root();
+        // A file above the repository is one person's default.
+        let Some(pin) = self
+            .engine
+            .unmet_pin
+            .as_ref()
+            .filter(|it| it.file.starts_with(repository_top(root)))
+        else {
+            return Ok(());
+        };
+        let message = format!(
+            "{} pins {} {}, and this is {} {}",
+            ProjectPath::from_absolute(root, &pin.file),
+            pin.flavor.program(),
+            pin.version,
+            self.engine.flavor.program(),
+            self.engine.version
+        );
+        Err(Diagnostic::new(message)
+            .hint("name that engine in `--engine`, or change the file to upgrade"))
     }
 }
 

@@ -10,7 +10,7 @@ use super::observed::Observed;
 use super::policies::open_policies;
 use crate::analysis::{Graph, Summary};
 use crate::base::Result;
-use crate::engine::{InitSpec, Resolved};
+use crate::engine::{Engine, InitSpec, Resolved};
 use crate::files::{Digest, Key, Tree};
 use crate::lang::LOCK_FILE;
 use crate::plan::history::History;
@@ -55,19 +55,19 @@ pub fn init_spec(summary: &Summary, upgrade: bool) -> InitSpec {
 
 impl Plans<'_> {
     /// The versions of providers and modules that float; `None` while only an `init` can tell.
-    pub fn known_versions(&self, observed: &Observed) -> Option<Resolved> {
+    pub fn known_versions(&self, analyzed: &Analyzed, engine: &Engine) -> Option<Resolved> {
         let pool = &self.launcher.pool;
-        let summary = observed.summary();
+        let summary = analyzed.summary();
         if !summary.install.floats && !pool.upgrade {
             return Some(Resolved::new());
         }
-        let lock_file = observed
+        let lock_file = analyzed
             .files()
-            .read(&observed.unit.spec.home.join(LOCK_FILE))
+            .read(&analyzed.unit.spec.home.join(LOCK_FILE))
             .ok();
         pool.installer.resolved(
             &init_spec(summary, pool.upgrade),
-            observed.engine.flavor,
+            engine.flavor,
             lock_file.as_deref(),
         )
     }
@@ -78,7 +78,7 @@ impl Plans<'_> {
         observed: &Observed,
         demand: Demand,
     ) -> Result<Option<Lookup>, Stop> {
-        let versions = self.known_versions(observed);
+        let versions = self.known_versions(observed, &observed.engine);
         versions
             .map(|versions| self.look_up(observed, &versions, demand))
             .transpose()

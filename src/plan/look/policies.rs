@@ -1,17 +1,22 @@
 //! An `after_plan` hook is a policy: its pass is remembered for that plan and those files, and a
 //! failure never.
 
+use std::sync::Arc;
+
 use crate::analysis::CommandParts;
 use crate::base::{Diagnostic, Result};
 use crate::engine::PlanDocument;
 use crate::files::{Key, Tracker};
 use crate::plan::hooks::{Hooks, Occasion};
 use crate::plan::shown::marked::learn_marked;
-use crate::plan::shown::plan::{BODY_VERSION, Plan};
+use crate::plan::shown::plan::Plan;
+use crate::plan::stop::{Reached, Stop};
 use crate::plan::values::analyzed::Analyzed;
 use crate::project::{Hook, HookPoint};
 
-/// The policies that a plan has yet to pass, each with the key of its pass.
+const PASS_VERSION: u32 = 1;
+
+/// The policies that a plan has yet to pass, each with the key of its pass. The unit gets the others' remarks.
 pub fn open_policies(analyzed: &Analyzed, plan: &Plan) -> Result<Vec<(Hook, Key)>> {
     let graph = analyzed.graph();
     let unit = analyzed.unit;
@@ -26,9 +31,15 @@ pub fn open_policies(analyzed: &Analyzed, plan: &Plan) -> Result<Vec<(Hook, Key)
             graph.loaded.is_report(path)
         })?
         .parts;
-        let key = graph.hash().key("policy", &(unit.id(), plan.json, parts));
-        if plan.json.is_none() || graph.cache().get::<bool>(&key, BODY_VERSION).is_none() {
-            open.push((hook, key));
+        let key = graph
+            .hash()
+            .key("pass of a policy", &(unit.id(), plan.json, parts));
+        match plan
+            .json
+            .and_then(|_| graph.cache().get::<String>(&key, PASS_VERSION))
+        {
+            Some(remark) => unit.note_remark(&hook.name, &remark),
+            None => open.push((hook, key)),
         }
     }
     Ok(open)
@@ -38,9 +49,9 @@ pub fn open_policies(analyzed: &Analyzed, plan: &Plan) -> Result<Vec<(Hook, Key)
 pub fn pass_policies(
     hooks: &Hooks,
     analyzed: &Analyzed,
-    plan: &Plan,
+    plan: &Arc<Plan>,
     json: Option<&str>,
-) -> Result<()> {
+) -> Result<(), Stop> {
     let open = open_policies(analyzed, plan)?;
     if open.is_empty() {
         return Ok(());
@@ -52,15 +63,22 @@ pub fn pass_policies(
     })?;
     learn_marked(&analyzed.unit.mask, &PlanDocument::parse(json.as_bytes())?);
     for (hook, key) in open {
-        hooks.run(
+        let ran = hooks.run(
             analyzed.unit,
             &hook,
             Occasion {
                 plan_json: Some(&json),
                 ..Occasion::default()
             },
-        )?;
-        graph.cache().put(&key, BODY_VERSION, &true);
+        );
+        let remark =
+            ran.map_err(|error| Stop::FailedAt(Reached::Denial(plan.clone()), error.into()))?;
+        analyzed.unit.note_remark(&hook.name, &remark);
+        // It may quote the plan's JSON in a form that no search finds.
+        let files = graph.encrypted_files(analyzed.unit.node, analyzed.summary());
+        graph
+            .cache()
+            .put_sealed(&key, PASS_VERSION, &remark, &files, true);
     }
     Ok(())
 }

@@ -27,20 +27,13 @@ pub fn format_in_place(
     command: &EngineCommand,
 ) -> Result<i32> {
     let engine = launcher.engine_of(unit.spec)?;
-    let mut dir = EngineDir {
-        engine: &engine,
-        dir: unit.spec.home.absolute(root),
-        data_dir: unit.private_dir().join("data"),
-        scratch: unit.private_dir().join("logs"),
-        env: unit.spec.settings.environment.clone().into_iter().collect(),
-        unset: Vec::new(),
-        workspace: String::new(),
-        state: String::new(),
-        lock: None,
-        cancel: &unit.cancel,
-        timeout: None,
-        on_line: None,
-    };
+    let mut dir = EngineDir::bare(
+        &engine,
+        unit.spec.home.absolute(root),
+        unit.private_dir().join("logs"),
+        &unit.cancel,
+    );
+    dir.env.extend(unit.spec.settings.environment.clone());
     // A home need not exist, and a remote source is not the user's to format.
     let own_dirs = unit.spec.dirs().map(|it| it.absolute(root));
     let mut status = 0;
@@ -157,6 +150,13 @@ impl WorkingDir<'_> {
 
     pub fn show_json_of(&self, plan: &Path) -> Result<PlanJson, Failure> {
         self.call(|engine| engine.show_json_of(plan))
+    }
+
+    pub fn test(&self) -> Result<String, Failure> {
+        self.narrator.step(self.unit.id(), "test");
+        let args = Vec::from_iter(self.var_file_argument());
+        let result = self.pool.in_slot(|| self.engine_dir().test(&args));
+        result.map_err(|failure| self.explain(failure))
     }
 
     pub fn pull_state(&self) -> Result<Vec<u8>, Failure> {

@@ -213,7 +213,7 @@ impl Contents {
     }
 
     pub fn add_tests(&mut self, analyzed: &Analyzed) -> Result<()> {
-        for (path, source) in test_files(analyzed)? {
+        for (path, source) in test_files(analyzed.graph(), analyzed.unit.spec, analyzed.files())? {
             self.items.entry(path).or_insert(Item::Copy(source));
         }
         Ok(())

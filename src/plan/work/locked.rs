@@ -33,6 +33,7 @@ pub enum StateNeed {
     Repair,
     /// Only to know whether its workspace exists.
     Workspace,
+    Nothing,
 }
 
 impl<'a> std::ops::Deref for Locked<'a> {
@@ -83,6 +84,7 @@ impl<'a> Locked<'a> {
             }
             StateNeed::Preview(_) | StateNeed::Write => observe(own)?,
             StateNeed::Repair => observe(own).unwrap_or(OwnState::Unknown),
+            StateNeed::Nothing => OwnState::Unknown,
             StateNeed::Workspace => observe(own.filter(|it| it.is_in_remote_workspace()))?,
         };
         let observed = Observed {

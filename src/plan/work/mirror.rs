@@ -139,8 +139,8 @@ impl Mirror {
     /// The mirrors in a unit's private directory, for all the addresses that it has had.
     pub fn all_in(unit_dir: &Path) -> Vec<Mirror> {
         let addresses = fs::read_dir(unit_dir).into_iter().flatten().flatten();
-        let homes =
-            addresses.flat_map(|entry| ["mirror", "preview"].map(|name| entry.path().join(name)));
+        let homes = addresses
+            .flat_map(|entry| ["mirror", "preview", "tests"].map(|name| entry.path().join(name)));
         homes.filter(|home| home.is_dir()).map(Mirror::at).collect()
     }
 

@@ -18,4 +18,5 @@ pub mod quick;
 pub mod reading;
 pub mod review_context;
 pub mod test_files;
+pub mod testing;
 pub mod working_dir;

@@ -1,18 +1,24 @@
 //! What the engine's `test` needs in a mirror beyond the unit's inputs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
+use regex::Regex;
+
+use crate::analysis::Graph;
 use crate::base::{ProjectPath, Result};
-use crate::files::Tree;
+use crate::files::{Files, Kind, Tree};
 use crate::lang::{Block, Flavor, is_config_file, is_local_source};
-use crate::plan::values::analyzed::Analyzed;
-use crate::project::files_under;
+use crate::project::{UnitSpec, files_under, is_test_file};
 
 /// By the path at which the engine looks, each with the file in the project. A test may read any file
 /// under the stack, and call any module.
-pub fn test_files(analyzed: &Analyzed) -> Result<BTreeMap<ProjectPath, ProjectPath>> {
-    let (spec, files) = (analyzed.unit.spec, analyzed.files());
-    let parser = &analyzed.graph().loaded.analyzer.parser;
+pub fn test_files(
+    graph: &Graph,
+    spec: &UnitSpec,
+    files: &Files,
+) -> Result<BTreeMap<ProjectPath, ProjectPath>> {
+    let parser = &graph.loaded.analyzer.parser;
     let real = |dir: &ProjectPath| {
         let mounted = spec
             .mount()
@@ -28,9 +34,18 @@ pub fn test_files(analyzed: &Analyzed) -> Result<BTreeMap<ProjectPath, ProjectPa
     while let Some((dir, real_dir)) = open.pop() {
         for source in files_under(files, &real_dir)? {
             let path = dir.join(&source.relative_to(&real_dir, files.root()));
-            let is_test = [".tftest.", ".tofutest."]
-                .iter()
-                .any(|it| path.name().contains(it));
+            if graph.loaded.is_report(&source) {
+                continue;
+            }
+            let is_test = is_test_file(path.name());
+            if is_test {
+                for name in paths_leading_out(&files.read(&source).unwrap_or_default()) {
+                    let path = spec.source.join(&name);
+                    if files.kind(&real(&path)) == Kind::File {
+                        found.insert(path.clone(), real(&path));
+                    }
+                }
+            }
             if (is_test || is_config_file(path.name(), Flavor::Tofu))
                 && let Ok(file) = parser.file(files, &source)
             {
@@ -56,6 +71,15 @@ pub fn test_files(analyzed: &Analyzed) -> Result<BTreeMap<ProjectPath, ProjectPa
         }
     }
     Ok(found)
+}
+
+/// Such as `../../fixtures/policy.json`, which a test may read or give to the code.
+fn paths_leading_out(text: &[u8]) -> Vec<String> {
+    static PATH: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""(?:\$\{path\.\w+\}/|\./)?(\.\./[^"$]+)""#).expect("valid"));
+    PATH.captures_iter(&String::from_utf8_lossy(text))
+        .map(|found| found[1].to_owned())
+        .collect()
 }
 
 fn local_sources(block: &Block) -> Vec<String> {

@@ -35,6 +35,8 @@ pub enum Setup {
     Command,
     /// The same with its tests.
     Tests,
+    /// The same in a mirror of their own, and without the backend.
+    TestsApart,
     /// The same in the backend's default workspace, for a command about workspaces.
     Workspaces,
 }
@@ -93,7 +95,7 @@ impl Site {
         let stand_in =
             (needs_stand_in && setup != Setup::Workspaces).then(|| base.join("preview/state"));
         let workspace = match &summary.state.workspace {
-            Some(name) if setup != Setup::Workspaces => name.clone(),
+            Some(name) if !matches!(setup, Setup::Workspaces | Setup::TestsApart) => name.clone(),
             _ => "default".into(),
         };
         let mut place = Site {
@@ -104,12 +106,16 @@ impl Site {
             backend_settings: detail.storage.extra.clone(),
             _stand_in: None,
         };
-        if summary.mirrored || stand_in.is_some() || !rewritten.is_empty() {
+        if summary.mirrored
+            || setup == Setup::TestsApart
+            || stand_in.is_some()
+            || !rewritten.is_empty()
+        {
             check_mirror_fits(locked, &locked.evaluation, stand_in.is_some())?;
-            let mirror = Mirror::at(base.join(if stand_in.is_some() {
-                "preview"
-            } else {
-                "mirror"
+            let mirror = Mirror::at(base.join(match setup {
+                Setup::TestsApart => "tests",
+                _ if stand_in.is_some() => "preview",
+                _ => "mirror",
             }));
             place.dir = mirror.path(&unit.spec.source, root);
             // A downloaded module's `path.module` lies in the data directory, and must be as by hand.
@@ -126,7 +132,7 @@ impl Site {
                 rewritten,
                 stand_in.as_deref(),
             )?;
-            if setup == Setup::Tests {
+            if matches!(setup, Setup::Tests | Setup::TestsApart) {
                 contents.add_tests(locked)?;
             }
             contents.write(locked, &locked.evaluation, &mirror, &binder.past.record)?;
@@ -195,6 +201,7 @@ impl<'a> WorkingDir<'a> {
                 && pool.schemas.is_some()
                 && locked.evaluation.providers.code.is_some(),
             backend: graph.hash().digest(&backend),
+            skips_backend: setup == Setup::TestsApart,
             backend_config: backend_file
                 .iter()
                 .map(|file| file.path().to_owned())
@@ -202,7 +209,7 @@ impl<'a> WorkingDir<'a> {
             modules_beside_code: place.mirror.is_none()
                 && summary.install.calls.iter().any(|call| call.is_remote()),
             // Its hooks may write what `init` reads, and its tests may call modules.
-            force: setup == Setup::Tests
+            force: matches!(setup, Setup::Tests | Setup::TestsApart)
                 || detail
                     .hooks
                     .iter()
@@ -270,7 +277,10 @@ impl<'a> WorkingDir<'a> {
             return Ok(());
         };
         // Another commit's files have no home to return to.
-        if !self.unit.spec.layout.returns_lock_file || self.graph.files.has_overlay() {
+        if !self.unit.spec.layout.returns_lock_file
+            || self.graph.files.has_overlay()
+            || self.init_spec.skips_backend
+        {
             return Ok(());
         }
         let root = self.graph.root();

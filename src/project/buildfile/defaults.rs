@@ -7,7 +7,14 @@ use crate::lang::{Attribute, Block};
 use crate::project::spec::{Given, JOINED, Selector, UnitSpec};
 
 /// These say which units exist, or which a block is for.
-const NO_SETTINGS: &[&str] = &["exclude", "for_each", "include", "stacks", "terragrunt"];
+const NO_SETTINGS: &[&str] = &[
+    "exclude",
+    "for_each",
+    "include",
+    "required_version",
+    "stacks",
+    "terragrunt",
+];
 
 pub struct Defaults<'a> {
     project: Option<&'a Block>,
@@ -119,7 +126,7 @@ impl<'a> Defaults<'a> {
     }
 }
 
-fn selectors(names: Names, given: &Attribute) -> Result<Vec<Selector>> {
+pub(super) fn selectors(names: Names, given: &Attribute) -> Result<Vec<Selector>> {
     let parse =
         |text: &String| Selector::new(text, &home(given)).map_err(|it| it.at(given.place()));
     names.texts(given)?.iter().map(parse).collect()

@@ -15,6 +15,8 @@ mod scope;
 mod settings;
 mod shape;
 mod stacks;
+mod stages;
+mod version;
 
 pub use actions::severities;
 pub use defaults::Defaults;
@@ -25,3 +27,4 @@ pub use moves::read_moves;
 pub use scope::Names;
 pub use shape::{Buildfiles, attribute};
 pub use stacks::UnitMaker;
+pub use version::check_required_version;

@@ -36,7 +36,7 @@ impl Settings {
     }
 
     /// A list or an object is added to what is there.
-    pub(super) fn set(&mut self, names: &Names, attribute: &Attribute) -> Result<()> {
+    pub(in crate::project) fn set(&mut self, names: &Names, attribute: &Attribute) -> Result<()> {
         let at = |error: Diagnostic| error.at(attribute.expr.place());
         match attribute.name.as_str() {
             "engine" => {

@@ -46,6 +46,7 @@ const SHAPES: &[Shape] = &[
                 "exclude",
                 "include",
                 "merge_variables",
+                "required_version",
                 "terragrunt",
             ],
             DEFAULTS,
@@ -82,6 +83,12 @@ const SHAPES: &[Shape] = &[
             &["destroy", "protect_resources", "home", "version"],
             DEFAULTS,
         ]),
+    },
+    Shape {
+        kind: "stage",
+        labelled: true,
+        required: &[],
+        optional: Some(&[&["units"]]),
     },
     Shape {
         kind: "moved",

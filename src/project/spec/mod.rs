@@ -20,6 +20,7 @@ mod protection;
 mod selector;
 mod settings;
 mod source;
+mod stage;
 mod unit;
 
 pub use actions::{CacheSettings, HookBlock, Renderer, Rule, Task, Template, rendering};
@@ -43,4 +44,5 @@ pub use protection::{address_matcher, may_match_blocks};
 pub use selector::Selector;
 pub use settings::{BackendConfig, Retry, Settings};
 pub use source::{Mount, RemoteSource};
+pub use stage::StageBlock;
 pub use unit::{UnitSpec, Unseen};

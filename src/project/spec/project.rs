@@ -10,10 +10,14 @@ use super::locals::Locals;
 use super::moves::{Move, MoveSource};
 use super::protection::may_match_blocks;
 use super::selector::Selector;
+use super::stage::StageBlock;
 use super::unit::UnitSpec;
 use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::{Digest, Trace};
 use crate::graph::NodeId;
+
+/// The one stage of a project that has neither envs nor `stage` blocks.
+const ONLY_STAGE: &str = "all";
 
 pub struct Project {
     /// Sorted by id.
@@ -22,6 +26,7 @@ pub struct Project {
     pub templates: Vec<Template>,
     pub renderers: Vec<Renderer>,
     pub hooks: Vec<HookBlock>,
+    pub stages: Vec<StageBlock>,
     /// In the order in which they are carried out.
     pub moves: Vec<Move>,
     pub rules: Vec<Rule>,
@@ -52,6 +57,30 @@ pub struct Project {
 }
 
 impl Project {
+    /// In the order in which they are applied.
+    pub fn stage_names(&self) -> Vec<&str> {
+        match (&self.stages[..], &self.envs[..]) {
+            ([], []) => vec![ONLY_STAGE],
+            ([], envs) => envs.iter().map(|env| env.name.as_str()).collect(),
+            (stages, _) => stages.iter().map(|stage| stage.name.as_str()).collect(),
+        }
+    }
+
+    /// A pipeline needs exactly one. The unit may be one of another commit.
+    pub fn stages_of(&self, unit: &UnitSpec) -> Vec<&str> {
+        if !self.stages.is_empty() {
+            let covering = self.stages.iter().filter(|stage| stage.covers(unit));
+            return covering.map(|stage| stage.name.as_str()).collect();
+        }
+        if self.envs.is_empty() {
+            return vec![ONLY_STAGE];
+        }
+        let names = self.envs.iter().map(|env| env.name.as_str());
+        names
+            .filter(|&name| unit.env_name() == Some(name))
+            .collect()
+    }
+
     /// Whether a `moved` block gives the whole state of the unit with this id to another.
     pub fn is_renamed(&self, id: &str) -> bool {
         let mut renames = self.moves.iter().filter(|it| it.resources.is_none());

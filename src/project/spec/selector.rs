@@ -77,10 +77,35 @@ impl Selector {
                 unit.home.to_string(),
             ]
         });
-        Diagnostic::new(format!("`{}` matches no unit", self.text))
-            .hint(
+        let error = Diagnostic::new(format!("`{}` matches no unit", self.text));
+        let error = match self.nearest_by_a_part(units) {
+            Some(id) => error.hint(format!("did you mean `{id}`?")),
+            None => error.hint(
                 "`tfgraph list` shows the units, and `tfgraph list --all` why a directory is none",
-            )
-            .suggest(&self.text, names.chain(tags))
+            ),
+        };
+        error.suggest(&self.text, names.chain(tags))
+    }
+
+    /// People leave directories out of a long name, or get their order wrong: `prod/vpc` for `live/vpc@prod`.
+    fn nearest_by_a_part<'u>(&self, units: &'u [UnitSpec]) -> Option<&'u str> {
+        fn words(text: &str) -> impl Iterator<Item = &str> {
+            text.split(['/', '@', '*'])
+                .filter(|word| !word.is_empty() && *word != ".")
+        }
+        let distance = |unit: &UnitSpec| {
+            let to_word = |typed: &str| {
+                let distances =
+                    words(unit.id.as_str()).map(|word| strsim::damerau_levenshtein(typed, word));
+                distances
+                    .min()
+                    .filter(|&distance| distance <= typed.len() / 3)
+            };
+            words(&self.text).map(to_word).sum::<Option<usize>>()
+        };
+        let near = units
+            .iter()
+            .filter_map(|unit| Some((distance(unit)?, unit.id.as_str())));
+        Some(near.min_by_key(|&(distance, id)| (distance, id.len()))?.1)
     }
 }

@@ -10,7 +10,8 @@
  * @property {string} errors
  * @property {string} plan
  *
- * @typedef {{title: string, subtitle: string, warnings: string[], errors: string[], cards: Card[]}} Page
+ * @typedef {{units: string[], oddities: string[], table: string[][]}} Fold
+ * @typedef {{title: string, subtitle: string, warnings: string[], errors: string[], cards: Card[], folds: Fold[]}} Page
  * @typedef {{card: Card, button: HTMLButtonElement, above: Box[], below: Box[], words: string, place: number}} Box
  */
 
@@ -45,6 +46,9 @@ const related = /** @type {HTMLInputElement} */ (byId("related"));
 const chosenGravities = new Set();
 /** @type {Box | undefined} */
 let selected;
+/** @type {Set<string> | undefined} */
+let chosenUnits;
+const foldOf = new Map(page.folds.flatMap((fold) => fold.units.map((id) => [id, fold])));
 
 /** @type {Map<string, Box>} */
 const boxes = new Map();
@@ -115,7 +119,8 @@ function filter() {
   const words = search.value.toLowerCase().split(/\s+/);
   const kin = related.checked && selected && new Set([...reach(selected, "above"), ...reach(selected, "below")]);
   for (const box of boxes.values()) {
-    const isChosen = chosenGravities.size === 0 || chosenGravities.has(box.card.gravity);
+    const hasGravity = chosenGravities.size === 0 || chosenGravities.has(box.card.gravity);
+    const isChosen = hasGravity && (chosenUnits?.has(box.card.id) ?? true);
     box.button.hidden = !(isChosen && words.every((word) => box.words.includes(word)) && (!kin || kin.has(box)));
     box.button.tabIndex = -1;
   }
@@ -143,12 +148,17 @@ function describe({ card, above, below }) {
     const tone = SIGNS.get(line.trimStart().split(" ")[0]);
     return tone ? make("span", tone, [`${line}\n`]) : `${line}\n`;
   });
+  const { units, oddities, table } = foldOf.get(card.id) ?? { units: [], oddities: [], table: [] };
+  const rows = table.map((cells, at) => make("tr", "", cells.map((cell) => make(at === 0 ? "th" : "td", "", [cell]))));
+  const others = table.length > 0 ? make("table", "", rows) : units.join(", ");
   return [
     make("h2", "", [card.id]),
     make("p", `summary ${card.gravity ?? "plain"}`, [card.summary]),
     make("dl", "", facts),
     ...section("Errors", card.errors !== "", make("pre", "", [card.errors])),
+    ...section("Unlike the others at", oddities.length > 0, make("pre", "", [oddities.join("\n")])),
     ...section("Plan", card.plan !== "", make("pre", "", plan)),
+    ...section(`The same change in ${units.length} units`, units.length > 1, make("div", "values", [others])),
     ...section("Needs", above.length > 0, make("div", "links", above.map(link))),
     ...section("Needed by", below.length > 0, make("div", "links", below.map(link))),
   ];
@@ -179,7 +189,8 @@ function go(box) {
 function showAll() {
   [search.value, related.checked] = ["", false];
   chosenGravities.clear();
-  byId("legend").querySelectorAll("button").forEach((button) => button.setAttribute("aria-pressed", "false"));
+  chosenUnits = undefined;
+  document.querySelectorAll("header button").forEach((button) => button.setAttribute("aria-pressed", "false"));
   filter();
 }
 
@@ -221,6 +232,23 @@ for (const gravity of GRAVITIES.filter((it) => having(it).length > 0)) {
   };
   byId("legend").append(button);
 }
+
+for (const { units, oddities } of page.folds) {
+  const first = /** @type {Box} */ (boxes.get(units[0]));
+  const name = units.length > 1 ? `${units.length} units` : units[0];
+  const odd = oddities.length > 0 ? ", unlike the others" : "";
+  const button = make("button", first.card.gravity ?? "plain", [`${name}: ${first.card.summary}${odd}`]);
+  button.onclick = () => {
+    const wasChosen = chosenUnits?.has(units[0]);
+    showAll();
+    if (wasChosen) return;
+    chosenUnits = new Set(units);
+    button.setAttribute("aria-pressed", "true");
+    select(first);
+  };
+  byId("folds").append(button);
+}
+byId("folds").hidden = page.folds.length === 0;
 
 const linked = () => [...boxes.values()].find((box) => `#${encodeURIComponent(box.card.id)}` === location.hash);
 document.title = byId("title").textContent = page.title;

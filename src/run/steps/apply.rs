@@ -26,7 +26,8 @@ impl Stages<'_> {
             return Ok(Looked::NeedsWork(None));
         }
         let locked = self.lock_to_apply(unit)?;
-        let has_pending_hooks = pending_hooks(self.gate.books.record(), unit.id()).is_some();
+        let has_pending_hooks =
+            pending_hooks(&self.hooks, self.gate.books.record(), unit)?.is_some();
         if !has_pending_hooks && let Some(finished) = self.without_plan(&locked, assignment)? {
             return Ok(finished.into());
         }
@@ -111,8 +112,11 @@ impl Stages<'_> {
         let unit = prepared.unit;
         let books = &self.gate.books;
         let planned = prepared.plan(&self.plans, key, Depth::Full)?;
-        self.hooks
-            .run_at(unit, HookPoint::AfterPlan, planned.json_text())?;
+        let judged = self
+            .hooks
+            .run_at(unit, HookPoint::AfterPlan, planned.json_text());
+        judged
+            .map_err(|error| Stop::FailedAt(Reached::Denial(planned.plan.clone()), error.into()))?;
         if !planned.plan.has_changes {
             catch_up_on_hooks(&self.hooks, books.record(), unit)?;
             books.note_planned(prepared, &planned.plan);

@@ -21,6 +21,7 @@ impl Stages<'_> {
             Intent::Render => self.render(unit).map(Looked::from),
             Intent::Explain => self.explain(unit, assignment).map(Looked::from),
             Intent::Preview(baseline) => self.look_to_preview(unit, assignment, baseline),
+            Intent::Test => self.look_to_test(unit, assignment),
             Intent::Apply => self.look_to_apply(unit, assignment),
         }
     }
@@ -40,6 +41,7 @@ impl Stages<'_> {
                 (Looked::NeedsWork(seen), Intent::Preview(baseline)) => {
                     self.preview(unit, assignment, baseline, seen)
                 }
+                (Looked::NeedsWork(_), Intent::Test) => self.test(unit, assignment),
                 (Looked::NeedsWork(_), _) => self.apply(unit, assignment),
             });
             let Some(error) = result

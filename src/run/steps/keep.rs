@@ -52,7 +52,10 @@ impl Stages<'_> {
             return Ok(self.nothing_to_preview(&observed));
         }
         observed.require(Readiness::Check)?;
-        let versions = self.plans.known_versions(&observed).unwrap_or_default();
+        let versions = self
+            .plans
+            .known_versions(&observed, &observed.engine)
+            .unwrap_or_default();
         let Lookup {
             key,
             decision,

@@ -7,3 +7,4 @@ pub mod dispatch;
 pub mod keep;
 pub mod preview;
 pub mod stages;
+pub mod testing;

@@ -40,10 +40,10 @@ impl Stages<'_> {
         if baseline == Baseline::Planned {
             note_unselected(&observed);
         }
-        for name in pending_hooks(self.gate.books.record(), unit.id())
-            .into_iter()
-            .flat_map(|it| it.names)
-        {
+        // A shared cache that cannot be read fails no preview.
+        let pending =
+            pending_hooks(&self.hooks, self.gate.books.record(), unit).unwrap_or_default();
+        for name in pending.into_iter().flat_map(|it| it.names) {
             unit.note(format!(
                 "the hook `{name}` has not succeeded since its last apply; `tfgraph apply` runs it"
             ));

@@ -94,6 +94,7 @@ pub fn write_repository(p: &Project, server: &HttpServer, code: &Code) {
 
 fn buildfile(code: &Code, excluded: &[&str]) -> String {
     let mut text = String::from("defaults {\n  inputs = { account = env.account }\n}\n");
+    text += "stage \"all\" {\n  units = [\"*\"]\n}\n";
     if !excluded.is_empty() {
         text += &format!("project {{\n  exclude = {excluded:?}\n}}\n");
     }

@@ -21,8 +21,7 @@ pub struct Machines {
     laptop: Project,
     by_hand: Project,
     server: HttpServer,
-    /// The commit that `--since` is given.
-    base: String,
+
     /// The name of every state that a commit has had.
     state_names: BTreeSet<String>,
     /// What tfgraph rescued in the last apply: each file's name and content.
@@ -47,7 +46,7 @@ impl Machines {
             by_hand: blank.clone("by-hand"),
             blank,
             server,
-            base: String::new(),
+
             state_names: BTreeSet::new(),
             rescued: Vec::new(),
             runners: 0,
@@ -75,9 +74,15 @@ impl Machines {
         self.origin.git("branch -f main proposal");
     }
 
-    pub fn note_whole(&mut self) {
+    /// Tells the stage that main is applied, in the format of the docs.
+    pub fn note_applied_by_hand(&self) {
         let commit = self.origin.git("rev-parse main");
-        commit.trim().clone_into(&mut self.base);
+        let progress =
+            serde_json::json!({"version": 1, "applied": [commit.trim()], "attempted": []});
+        let scribe = self.blank.clone("scribe");
+        scribe.write("stage.json", progress.to_string());
+        scribe.commit();
+        scribe.git("push -q -f ../origin main:refs/tfgraph/all");
     }
 
     fn runner(&mut self, branch: &str) -> Project {
@@ -91,9 +96,16 @@ impl Machines {
     pub fn build(&mut self) -> Finished {
         let runner = self.runner("proposal");
         let _ = fs::remove_file(runner.path(REPORT));
-        let base = &self.base;
-        let args = format!("build --since {base} --destroy-removed --report json={REPORT}");
-        let finished = runner.spawn_tested(&args).finish();
+        let finished = runner
+            .spawn_tested(&format!(
+                "ci plan all --since origin/main --report json={REPORT}"
+            ))
+            .finish();
+        runner
+            .spawn_tested(&format!(
+                "ci review {REPORT} --since origin/main --no-comment"
+            ))
+            .finish();
         fs::remove_dir_all(&runner.root).unwrap();
         finished
     }
@@ -108,7 +120,20 @@ impl Machines {
         let finished = match route {
             Route::Pipeline => {
                 let is_closed = mishap == Some(Mishap::UnreadableStack);
-                self.apply_on_runner(is_closed.then_some(stack))
+                let closed = is_closed.then_some(stack);
+                let mut run = self.apply_on_runner("ci apply all", closed);
+                while run.status == 2 && mishap != Some(Mishap::LateVariable) {
+                    let (_, rest) = run.stderr.rsplit_once("`tfgraph ").unwrap();
+                    let next = self.apply_on_runner(rest.split('`').next().unwrap(), closed);
+                    run = Finished {
+                        stdout: run.text() + &next.stdout,
+                        ..next
+                    };
+                }
+                Finished {
+                    status: if run.status == 2 { 1 } else { run.status },
+                    ..run
+                }
             }
             Route::Laptop => {
                 self.laptop.git("pull -q --ff-only");
@@ -122,19 +147,17 @@ impl Machines {
         finished
     }
 
-    fn apply_on_runner(&mut self, unreadable: Option<&str>) -> Finished {
+    fn apply_on_runner(&mut self, args: &str, unreadable: Option<&str>) -> Finished {
         let runner = self.runner("main");
-        let base = &self.base;
-        let args =
-            format!("apply --since {base} --destroy-removed --fail-fast --reviewed {REPORT}");
+
         let finished = match unreadable {
             Some(dir) => {
                 runner.chmod(dir, 0o000);
-                let finished = run_as_user(&runner, &args);
+                let finished = run_as_user(&runner, args);
                 runner.chmod(dir, 0o755);
                 finished
             }
-            None => runner.spawn_tested(&args).finish(),
+            None => runner.spawn_tested(args).finish(),
         };
         self.rescued = take_rescued(&runner);
         fs::remove_dir_all(&runner.root).unwrap();

@@ -3,7 +3,7 @@
 //!
 //! Each step goes through the shipped pipeline's commands in fresh clones, or through a laptop that
 //! keeps its `.tfgraph`. tfgraph may refuse anything but a right change on a healthy main. The team
-//! is careful in one way: `--since` gets the last commit that was applied whole.
+//! approves what a stage asks, and moves the stage's ref by hand after the laptop has applied all.
 //!
 //! Fixed openings run on every change, beside two drawn histories. `support/seeded.rs` has the
 //! variables for other seeds, longer histories and another binary, and `scripts/team` keeps drawing.

@@ -191,6 +191,10 @@ impl Story {
         }
         let run = self.apply(route, mishap, stack, shown);
         match mishap {
+            None if must_pass && run.text().contains("wait for approval") => self.harm(
+                "a right change on a healthy main needs a second review",
+                &run,
+            ),
             None if must_pass => self.demand_green(&run),
             Some(Mishap::LateVariable) => self.demand_reviewed_ttl(&run),
             Some(Mishap::RefusedWrite) if run.status != 0 => self.recover_from_refused_write(),
@@ -271,10 +275,11 @@ impl Story {
         self.demand_nothing_to_do(route, &run);
         if route == Route::Laptop {
             self.laptop_knows = self.history.main.units();
+            self.machines.note_applied_by_hand();
         }
         self.is_half_applied = false;
         self.history.note_whole();
-        self.machines.note_whole();
+
         run
     }
 

@@ -1,0 +1,6 @@
+# Make it "huge", and the policy denies the plan.
+resource "terraform_data" "server" {
+  input = {
+    size = "small"
+  }
+}

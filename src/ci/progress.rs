@@ -1,0 +1,167 @@
+//! How far a stage has come: the commits that it has applied whole, and those that it has attempted since.
+//!
+//! They lie in one git ref on the remote, so that they move together and only by compare-and-swap. It
+//! points to a commit of its own with the file `stage.json`, whose parent is the one before.
+
+use serde::{Deserialize, Serialize};
+
+use super::repository::Repository;
+use crate::base::{Context, Diagnostic, Result, shell_word};
+
+const VERSION: u32 = 1;
+const FILE: &str = "stage.json";
+
+/// A later stage may be this many commits behind.
+const MOST_REMEMBERED: usize = 200;
+
+/// The stored format: fields may be added, and none may change.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Commits {
+    version: u32,
+    /// The newest first.
+    applied: Vec<String>,
+    /// The newest first.
+    attempted: Vec<String>,
+}
+
+pub struct Progress<'r> {
+    repository: &'r Repository<'r>,
+    stage: String,
+    reference: String,
+    /// What the ref pointed to when it was read.
+    seen: Option<String>,
+    commits: Commits,
+}
+
+/// Where a commit stands to all that a stage has begun.
+#[derive(PartialEq)]
+pub enum Standing {
+    Follows,
+    /// The stage has gone on to this later commit.
+    Overtaken(String),
+}
+
+impl<'r> Progress<'r> {
+    pub fn read(repository: &'r Repository<'r>, stage: &str) -> Result<Progress<'r>> {
+        let reference = repository.reference_of(stage);
+        let seen = repository.fetch(&reference)?;
+        let mut commits = Commits::default();
+        if let Some(seen) = &seen {
+            let json = repository.read(seen, FILE)?;
+            let header: serde_json::Value =
+                serde_json::from_str(&json).context(|| format!("{reference} is damaged"))?;
+            if header["version"] != VERSION {
+                return Err(Diagnostic::new(format!(
+                    "another tfgraph has written {reference}, as version {}",
+                    header["version"]
+                ))
+                .hint("upgrade tfgraph"));
+            }
+            commits =
+                serde_json::from_value(header).context(|| format!("{reference} is damaged"))?;
+        }
+        if !commits
+            .applied
+            .iter()
+            .chain(&commits.attempted)
+            .all(|it| it.len() >= 40 && it.bytes().all(|c| c.is_ascii_hexdigit()))
+        {
+            return Err(Diagnostic::new(format!(
+                "{reference} is damaged: it names what is no commit"
+            )));
+        }
+        Ok(Progress {
+            repository,
+            stage: stage.to_owned(),
+            reference,
+            seen,
+            commits,
+        })
+    }
+
+    /// The last commit that was applied whole.
+    pub fn applied(&self) -> Option<&String> {
+        self.commits.applied.first()
+    }
+
+    pub fn has_applied(&self, commit: &str) -> bool {
+        self.commits.applied.iter().any(|it| it == commit)
+    }
+
+    pub fn attempted(&self) -> &[String] {
+        &self.commits.attempted
+    }
+
+    /// Those of which something may be in the states, the newest first.
+    pub fn open_commits(&self) -> impl Iterator<Item = &String> {
+        self.attempted().iter().chain(self.applied())
+    }
+
+    pub fn standing(&self, commit: &str) -> Result<Standing> {
+        let repository = self.repository;
+        for known in self.open_commits() {
+            let is_there = repository.has_commit(known);
+            if is_there && repository.descends(commit, known)? {
+                continue;
+            }
+            if is_there && repository.descends(known, commit)? {
+                return Ok(Standing::Overtaken(known.clone()));
+            }
+            let message = format!(
+                "the stage `{}` has worked on {known:.12}, from which this commit does not descend",
+                self.stage
+            );
+            let reset = format!(
+                "git push {} --delete {}",
+                shell_word(repository.remote),
+                self.reference
+            );
+            return Err(Diagnostic::new(message).hint(format!(
+                "run it on the branch that is applied; if that was rewritten, `{reset}` makes the stage plan everything and ask"
+            )));
+        }
+        Ok(Standing::Follows)
+    }
+
+    /// Comes before anything of the commit is applied.
+    pub fn note_attempt(&mut self, commit: &str) -> Result<()> {
+        if self.attempted().iter().any(|it| it == commit) {
+            return Ok(());
+        }
+        let mut commits = self.commits.clone();
+        commits.attempted.insert(0, commit.to_owned());
+        self.write(commits, &format!("Attempt {commit}"))
+    }
+
+    pub fn note_applied(&mut self, commit: &str) -> Result<()> {
+        let mut commits = self.commits.clone();
+        commits.attempted.clear();
+        commits.applied.retain(|it| it != commit);
+        commits.applied.insert(0, commit.to_owned());
+        commits.applied.truncate(MOST_REMEMBERED);
+        self.write(commits, &format!("Apply {commit}"))
+            .inspect_err(|_| {
+                // A run beside this one may have ended first, and knows nothing of what this one has applied since.
+                let _ = Progress::read(self.repository, &self.stage)
+                    .and_then(|mut now| now.note_attempt(commit));
+            })
+    }
+
+    fn write(&mut self, commits: Commits, message: &str) -> Result<()> {
+        let commits = Commits {
+            version: VERSION,
+            ..commits
+        };
+        let json = serde_json::to_string_pretty(&commits).unwrap_or_default() + "\n";
+        let new = self
+            .repository
+            .commit_file(FILE, &json, self.seen.as_deref(), message)?;
+        self.repository.swap(&self.reference, self.seen.as_deref(), &new).map_err(|error| {
+            let failed = Diagnostic::new(format!("cannot move {}", self.reference)).detail(error.detail.clone().unwrap_or_default());
+            failed.hint("the job must be allowed to push, and no other job may work on this stage meanwhile; run it again")
+        })?;
+        self.seen = Some(new);
+        self.commits = commits;
+        Ok(())
+    }
+}

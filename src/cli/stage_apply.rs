@@ -1,0 +1,351 @@
+//! `ci apply`: one stage after a merge. It applies what people have seen, and shows them the rest.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+
+use super::exit::{CHANGES, Exit, SUCCESS};
+use super::frame::{Outputs, Ran, status};
+use super::session::{Globals, Selectors, Session};
+use super::stages::{Remote, request_of_stage};
+use crate::analysis::Graph;
+use crate::base::{Context, Diagnostic, Result};
+use crate::change::{Consent, Review, pending_in};
+use crate::ci::{Progress, Repository, Reviews, Service, Standing, stages_of_job};
+use crate::report::{Document, err, some_of};
+use crate::run::{Builder, Mode, Options, Verdict};
+use crate::select::{Base, Request, select_since};
+
+#[derive(Args)]
+pub struct StageApply {
+    stage: String,
+    /// Apply the report that an earlier run of this stage has shown, by the word that it printed
+    #[arg(long, value_name = "WORD")]
+    approved: Option<String>,
+    /// Plan every unit of the stage, and not only those that the merges affect
+    #[arg(long)]
+    all: bool,
+    /// Tell the next job of github or gitlab whether a report waits for approval, and exit with 0 if one does
+    #[arg(long, value_name = "SERVICE=FILE", value_parser = next_job)]
+    next: Option<(Service, PathBuf)>,
+    #[command(flatten)]
+    remote: Remote,
+    #[command(flatten)]
+    outputs: Outputs,
+}
+
+fn next_job(text: &str) -> Result<(Service, PathBuf), String> {
+    let (service, file) = text
+        .split_once('=')
+        .ok_or("write github=FILE or gitlab=FILE")?;
+    Ok((Service::from_str(service, false)?, file.into()))
+}
+
+/// How a stage's job ends. A failure is in its report.
+enum End {
+    Ran(Box<Ran>),
+    /// The word approves the report.
+    Waits(Box<Ran>, String),
+    /// This stage or the one before has gone on to that later commit.
+    Overtaken(String),
+}
+
+/// A stage that may go ahead.
+struct Attempt<'a> {
+    command: &'a StageApply,
+    globals: &'a Globals,
+    request: Request,
+}
+
+impl StageApply {
+    pub fn run(&self, globals: &Globals) -> Exit {
+        let (ran, word) = match self.attempt(globals) {
+            Ok(End::Ran(ran)) => (Ok(*ran), None),
+            Ok(End::Waits(ran, word)) => (Ok(*ran), Some(word)),
+            Err(error) => (Err(error), None),
+            Ok(End::Overtaken(later)) => {
+                let notice = format!(
+                    "nothing is applied, since the run of the later commit {later:.12} takes this one's work along"
+                );
+                err(&format!("{notice}\n"));
+                self.outputs.deliver(&Document {
+                    warnings: vec![notice],
+                    ..Document::empty("apply")
+                })?;
+                self.tell_next_job(None)?;
+                return Ok(SUCCESS);
+            }
+        };
+        let report = self.outputs.conclude(ran)?;
+        self.tell_next_job(word.as_deref())?;
+        let Some(word) = word else {
+            return Ok(status(&report, false));
+        };
+        let stage = &self.stage;
+        err(&format!(
+            "These plans wait for approval. `tfgraph ci apply {stage} --approved {word}` applies them.\n"
+        ));
+        Ok(if self.next.is_some() {
+            SUCCESS
+        } else {
+            CHANGES
+        })
+    }
+
+    fn tell_next_job(&self, word: Option<&str>) -> Result<()> {
+        let Some((service, file)) = &self.next else {
+            return Ok(());
+        };
+        let write = || {
+            std::fs::create_dir_all(file.parent().unwrap_or(file))?;
+            let appends = matches!(service, Service::Github);
+            let mut file = std::fs::File::options()
+                .create(true)
+                .write(true)
+                .append(appends)
+                .truncate(!appends)
+                .open(file)?;
+            file.write_all(service.next_step(&self.stage, word).as_bytes())
+        };
+        write().context(|| format!("cannot write {}", file.display()))
+    }
+
+    fn attempt(&self, globals: &Globals) -> Result<End> {
+        let session = globals.open()?.fetching();
+        let repository = Repository::open(&session.analyzer, &self.remote.name)?;
+        refuse_edits(&repository)?;
+        let builder = Builder::new(&session.analyzer);
+        let graph = session.settled_graph_with_warnings(&builder)?;
+        let reviews = Reviews::open(&graph.loaded, &repository)?;
+        let head = repository.head()?;
+        let stages = stages_of_job(&graph, Some(&self.stage))?;
+        let mut progress = Progress::read(&repository, &self.stage)?;
+        if let Standing::Overtaken(later) = progress.standing(&head)? {
+            return Ok(End::Overtaken(later));
+        }
+        if let Some(before) = stages.iter().take_while(|it| **it != self.stage).last()
+            && let Standing::Overtaken(later) =
+                self.check_stage_before(&repository, before, &head)?
+        {
+            return Ok(End::Overtaken(later));
+        }
+
+        let (mut review, past) = match (&self.approved, progress.applied()) {
+            (Some(word), _) => reviews.approved(&self.stage, word, &head)?,
+            (None, Some(applied)) => reviews.of_merges(applied, &head)?,
+            (None, None) => Default::default(),
+        };
+        review.retain(|id, _| self.may_have(&graph, id));
+        let mut earlier = Vec::from_iter(progress.open_commits().cloned());
+        if progress.applied().is_none() {
+            // The merge that brings the pipeline may rename or remove a unit too.
+            let oldest = earlier.last().unwrap_or(&head);
+            earlier.extend(repository.parent_of(oldest));
+        }
+        let request = Request {
+            earlier,
+            takes_unaffected: self.all || progress.applied().is_none(),
+            destroy_removed: true,
+            ..request_of_stage(&self.stage, session.request(&Selectors::default(), true))?
+        };
+        let attempt = Attempt {
+            command: self,
+            globals,
+            request,
+        };
+
+        progress.note_attempt(&head)?;
+        let mut applied = attempt.apply(&review, &past)?;
+        if applied.report.failed() && applied.report.lacks_only_a_review() {
+            let mut shown = attempt.plan(&review, &past)?;
+            explain_second_review(&mut shown, &applied, progress.applied().is_none());
+            let Some(document) = shown
+                .document
+                .clone()
+                .filter(|_| !shown.report.failed() && !shown.report.interrupted)
+            else {
+                return Ok(End::Ran(shown.into()));
+            };
+            if shown.report.has_pending_changes() {
+                return Ok(End::Waits(
+                    shown.into(),
+                    reviews.keep_for_approval(&self.stage, document)?,
+                ));
+            }
+            applied = attempt.apply(&document.into_review(), &past)?;
+        }
+        if !applied.report.failed()
+            && !applied.report.interrupted
+            && let Err(error) = check_whole(&applied).and_then(|()| progress.note_applied(&head))
+        {
+            applied
+                .document
+                .iter_mut()
+                .for_each(|it| it.errors.push(error.to_string()));
+            applied.report.errors.push(error);
+        }
+        Ok(End::Ran(applied.into()))
+    }
+
+    /// A pull request's report has the units of all stages. Which has one that is gone shows in the selection.
+    fn may_have(&self, graph: &Graph, id: &str) -> bool {
+        let project = graph.project();
+        project
+            .position(id)
+            .is_none_or(|unit| project.stages_of(graph.unit(unit)) == [self.stage.as_str()])
+    }
+
+    fn check_stage_before(
+        &self,
+        repository: &Repository,
+        before: &str,
+        head: &str,
+    ) -> Result<Standing> {
+        let progress = Progress::read(repository, before)?;
+        if progress.has_applied(head) {
+            return Ok(Standing::Follows);
+        }
+        match progress.standing(head)? {
+            Standing::Follows => {
+                let message = format!(
+                    "the stage `{before}` comes before `{}`, and has not applied this commit whole",
+                    self.stage
+                );
+                Err(Diagnostic::new(message)
+                    .hint("run that stage first; `tfgraph ci status` shows where each is"))
+            }
+            overtaken => Ok(overtaken),
+        }
+    }
+}
+
+/// The stage's ref would name a commit that is not what was applied.
+fn refuse_edits(repository: &Repository) -> Result<()> {
+    let edited = repository.edited_files()?;
+    if edited.is_empty() {
+        return Ok(());
+    }
+    Err(Diagnostic::new(format!(
+        "a stage applies a commit, and these files differ from it: {}",
+        some_of(&edited, 5)
+    ))
+    .hint("run it in a fresh clone"))
+}
+
+/// An apply can pass with units that it never started.
+fn check_whole(applied: &Ran) -> Result<()> {
+    let left = applied
+        .report
+        .outcomes
+        .iter()
+        .filter(|it| !it.verdict.is_settled());
+    let left = Vec::from_iter(left.map(|it| format!("{} ({})", it.id, it.reasons.join("; "))));
+    if left.is_empty() {
+        return Ok(());
+    }
+    Err(
+        Diagnostic::new(format!("the stage has not applied {}", some_of(&left, 5)))
+            .hint("`manual = true` keeps a stack out of the pipeline"),
+    )
+}
+
+impl Attempt<'_> {
+    fn apply(&self, review: &Review, past: &Base) -> Result<Ran> {
+        let request = Request {
+            writes: true,
+            pending: Some(pending_in(review)),
+            ..self.request.clone()
+        };
+        let consent = Consent::Reviewed(review.clone());
+        self.execute(&request, past, |session| Options {
+            consent,
+            fail_fast: true,
+            ..session.options(Mode::Apply)
+        })
+    }
+
+    /// Afresh, and with all that the review has shown.
+    fn plan(&self, review: &Review, past: &Base) -> Result<Ran> {
+        let request = Request {
+            pending: Some(pending_in(review)),
+            ..self.request.clone()
+        };
+        self.execute(&request, past, |session| Options {
+            refresh: true,
+            ..session.options(Mode::Build)
+        })
+    }
+
+    fn execute(
+        &self,
+        request: &Request,
+        past: &Base,
+        options: impl FnOnce(&Session) -> Options,
+    ) -> Result<Ran> {
+        self.command.outputs.execute(
+            self.globals,
+            true,
+            |_, graph| {
+                let (mut selection, bases) = select_since(graph, request)?;
+                selection.past.absorb(past.clone());
+
+                Ok((selection, bases))
+            },
+            |session| Ok(options(session)),
+        )
+    }
+}
+
+/// Says at the top of a report why it needs approval, and what the same job has applied before.
+fn explain_second_review(shown: &mut Ran, applied: &Ran, is_first_run: bool) {
+    let outcomes = &applied.report.outcomes;
+    let done = outcomes
+        .iter()
+        .filter(|it| matches!(it.verdict, Verdict::Applied(_) | Verdict::Destroyed(_)));
+    let done = Vec::from_iter(done.map(|it| it.id.as_str()));
+    let mut why = Vec::new();
+    for outcome in outcomes {
+        match &outcome.verdict {
+            Verdict::Failed { problems, .. } => why.extend(problems.iter().map(|it| {
+                let details = it
+                    .diagnostic
+                    .detail
+                    .iter()
+                    .flat_map(|detail| detail.lines())
+                    .take(3);
+                format!(
+                    "{}: {}",
+                    outcome.id,
+                    Vec::from_iter([&*it.diagnostic.message].into_iter().chain(details)).join("; ")
+                )
+            })),
+            Verdict::Deferred => {
+                why.push(format!("{}: {}", outcome.id, outcome.reasons.join("; ")))
+            }
+            _ => {}
+        }
+    }
+    let mut notices = vec![match is_first_run {
+        true => Diagnostic::new(
+            "the stage has applied no commit whole yet, so all its changes need approval",
+        ),
+        false => Diagnostic::new("no pull request has shown these plans, so they need approval")
+            .detail(Vec::from_iter(why.into_iter().take(10)).join("\n")),
+    }];
+    if !done.is_empty() {
+        notices.push(Diagnostic::new(format!(
+            "this job has applied {}",
+            some_of(&done, 20)
+        )));
+    }
+    if shown.report.failed() {
+        notices.remove(0);
+    }
+    if let Some(document) = &mut shown.document {
+        document
+            .warnings
+            .splice(..0, notices.iter().map(Document::warning));
+    }
+    shown.report.notices.splice(..0, notices);
+}

@@ -1,0 +1,345 @@
+//! The pipelines that `ci setup` writes, from a pull request to prod. The resources say what was applied.
+
+mod api;
+mod team;
+
+use self::team::{BUILDFILE, Service, Team, things};
+use crate::support::*;
+
+const APP: &str = "my infra/stacks/app/main.tf";
+const NOTHING: [&str; 0] = [];
+const BOTH: &[&str] = &["dev", "prod"];
+
+fn applied(engine: &'static str, service: Service, flags: &str) -> Team {
+    let team = Team::new(engine, service, flags);
+    team.deliver(&team.head(), BOTH).exited(0);
+    assert_eq!(team.take_log(), ["made a@dev", "made a@prod"]);
+    team
+}
+
+fn add_stack(p: &Project, name: &str, lines: &[&str], code: &str) {
+    p.append(BUILDFILE, stack(name, lines));
+    p.write(&format!("my infra/stacks/{name}/main.tf"), code);
+}
+
+/// Each story runs on GitHub with OpenTofu, and on GitLab with Terraform.
+macro_rules! on_both_services {
+    ($($name:ident),+) => {$(
+        mod $name {
+            #[test]
+            fn github() {
+                super::$name(super::applied("tofu", super::Service::Github, ""));
+            }
+
+            #[test]
+            fn gitlab() {
+                super::$name(super::applied("terraform", super::Service::Gitlab, ""));
+            }
+        }
+    )+};
+}
+
+on_both_services!(
+    a_failed_stage_stops_the_next_and_a_revert_undoes_its_half,
+    merges_in_a_row_and_dropped_runs,
+    a_deferred_unit_and_an_upgrade
+);
+
+fn a_failed_stage_stops_the_next_and_a_revert_undoes_its_half(team: Team) {
+    let comment = team.propose("change", |p| {
+        add_stack(p, "new", &[], &(variable("env", &[]) + &farewell("n")));
+        p.replace(
+            BUILDFILE,
+            "\"stacks/app\"",
+            "\"stacks/app\"\n  after = [\"new\"]",
+        );
+        p.write(APP, things(&["a", "b"]));
+    });
+    assert!(
+        comment.contains("`app@dev`") && comment.contains("`new@prod`"),
+        "{comment}"
+    );
+    team.p.write("../broken-dev", "");
+    let merged = team.merge("change");
+    team.deliver(&merged, BOTH)
+        .exited(1)
+        .says("login dev apply")
+        .never_says("login prod");
+    assert!(team.states.state("new-dev").is_some() && team.states.state("new-prod").is_none());
+    team.runner(&merged)
+        .fails("-C 'my infra' ci apply prod")
+        .says("has not applied this commit whole");
+
+    // Main is then as it was when it was last applied whole.
+    team.propose("revert", |p| drop(p.git("revert --no-commit HEAD")));
+    team.deliver(&team.merge("revert"), &[]).exited(0);
+    assert_eq!(team.p.read("../gone"), "n\n");
+    assert_eq!(
+        team.states.state("app-dev").unwrap()["resources"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
+    assert_eq!(team.take_log(), NOTHING);
+    team.look_for_drift().exited(0).says("login prod plan");
+}
+
+fn merges_in_a_row_and_dropped_runs(team: Team) {
+    team.propose("one", |p| p.write(APP, things(&["a", "b"])));
+    team.propose("two", |p| add_stack(p, "db", &[], &things(&["d"])));
+    let (dropped, second) = (team.merge("one"), team.merge("two"));
+    team.deliver(&second, &[]).exited(0);
+    assert_eq!(
+        team.take_log(),
+        ["made b@dev", "made b@prod", "made d@dev", "made d@prod"]
+    );
+    team.deliver(&dropped, BOTH)
+        .exited(0)
+        .says("nothing is applied");
+
+    // Nobody has seen this one, and the next pull request is no review of it.
+    team.push("direct", |p| p.write(APP, things(&["a", "b", "c"])));
+    team.merge("direct");
+    let comment = team.propose("three", |p| {
+        p.write("my infra/stacks/db/main.tf", things(&["d", "e"]))
+    });
+    let (own, leftovers) = comment
+        .split("### Plans")
+        .next()
+        .unwrap()
+        .split_once("Left over")
+        .expect(&comment);
+    assert!(
+        own.contains("`db@dev`") && !own.contains("`app@dev`") && leftovers.contains("`app@prod`"),
+        "{comment}"
+    );
+    let third = team.merge("three");
+    team.deliver(&third, &[])
+        .exited(0)
+        .says("wait for approval");
+    assert_eq!(team.take_log(), NOTHING);
+    team.deliver(&third, &["dev"]).exited(0);
+    assert_eq!(team.take_log(), ["made c@dev", "made e@dev"]);
+}
+
+fn a_deferred_unit_and_an_upgrade(team: Team) {
+    let nodes = variable("env", &[])
+        + &variable("ids", &[])
+        + "resource \"terraform_data\" \"node\" {\n  for_each = toset(var.ids)\n}\n";
+    let comment = team.propose("change", |p| {
+        p.write(APP, things(&["a", "b"]) + &output("[terraform_data.b.id]"));
+        add_stack(p, "nodes", &["inputs = { ids = stack.app.o }"], &nodes);
+    });
+    assert!(comment.contains("deferred"), "{comment}");
+    let merged = team.merge("change");
+    team.deliver(&merged, &[])
+        .exited(0)
+        .says("this job has applied app@dev");
+    assert_eq!(team.take_log(), ["made b@dev"]);
+    assert!(team.states.state("nodes-dev").is_none());
+
+    // What the stages have worked on is for another tfgraph, and does not load with this one.
+    team.push("older", |p| {
+        p.replace(
+            BUILDFILE,
+            "project {",
+            "project {\n  required_version = \"< 0.1\"\n  former_setting = 1",
+        )
+    });
+    team.merge("older");
+    team.propose("upgrade", |p| {
+        p.replace(BUILDFILE, "\"< 0.1\"\n  former_setting = 1", "\">= 0.2\"")
+    });
+    team.deliver(&team.merge("upgrade"), BOTH).exited(0);
+    assert_eq!(team.take_log(), ["made b@prod"]);
+    assert!(team.states.state("nodes-prod").is_some());
+}
+
+#[test]
+fn a_stage_without_a_ref_needs_an_approval_that_a_person_gave() {
+    let team = Team::new("tofu", Service::Github, "");
+    team.propose("change", |p| p.write(APP, things(&["a", "b"])));
+    let merged = team.merge("change");
+    team.deliver(&merged, &[])
+        .exited(0)
+        .says("job review-dev waits");
+    // The environment has no reviewers, so GitHub lets the job through.
+    team.actions("apply", "push", &merged, "dev-review")
+        .exited(1)
+        .says("nobody has approved");
+    let runner = team.runner(&merged);
+    runner
+        .fails("-C 'my infra' ci apply dev --approved 0123")
+        .says("is not the report");
+    runner.append(APP, "\n");
+    runner
+        .fails("-C 'my infra' ci apply dev")
+        .says("these files differ");
+    assert_eq!(team.take_log(), NOTHING);
+}
+
+#[test]
+fn a_failed_hook_and_a_moves_backup_outlive_their_runner() {
+    let team = applied("tofu", Service::Github, "");
+    team.propose("change", |p| {
+        p.append(
+            BUILDFILE,
+            shell_hook(
+                "tell",
+                "after_apply",
+                "test ! -e $SCRATCH/deaf && echo told $TFGRAPH_UNIT >>$SCRATCH/log",
+            ),
+        );
+        p.replace(BUILDFILE, "stack \"app\"", "stack \"web\"");
+        p.append(BUILDFILE, "moved {\n  from = \"app\"\n  to = \"web\"\n}\n");
+        p.write(APP, things(&["a", "b"]));
+    });
+    let merged = team.merge("change");
+    team.p.write("../deaf", "");
+    team.deliver(&merged, &[]).exited(1);
+    team.deliver(&merged, &[])
+        .exited(1)
+        .says("the hook `tell` failed");
+    team.p.remove("../deaf");
+    team.deliver(&merged, &[]).exited(0);
+    assert_eq!(
+        team.take_log(),
+        ["made b@dev", "made b@prod", "told web@dev", "told web@prod"]
+    );
+    let runner = team.runner(&merged);
+    let backup = runner.run("-C 'my infra' cache backups app@prod").stdout;
+    assert!(runner.read(backup.trim()).contains("terraform_data"));
+}
+
+#[test]
+fn a_rewritten_branch_applies_nothing_and_a_run_by_hand_mends_drift() {
+    let team = applied("tofu", Service::Github, "");
+    let mut state = team.states.state("app-prod").unwrap();
+    state["resources"][0]["instances"][0]["attributes"]["input"]["value"] = "edited".into();
+    team.states.put("app-prod", state.to_string().as_bytes());
+    team.look_for_drift().exited(1);
+    team.api.contents.lock().approved = vec!["prod-review".into()];
+    team.actions("apply", "workflow_dispatch", "main", "prod-review")
+        .exited(0)
+        .says("job review-dev skipped");
+    assert!(
+        !team
+            .states
+            .state("app-prod")
+            .unwrap()
+            .to_string()
+            .contains("edited")
+    );
+
+    team.p.write(APP, things(&["x"]));
+    team.p.git("commit -q -a --amend -m rewritten");
+    team.p.git("push -q -f origin main");
+    team.deliver(&team.head(), BOTH)
+        .exited(1)
+        .says("does not descend");
+    assert_eq!(team.take_log(), NOTHING);
+}
+
+#[test]
+fn of_two_runs_at_once_the_later_to_end_is_not_forgotten() {
+    let team = applied("tofu", Service::Github, "");
+    team.propose("one", |p| p.write(APP, things(&["a", "b"])));
+    let first = team.merge("one");
+    let pause = team.p.pause_next("apply");
+    let slow = team.runner(&first).spawn("-C 'my infra' ci apply dev");
+    pause.wait_until_reached();
+    team.propose("revert", |p| drop(p.git("revert --no-commit HEAD")));
+    let second = team.runner(&team.merge("revert"));
+    second.run("-C 'my infra' ci apply dev");
+    drop(pause);
+    slow.finish().exited(1).says("cannot move");
+    second
+        .run("-C 'my infra' ci status")
+        .says(&format!("has attempted {first:.12}"));
+}
+
+#[test]
+fn a_fanned_out_pull_request_is_a_review_too() {
+    let team = applied("tofu", Service::Github, "--fan-out");
+    let comment = team.propose("change", |p| p.write(APP, things(&["a", "b"])));
+    assert!(comment.contains("stacks/app/main.tf changed"), "{comment}");
+    team.deliver(&team.merge("change"), &[]).exited(0);
+    assert_eq!(team.take_log(), ["made b@dev", "made b@prod"]);
+}
+
+#[test]
+fn gitlab_runs_the_stages_in_order_and_a_fanned_out_review() {
+    let team = applied("tofu", Service::Gitlab, "--fan-out");
+    team.push("change", |p| p.write(APP, things(&["a", "b"])));
+    let runner = team.runner(&team.head());
+    team.gitlab(&runner, "merge_request_event", "spread")
+        .exited(0);
+    team.gitlab(&runner, "parent_pipeline", "--file tfgraph-plan.yml")
+        .exited(0)
+        .says("login prod plan");
+    let runner = team.runner(&team.merge("change"));
+    team.p.write("../broken-dev", "");
+    team.gitlab(&runner, "push", "")
+        .exited(1)
+        .never_says("login prod");
+    team.p.remove("../broken-dev");
+    team.deliver(&team.head(), BOTH).exited(0);
+    assert_eq!(team.take_log(), ["made b@dev", "made b@prod"]);
+}
+
+#[test]
+fn each_unit_is_in_one_stage_and_the_files_follow_the_stages() {
+    let mut p = Project::new("tofu");
+    let envs = "env \"dev\" {}\nenv \"prod\" {}\n";
+    p.write(
+        "Buildfile",
+        [
+            envs,
+            &stack("dns", &["envs = []"]),
+            &stack("app", &["after = [\"dns\"]"]),
+        ]
+        .concat(),
+    );
+    p.write("stacks/dns/main.tf", output("1"));
+    p.write("stacks/app/main.tf", output("1"));
+    let refusal = p.fails("ci setup github").stderr;
+    let blocks = Vec::from_iter(refusal.lines().filter(|line| line.starts_with("  stage ")));
+    let plain = p.read("Buildfile");
+    for (stages, problem) in [
+        (
+            [blocks[1], blocks[2], blocks[0]],
+            "`app@dev` needs `dns`, which is in a later stage",
+        ),
+        (
+            [blocks[0], blocks[1], "stage \"rest\" { units = [\"app\"] }"],
+            "is in the stages `dev` and `rest`",
+        ),
+        (
+            [
+                blocks[0],
+                blocks[1],
+                "stage \"a b\" { units = [\"app@prod\"] }",
+            ],
+            "cannot name a stage's jobs",
+        ),
+    ] {
+        p.write("Buildfile", format!("{plain}{}\n", stages.join("\n")));
+        p.fails("ci setup github").says(problem);
+    }
+    p.write("Buildfile", format!("{plain}{}\n", blocks.join("\n")));
+    p.commit();
+    for flags in ["", "--fan-out"] {
+        p.run(&format!("ci setup github {flags}"))
+            .says("shared, then dev, then prod");
+        Running::start(&mut p.command(tool("actionlint"), "-verbose"))
+            .finish()
+            .exited(0)
+            .says("0 errors in 3 files");
+    }
+    p.run("ci setup github")
+        .says("kept .github/actions/tfgraph/action.yml");
+    p.set("TFGRAPH_STAGES", "shared dev");
+    p.fails("ci plan dev --since main")
+        .says("run `tfgraph ci setup` again");
+}
