@@ -47,13 +47,17 @@ impl Format {
         let top = crate::files::repository_top(root);
         let hosted = |place: &Place| ProjectPath::from_absolute(top, &place.file.absolute(root));
         match self {
-            Format::Text => group(&groups, |it| {
-                (&it.0[0].rule, &it.0[0].problem.diagnostic.message)
-            })
-            .iter()
-            .map(|alike| text_of_alike(alike))
-            .chain([totals(&groups, units)])
-            .collect(),
+            Format::Text => {
+                let mut all = group(&groups, |it| {
+                    (&it.0[0].rule, &it.0[0].problem.diagnostic.message)
+                });
+                // What mends an error often mends the warnings too.
+                all.sort_by_key(|alike| alike[0].0[0].severity != Severity::Error);
+                all.iter()
+                    .map(|alike| text_of_alike(alike))
+                    .chain([totals(&groups, units)])
+                    .collect()
+            }
             Format::Json => {
                 format!(
                     "{:#}\n",

@@ -33,7 +33,7 @@ pub use progress::{Progress, Standing};
 pub use repository::{Repository, project_dir};
 pub use reviews::Reviews;
 pub use service::{check_github_approval, comment};
-pub use stages::{checked_stages, stages_of_job};
+pub use stages::{check_states_outlive_job, checked_stages, stages_of_job};
 pub use ticket::{Ticket, decode_list};
 
 /// Linux takes 128 KiB for one argument.

@@ -2,6 +2,8 @@
 
 use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
+use crate::files::repository_top;
+use crate::graph::NodeId;
 use crate::report::some_of;
 
 /// The pipeline's files say here which stages they were written for.
@@ -107,4 +109,36 @@ pub fn stages_of_job<'g>(graph: &'g Graph, own: Option<&str>) -> Result<Vec<&'g 
             .hint(format!("the stages are {}", stages.join(", ")))),
         None => Ok(stages),
     }
+}
+
+/// A runner's clone goes with its job.
+pub fn check_states_outlive_job(graph: &Graph, stage: &str) -> Result<()> {
+    let top = repository_top(graph.root());
+    let lies_in_clone = |&unit: &NodeId| {
+        let spec = graph.unit(unit);
+        let path = graph
+            .summary(unit)
+            .state
+            .located
+            .address()
+            .and_then(|it| it.local_path());
+        !spec.settings.manual
+            && graph.project().stages_of(spec) == [stage]
+            && path.is_some_and(|it| it.absolute(graph.root()).starts_with(top))
+    };
+    let ids = Vec::from_iter(
+        graph
+            .units()
+            .filter(lies_in_clone)
+            .map(|unit| graph.id(unit)),
+    );
+    if ids.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "the states of these lie in the clone, where a job would lose them: {}",
+        some_of(&ids, 10)
+    );
+    Err(Diagnostic::new(message)
+        .hint("give each a remote backend and run `tfgraph migrate`, or set `manual = true`"))
 }

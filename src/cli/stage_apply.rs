@@ -12,7 +12,9 @@ use super::stages::{Remote, request_of_stage};
 use crate::analysis::Graph;
 use crate::base::{Context, Diagnostic, Result};
 use crate::change::{Consent, Review, pending_in};
-use crate::ci::{Progress, Repository, Reviews, Service, Standing, stages_of_job};
+use crate::ci::{
+    Progress, Repository, Reviews, Service, Standing, check_states_outlive_job, stages_of_job,
+};
 use crate::report::{Document, err, some_of};
 use crate::run::{Builder, Mode, Options, Verdict};
 use crate::select::{Base, Request, select_since};
@@ -120,6 +122,7 @@ impl StageApply {
         let reviews = Reviews::open(&graph.loaded, &repository)?;
         let head = repository.head()?;
         let stages = stages_of_job(&graph, Some(&self.stage))?;
+        check_states_outlive_job(&graph, &self.stage)?;
         let mut progress = Progress::read(&repository, &self.stage)?;
         if let Standing::Overtaken(later) = progress.standing(&head)? {
             return Ok(End::Overtaken(later));

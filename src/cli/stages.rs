@@ -3,14 +3,14 @@
 use clap::Args;
 
 use super::build::drift_status;
-use super::exit::{Exit, SUCCESS};
+use super::exit::{Exit, SUCCESS, warn};
 use super::frame::{Outputs, status};
 use super::session::{Globals, Selectors, Session};
 use crate::analysis::Graph;
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::ci::{
-    GITLAB_MAIN, GITLAB_PIPELINE, Pipeline, Progress, Repository, Service, WRITTEN, checked_stages,
-    project_dir, stages_of_job,
+    GITLAB_MAIN, GITLAB_PIPELINE, Pipeline, Progress, Repository, Service, WRITTEN,
+    check_states_outlive_job, checked_stages, project_dir, stages_of_job,
 };
 use crate::files::{repository_top, write_atomic};
 use crate::report::out;
@@ -109,6 +109,12 @@ impl Setup {
         let builder = Builder::new(&session.analyzer);
         let graph = session.settled_graph_with_warnings(&builder)?;
         let stages = checked_stages(&graph)?;
+        for error in stages
+            .iter()
+            .filter_map(|stage| check_states_outlive_job(&graph, stage).err())
+        {
+            warn(None, &error);
+        }
         let pipeline = Pipeline {
             stages: &stages,
             project: &project_dir(&session.root),

@@ -339,6 +339,13 @@ fn each_unit_is_in_one_stage_and_the_files_follow_the_stages() {
     }
     p.run("ci setup github")
         .says("kept .github/actions/tfgraph/action.yml");
+    p.set(
+        "TFGRAPH_CACHE_URL",
+        &format!("file://{}/shared", p.scratch.display()),
+    );
+    p.set("TFGRAPH_CACHE_KEY", &"5a".repeat(32));
+    p.fails("ci apply shared")
+        .says("a job would lose them: dns");
     p.set("TFGRAPH_STAGES", "shared dev");
     p.fails("ci plan dev --since main")
         .says("run `tfgraph ci setup` again");
