@@ -8,6 +8,6 @@ mod shell;
 
 pub use diagnostic::{Context, Diagnostic, Place, Result};
 pub use once::Once;
-pub use path::ProjectPath;
+pub use path::{LONGEST_PATH, ProjectPath};
 pub use query::percent_encoded;
 pub use shell::shell_word;

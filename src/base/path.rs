@@ -7,6 +7,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+/// Longer text is taken for no path.
+pub const LONGEST_PATH: usize = 1024;
+
 /// A lexically clean path with `/` separators: relative to the project root (`.` for the root, with
 /// leading `..` for what lies outside), or absolute where the user wrote it so.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]

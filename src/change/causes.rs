@@ -7,11 +7,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{Content, Examined, Graph, Node, Part, Unknowns};
+use crate::analysis::{Content, Examined, Graph, Node, Origin, Part, Unknowns};
 use crate::base::ProjectPath;
 use crate::files::{Files, Kind, Probe, Tree};
 use crate::graph::NodeId;
-use crate::lang::{LOCK_FILE, Value};
+use crate::lang::{Flavor, LOCK_FILE, Value, is_config_file};
 use crate::plan::{Digester, file_value, plain_digest};
 use crate::project::{CommandInputs, HookPoint};
 use crate::secrets::{Mask, sounds_secret};
@@ -219,7 +219,53 @@ impl Collector<'_> {
                 &binding.value,
                 file.filter(is_plain_values),
             );
+            if let Some((origin @ (Origin::Input | Origin::Preset), _)) = winner
+                && binding.value.is_wholly_known()
+            {
+                self.add_makings(name, *origin);
+            }
         }
+    }
+
+    /// A secret variable may be made of what git has. Without a common key, that is compared in its place.
+    fn add_makings(&mut self, name: &str, origin: Origin) {
+        let secret = self
+            .values
+            .get(&format!("var.{name}"))
+            .and_then(|it| it.secret.as_ref());
+        let Some(keyed) = secret.and_then(|it| it.keyed.clone()) else {
+            return;
+        };
+        let (project, unit) = (self.graph.project(), self.examined.unit);
+        let read = self
+            .graph
+            .project()
+            .position(unit.id.as_str())
+            .into_iter()
+            .flat_map(|node| self.graph.trace(node).paths());
+        let is_of_the_stack = |path: &&ProjectPath| {
+            path.under(&unit.home).is_some() && path.name() != "terragrunt.hcl"
+                || is_config_file(path.name(), Flavor::Tofu)
+        };
+        let mut paths = BTreeSet::from_iter(read.filter(|path| !is_of_the_stack(path)));
+        if origin == Origin::Input {
+            paths.extend(project.read_by_locals.iter().chain(&project.buildfiles));
+        }
+        let files = paths
+            .into_iter()
+            .filter(|path| !path.is_fetched())
+            .filter_map(|path| self.committed(path));
+        let secret = SecretCause {
+            keyed: Some(keyed),
+            file: Some(plain_digest(&String::from_iter(files))),
+        };
+        self.values.insert(
+            format!("what var.{name} is made from"),
+            Cause {
+                plain: None,
+                secret: Some(secret),
+            },
+        );
     }
 
     /// A value that holds an unknown does not tell what else went into it.

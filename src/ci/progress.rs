@@ -15,13 +15,19 @@ const FILE: &str = "stage.json";
 const MOST_REMEMBERED: usize = 200;
 
 /// The stored format: fields may be added, and none may change.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Commits {
     version: u32,
     /// The newest first.
     applied: Vec<String>,
     /// The newest first.
     attempted: Vec<String>,
+    /// One of the attempts was to plan every unit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    all: bool,
+    /// A run is applying, or has ended so that a state may lack what it has made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    unsettled: bool,
 }
 
 pub struct Progress<'r> {
@@ -88,6 +94,43 @@ impl<'r> Progress<'r> {
         self.commits.applied.iter().any(|it| it == commit)
     }
 
+    /// Whether a run must plan every unit, and not only those that differ from its commits.
+    pub fn owes_all(&self) -> bool {
+        self.commits.all || self.applied().is_none()
+    }
+
+    /// Those commits, and what stands in for the last whole apply of a stage without one. It may have had another name
+    /// or lost its ref, so a sample of what the project's other refs have applied counts. So does the commit before
+    /// its first, since the merge that brings the pipeline may rename or remove a unit too.
+    pub fn commits_to_compare_with(&self, head: &str) -> Result<Vec<String>> {
+        let repository = self.repository;
+        let mut commits = Vec::from_iter(self.open_commits().cloned());
+        if self.applied().is_some() {
+            return Ok(commits);
+        }
+        commits.extend(repository.parent_of(commits.last().map_or(head, String::as_str)));
+        for stage in repository.stages_with_refs()? {
+            let Commits {
+                applied, attempted, ..
+            } = Progress::read(repository, &stage)?.commits;
+            let is_sample =
+                |(age, _): &(usize, &String)| age.is_power_of_two() || *age == applied.len();
+            let samples = (1..)
+                .zip(&applied)
+                .filter(is_sample)
+                .map(|(_, commit)| commit);
+            for commit in attempted.iter().chain(samples) {
+                if commit != head
+                    && !commits.contains(commit)
+                    && repository.descends(head, commit) == Ok(true)
+                {
+                    commits.push(commit.clone());
+                }
+            }
+        }
+        Ok(commits)
+    }
+
     pub fn attempted(&self) -> &[String] {
         &self.commits.attempted
     }
@@ -124,18 +167,40 @@ impl<'r> Progress<'r> {
     }
 
     /// Comes before anything of the commit is applied.
-    pub fn note_attempt(&mut self, commit: &str) -> Result<()> {
-        if self.attempted().iter().any(|it| it == commit) {
+    pub fn note_attempt(&mut self, commit: &str, plans_all: bool) -> Result<()> {
+        let mut commits = self.commits.clone();
+        commits.all |= plans_all;
+        commits.unsettled = true;
+        if !commits.attempted.iter().any(|it| it == commit) {
+            commits.attempted.insert(0, commit.to_owned());
+        }
+        if commits == self.commits {
             return Ok(());
         }
-        let mut commits = self.commits.clone();
-        commits.attempted.insert(0, commit.to_owned());
         self.write(commits, &format!("Attempt {commit}"))
+    }
+
+    /// Whether the last run was killed, or could not save a state.
+    pub fn is_unsettled(&self) -> bool {
+        self.commits.unsettled
+    }
+
+    /// The run has not applied its commit whole, and the states have all that it did.
+    pub fn note_stop(&mut self, commit: &str) -> Result<()> {
+        self.write(
+            Commits {
+                unsettled: false,
+                ..self.commits.clone()
+            },
+            &format!("Stop at {commit}"),
+        )
     }
 
     pub fn note_applied(&mut self, commit: &str) -> Result<()> {
         let mut commits = self.commits.clone();
         commits.attempted.clear();
+        commits.all = false;
+        commits.unsettled = false;
         commits.applied.retain(|it| it != commit);
         commits.applied.insert(0, commit.to_owned());
         commits.applied.truncate(MOST_REMEMBERED);
@@ -143,7 +208,7 @@ impl<'r> Progress<'r> {
             .inspect_err(|_| {
                 // A run beside this one may have ended first, and knows nothing of what this one has applied since.
                 let _ = Progress::read(self.repository, &self.stage)
-                    .and_then(|mut now| now.note_attempt(commit));
+                    .and_then(|mut now| now.note_attempt(commit, false));
             })
     }
 

@@ -7,6 +7,8 @@ use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{Digest, repository_top};
 use crate::process::Git;
 
+const REFS: &str = "refs/tfgraph/";
+
 pub struct Repository<'a> {
     analyzer: &'a Analyzer,
     scratch: PathBuf,
@@ -68,13 +70,31 @@ impl<'a> Repository<'a> {
 
     /// Each project of a repository has refs of its own.
     pub fn reference_of(&self, stage: &str) -> String {
+        format!("{REFS}{stage}{}", self.suffix())
+    }
+
+    fn suffix(&self) -> String {
         match self.project_dir() {
-            dir if dir.is_root() => format!("refs/tfgraph/{stage}"),
-            dir => format!(
-                "refs/tfgraph/{stage}.{}",
-                Digest::of(dir.as_str().as_bytes()).short()
-            ),
+            dir if dir.is_root() => String::new(),
+            dir => format!(".{}", Digest::of(dir.as_str().as_bytes()).short()),
         }
+    }
+
+    /// The project's stages that have a ref, also those that it has no more.
+    pub fn stages_with_refs(&self) -> Result<Vec<String>> {
+        let listed = self.text(&[
+            "ls-remote",
+            "--end-of-options",
+            self.remote,
+            &format!("{REFS}*"),
+        ])?;
+        let suffix = self.suffix();
+        let stage = |line: &str| Some(line.split_once(REFS)?.1.strip_suffix(&suffix)?.to_owned());
+        Ok(listed
+            .lines()
+            .filter_map(stage)
+            .filter(|it| !it.contains('.'))
+            .collect())
     }
 
     pub fn head(&self) -> Result<String> {

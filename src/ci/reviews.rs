@@ -11,9 +11,23 @@ use crate::report::Document;
 use crate::select::Base;
 
 const VERSION: u32 = 1;
+const SPENT: &str = "spent review";
 
 /// So many merges back a stage looks for reviews.
 const MOST_MERGES: usize = 100;
+
+/// What people have seen.
+#[derive(Default)]
+pub struct Seen {
+    pub review: Review,
+    pub past: Base,
+    /// The names of the reports that it comes from.
+    reports: Vec<String>,
+}
+
+fn name_of(json: &[u8]) -> String {
+    Digest::of(json).short()
+}
 
 pub struct Reviews<'a> {
     loaded: &'a LoadedProject<'a>,
@@ -79,8 +93,8 @@ impl<'a> Reviews<'a> {
     }
 
     /// What the pull requests have shown that were merged after `applied`. Of each unit, the last one counts.
-    pub fn of_merges(&self, applied: &str, head: &str) -> Result<(Review, Base)> {
-        let mut all = (Review::new(), Base::default());
+    pub fn of_merges(&self, stage: &str, applied: &str, head: &str) -> Result<Seen> {
+        let mut all = Seen::default();
         for commit in self
             .repository
             .commits_between(applied, head)?
@@ -88,20 +102,38 @@ impl<'a> Reviews<'a> {
             .take(MOST_MERGES)
         {
             let keys = self.keys(self.repository.parent_of(commit).as_deref(), commit)?;
-            let json = keys
-                .iter()
-                .rev()
-                .find_map(|key| self.loaded.cache.get::<String>(key, VERSION));
-            if let Some(Ok((review, past))) =
-                json.map(|json| parse(json.as_bytes())?.checked_review("the report"))
-            {
-                for (id, reviewed) in review {
-                    all.0.entry(id).or_insert(reviewed);
+            for key in keys.iter().rev() {
+                let Some(json) = self.loaded.cache.get::<String>(key, VERSION) else {
+                    continue;
+                };
+                let name = name_of(json.as_bytes());
+                if self.is_spent(stage, &name)? {
+                    continue;
                 }
-                all.1.absorb(past);
+                if let Ok((review, past)) =
+                    parse(json.as_bytes()).and_then(|it| it.checked_review("the report"))
+                {
+                    for (id, reviewed) in review {
+                        all.review.entry(id).or_insert(reviewed);
+                    }
+                    all.past.absorb(past);
+                    all.reports.push(name);
+                    break;
+                }
             }
         }
         Ok(all)
+    }
+
+    fn is_spent(&self, stage: &str, report: &str) -> Result<bool> {
+        Ok(self.kept.get(&(SPENT, self.slot(stage), report))?.is_some())
+    }
+
+    /// After a whole apply. Who has agreed to a change has not agreed to it once more, after its revert.
+    pub fn spend(&self, stage: &str, seen: &Seen) -> Result<()> {
+        seen.reports
+            .iter()
+            .try_for_each(|report| self.kept.put(&(SPENT, self.slot(stage), report), b"spent"))
     }
 
     fn slot(&self, stage: &str) -> [String; 3] {
@@ -116,28 +148,39 @@ impl<'a> Reviews<'a> {
     pub fn keep_for_approval(&self, stage: &str, document: Document) -> Result<String> {
         let json = for_machines(document);
         self.kept.put(&self.slot(stage), json.as_bytes())?;
-        Ok(Digest::of(json.as_bytes()).short())
+        Ok(name_of(json.as_bytes()))
     }
 
-    pub fn approved(&self, stage: &str, word: &str, head: &str) -> Result<(Review, Base)> {
+    pub fn approved(&self, stage: &str, word: &str, head: &str) -> Result<Seen> {
         let again = format!("run `tfgraph ci apply {stage}` again, and approve what that shows");
         let json = self
             .kept
             .get(&self.slot(stage))?
-            .filter(|json| Digest::of(json).short() == word);
+            .filter(|json| name_of(json) == word);
         let json = json.ok_or_else(|| {
             Diagnostic::new(format!(
                 "`{word}` is not the report that the stage `{stage}` has shown last"
             ))
             .hint(&again)
         })?;
+        if self.is_spent(stage, word)? {
+            return Err(
+                Diagnostic::new(format!("the report `{word}` has been applied already"))
+                    .hint(again),
+            );
+        }
         let document = parse(&json)?;
         if document.commit.as_deref() != Some(head) {
             return Err(
                 Diagnostic::new(format!("the report `{word}` is of another commit")).hint(again),
             );
         }
-        document.checked_review("the report")
+        let (review, past) = document.checked_review("the report")?;
+        Ok(Seen {
+            review,
+            past,
+            reports: vec![word.to_owned()],
+        })
     }
 }
 

@@ -29,12 +29,18 @@ pub fn buildfile(graph: &Graph) -> String {
         }
     }
 
-    let mut text = format!("project {{\n  {}\n", engine_line(graph));
-    text += "  layers = [] # remove this to read tfvars/base.tfvars and tfvars/ENV.tfvars\n";
+    let mut settings = vec![
+        engine_line(graph),
+        "# Remove this to read tfvars/base.tfvars and tfvars/ENV.tfvars.".into(),
+        "layers = []".into(),
+    ];
     if !envs.is_empty() {
-        text += "  envs   = [] # a stack is built once unless it names its envs\n";
+        settings.extend([
+            "# A stack is built once unless it names its envs.".into(),
+            "envs = []".into(),
+        ]);
     }
-    text += "}\n";
+    let mut text = block("project", settings).trim_start().to_owned();
     if !envs.is_empty() {
         text += "\n";
     }
@@ -139,11 +145,33 @@ fn defaults_block(stacks: &[&StackBlock], lines: Vec<String>) -> String {
 }
 
 fn block(head: &str, lines: Vec<String>) -> String {
+    let lines = aligned(&lines);
     let lines = lines.iter().flat_map(|line| line.lines());
     format!(
         "\n{head} {{\n{}}}\n",
         String::from_iter(lines.map(|line| format!("  {line}\n")))
     )
+}
+
+/// As `fmt` has them: the `=` of neighbours that take one line each stand in one column.
+fn aligned(items: &[String]) -> Vec<String> {
+    fn parts(item: &str) -> Option<(&str, &str)> {
+        item.split_once(" = ")
+            .filter(|_| !item.starts_with('#') && !item.contains('\n'))
+    }
+    let mut lines = Vec::new();
+    for run in items.chunk_by(|one, next| parts(one).is_some() && parts(next).is_some()) {
+        let names = run.iter().filter_map(|item| parts(item));
+        let width = names
+            .map(|(name, _)| name.chars().count())
+            .max()
+            .unwrap_or(0);
+        lines.extend(run.iter().map(|item| match parts(item) {
+            Some((name, value)) => format!("{name:width$} = {value}"),
+            None => item.clone(),
+        }));
+    }
+    lines
 }
 
 fn partial_backend_lines(
@@ -177,7 +205,7 @@ fn partial_backend_lines(
     let mut layers = BTreeMap::new();
     for (env, found) in &files.backends {
         backends.insert(env.as_str(), quote(found[0].as_str()));
-        let variables = files.variables.get(env).into_iter().flatten();
+        let variables = files.variables_of(env).into_iter();
         let mut stems: Vec<_> = variables.map(|file| quote(stem(file))).collect();
         stems.dedup();
         layers.insert(env.as_str(), format!("[{}]", stems.join(", ")));
@@ -185,12 +213,19 @@ fn partial_backend_lines(
     envs.extend(files.backends.keys().cloned());
     let names: Vec<_> = backends.keys().map(|env| quote(env)).collect();
     let mut lines = vec![
-        format!("envs   = [{}]", names.join(", ")),
+        format!("envs = [{}]", names.join(", ")),
         format!("backend_config = {}", for_each_env(&backends)),
     ];
     if layers.values().any(|stems| stems != "[]") {
         lines.push(format!("layers = {}", for_each_env(&layers)));
     }
+    let others = files.variables_of_no_env().into_iter();
+    lines.extend(others.map(|file| {
+        format!(
+            "# {} names no env; add it to `layers` if you pass it",
+            quote(file.as_str())
+        )
+    }));
     lines
 }
 
@@ -206,11 +241,12 @@ fn for_each_env(expressions: &BTreeMap<&str, String>) -> String {
             return pattern;
         }
     }
-    let mut table = "{\n".to_owned();
-    for (env, expression) in expressions {
-        table += &format!("  {} = {expression}\n", quote(env));
-    }
-    table + "}[env.name]"
+    let rows = Vec::from_iter(
+        expressions
+            .iter()
+            .map(|(env, expression)| format!("  {} = {expression}", quote(env))),
+    );
+    format!("{{\n{}\n}}[env.name]", aligned(&rows).join("\n"))
 }
 
 fn stem(file: &ProjectPath) -> &str {

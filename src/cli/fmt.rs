@@ -1,6 +1,6 @@
 //! `fmt`.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -86,7 +86,7 @@ fn engine_for(session: &Session, loaded: Option<&LoadedProject>) -> String {
         .unwrap_or_else(|| Chooser::installed().program)
 }
 
-/// A link stays a link, and the file keeps its mode.
+/// A link stays a link, and the file keeps its mode and its owner.
 fn rewrite(root: &Path, path: &ProjectPath, written: &[u8], formatted: &[u8]) -> Result<()> {
     let failed = || format!("cannot write {path}");
     let file = path.absolute(root).canonicalize().context(failed)?;
@@ -97,6 +97,9 @@ fn rewrite(root: &Path, path: &ProjectPath, written: &[u8], formatted: &[u8]) ->
     if now != written {
         return Err(Diagnostic::new(format!("{path} was edited meanwhile")).hint("run it again"));
     }
-    let mode = file.metadata().context(failed)?.permissions().mode();
-    write_atomic(&file, formatted, mode).context(failed)
+    let before = file.metadata().context(failed)?;
+    write_atomic(&file, formatted, before.mode()).context(failed)?;
+    // Only root may give a file away, as in a container.
+    let _ = std::os::unix::fs::chown(&file, Some(before.uid()), Some(before.gid()));
+    Ok(())
 }

@@ -139,6 +139,12 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         // clap's own status for a usage error is 2, which here means changes.
         Err(error) => {
+            let word = error.get(clap::error::ContextKind::InvalidSubcommand);
+            if let Some(error) = word.and_then(|it| spelling::engine_command_error(&it.to_string()))
+            {
+                Refusal::from(error).print();
+                return FAILURE.into();
+            }
             return error
                 .print()
                 .map_or(FAILURE, |()| u8::from(error.use_stderr()))
@@ -179,6 +185,13 @@ pub fn main() -> ExitCode {
             Command::Ci(command) => command.run(globals),
             Command::Cache(command) => command.run(globals),
         });
+    let result = result.and_then(|status| match crate::report::has_lost_output() {
+        true => Err(crate::base::Diagnostic::new(
+            "cannot write to stdout, so the output is incomplete",
+        )
+        .into()),
+        false => Ok(status),
+    });
     let status = result.unwrap_or_else(|refusal| {
         refusal.print();
         FAILURE

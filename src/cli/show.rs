@@ -109,6 +109,10 @@ impl Show {
             .find(|outcome| outcome.node == target.unit);
         let outcome = outcome.ok_or_else(|| Diagnostic::new(format!("`{id}` was not built")))?;
         if let Verdict::Failed { problems, .. } = &outcome.verdict {
+            let denied = outcome.verdict.shown_plan().filter(|_| !self.json);
+            if let Some(text) = denied.and_then(|plan| plan.text(&target.graph.loaded)) {
+                out(&colored_plan(&report.secrets.text(&text)));
+            }
             return Err(target.refusal(problems.clone()));
         }
         let no_plan =

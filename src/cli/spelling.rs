@@ -21,11 +21,12 @@ const SHARED: [&str; 11] = [
 ];
 
 /// The engines' other flags, each with what takes its place.
-const REPLACED: [(&str, &str); 9] = [
+const REPLACED: [(&str, &str); 10] = [
     (
         "backend-config",
         "give the stack `backend_config` in the Buildfile; `tfgraph new` writes one",
     ),
+    ("compact-warnings", "each warning takes one line already"),
     (
         "destroy",
         "`tfgraph destroy` shows its plans before it asks",
@@ -99,6 +100,21 @@ impl Arguments {
         read.for_clap.extend(args);
         Ok(read)
     }
+}
+
+/// For a word that is a command of the engines, and none of tfgraph's.
+pub fn engine_command_error(word: &str) -> Option<Diagnostic> {
+    let hint = match word {
+        "init" | "get" => "`tfgraph build` does that where it is needed".to_owned(),
+        "validate" => {
+            "`tfgraph check` finds mistakes, and `tfgraph run . -- validate` asks the engine"
+                .to_owned()
+        }
+        "console" | "force-unlock" | "import" | "providers" | "refresh" | "state" | "taint"
+        | "untaint" | "workspace" => format!("run `tfgraph run UNIT -- {word} …`"),
+        _ => return None,
+    };
+    Some(Diagnostic::new(format!("tfgraph has no command `{word}`")).hint(hint))
 }
 
 fn refuse_replaced(name: &str) -> Result<()> {

@@ -13,8 +13,9 @@ use crate::analysis::Graph;
 use crate::base::{Context, Diagnostic, Result};
 use crate::change::{Consent, Review, pending_in};
 use crate::ci::{
-    Progress, Repository, Reviews, Service, Standing, check_states_outlive_job, stages_of_job,
+    Progress, Repository, Reviews, Seen, Service, Standing, check_states_outlive_job, stages_of_job,
 };
+use crate::past::Record;
 use crate::report::{Document, err, some_of};
 use crate::run::{Builder, Mode, Options, Verdict};
 use crate::select::{Base, Request, select_since};
@@ -28,6 +29,9 @@ pub struct StageApply {
     /// Plan every unit of the stage, and not only those that the merges affect
     #[arg(long)]
     all: bool,
+    /// As for `apply`; for a run by hand, since no pipeline passes it
+    #[arg(long)]
+    allow_destroy: bool,
     /// Tell the next job of github or gitlab whether a report waits for approval, and exit with 0 if one does
     #[arg(long, value_name = "SERVICE=FILE", value_parser = next_job)]
     next: Option<(Service, PathBuf)>,
@@ -46,11 +50,20 @@ fn next_job(text: &str) -> Result<(Service, PathBuf), String> {
 
 /// How a stage's job ends. A failure is in its report.
 enum End {
-    Ran(Box<Ran>),
+    Applied(Box<Ran>),
+    Failed(Box<Ran>),
     /// The word approves the report.
     Waits(Box<Ran>, String),
     /// This stage or the one before has gone on to that later commit.
     Overtaken(String),
+}
+
+/// Why a stage's plans may need approval.
+#[derive(Clone, Copy)]
+enum SecondReview {
+    FirstRun,
+    Unsettled,
+    NotShown,
 }
 
 /// A stage that may go ahead.
@@ -63,7 +76,7 @@ struct Attempt<'a> {
 impl StageApply {
     pub fn run(&self, globals: &Globals) -> Exit {
         let (ran, word) = match self.attempt(globals) {
-            Ok(End::Ran(ran)) => (Ok(*ran), None),
+            Ok(End::Applied(ran) | End::Failed(ran)) => (Ok(*ran), None),
             Ok(End::Waits(ran, word)) => (Ok(*ran), Some(word)),
             Err(error) => (Err(error), None),
             Ok(End::Overtaken(later)) => {
@@ -127,28 +140,26 @@ impl StageApply {
         if let Standing::Overtaken(later) = progress.standing(&head)? {
             return Ok(End::Overtaken(later));
         }
-        if let Some(before) = stages.iter().take_while(|it| **it != self.stage).last()
-            && let Standing::Overtaken(later) =
-                self.check_stage_before(&repository, before, &head)?
-        {
+        let before = Vec::from_iter(stages.iter().copied().take_while(|it| *it != self.stage));
+        if let Standing::Overtaken(later) = self.check_stages_before(&repository, &before, &head)? {
             return Ok(End::Overtaken(later));
         }
 
-        let (mut review, past) = match (&self.approved, progress.applied()) {
+        let mut seen = match (&self.approved, progress.applied()) {
             (Some(word), _) => reviews.approved(&self.stage, word, &head)?,
-            (None, Some(applied)) => reviews.of_merges(applied, &head)?,
+            (None, Some(applied)) => reviews.of_merges(&self.stage, applied, &head)?,
             (None, None) => Default::default(),
         };
-        review.retain(|id, _| self.may_have(&graph, id));
-        let mut earlier = Vec::from_iter(progress.open_commits().cloned());
-        if progress.applied().is_none() {
-            // The merge that brings the pipeline may rename or remove a unit too.
-            let oldest = earlier.last().unwrap_or(&head);
-            earlier.extend(repository.parent_of(oldest));
+        let was_unsettled = progress.is_unsettled();
+        if was_unsettled {
+            reviews.spend(&self.stage, &seen)?;
+            seen.review.clear();
         }
+        seen.review.retain(|id, _| self.may_have(&graph, id));
+
         let request = Request {
-            earlier,
-            takes_unaffected: self.all || progress.applied().is_none(),
+            earlier: progress.commits_to_compare_with(&head)?,
+            takes_unaffected: self.all || progress.owes_all(),
             destroy_removed: true,
             ..request_of_stage(&self.stage, session.request(&Selectors::default(), true))?
         };
@@ -158,37 +169,31 @@ impl StageApply {
             request,
         };
 
-        progress.note_attempt(&head)?;
-        let mut applied = attempt.apply(&review, &past)?;
-        if applied.report.failed() && applied.report.lacks_only_a_review() {
-            let mut shown = attempt.plan(&review, &past)?;
-            explain_second_review(&mut shown, &applied, progress.applied().is_none());
-            let Some(document) = shown
-                .document
-                .clone()
-                .filter(|_| !shown.report.failed() && !shown.report.interrupted)
-            else {
-                return Ok(End::Ran(shown.into()));
+        progress.note_attempt(&head, self.all)?;
+        let cause = match progress.applied() {
+            _ if was_unsettled => SecondReview::Unsettled,
+            None => SecondReview::FirstRun,
+            Some(_) => SecondReview::NotShown,
+        };
+        let mut end = attempt.carry_out(&seen, cause, &reviews);
+        if let Ok(End::Applied(applied)) = &mut end {
+            let noted = check_whole(applied)
+                .and_then(|()| reviews.spend(&self.stage, &seen))
+                .and_then(|()| progress.note_applied(&head));
+            let Err(error) = noted else {
+                return end;
             };
-            if shown.report.has_pending_changes() {
-                return Ok(End::Waits(
-                    shown.into(),
-                    reviews.keep_for_approval(&self.stage, document)?,
-                ));
-            }
-            applied = attempt.apply(&document.into_review(), &past)?;
-        }
-        if !applied.report.failed()
-            && !applied.report.interrupted
-            && let Err(error) = check_whole(&applied).and_then(|()| progress.note_applied(&head))
-        {
             applied
                 .document
                 .iter_mut()
                 .for_each(|it| it.errors.push(error.to_string()));
             applied.report.errors.push(error);
         }
-        Ok(End::Ran(applied.into()))
+        // Where this fails, the next run asks once too often.
+        if Record::open(&session.analyzer.workdir, None).is_ok_and(|it| it.unsaved().is_empty()) {
+            let _ = progress.note_stop(&head);
+        }
+        end
     }
 
     /// A pull request's report has the units of all stages. Which has one that is gone shows in the selection.
@@ -199,27 +204,31 @@ impl StageApply {
             .is_none_or(|unit| project.stages_of(graph.unit(unit)) == [self.stage.as_str()])
     }
 
-    fn check_stage_before(
+    fn check_stages_before(
         &self,
         repository: &Repository,
-        before: &str,
+        before: &[&str],
         head: &str,
     ) -> Result<Standing> {
-        let progress = Progress::read(repository, before)?;
-        if progress.has_applied(head) {
+        let Some(last) = before.last() else {
+            return Ok(Standing::Follows);
+        };
+        if Progress::read(repository, last)?.has_applied(head) {
             return Ok(Standing::Follows);
         }
-        match progress.standing(head)? {
-            Standing::Follows => {
-                let message = format!(
-                    "the stage `{before}` comes before `{}`, and has not applied this commit whole",
-                    self.stage
-                );
-                Err(Diagnostic::new(message)
-                    .hint("run that stage first; `tfgraph ci status` shows where each is"))
+        for stage in before.iter().rev() {
+            if let overtaken @ Standing::Overtaken(_) =
+                Progress::read(repository, stage)?.standing(head)?
+            {
+                return Ok(overtaken);
             }
-            overtaken => Ok(overtaken),
         }
+        let message = format!(
+            "the stage `{last}` comes before `{}`, and has not applied this commit whole",
+            self.stage
+        );
+        Err(Diagnostic::new(message)
+            .hint("run that stage first; `tfgraph ci status` shows where each is"))
     }
 }
 
@@ -254,6 +263,27 @@ fn check_whole(applied: &Ran) -> Result<()> {
 }
 
 impl Attempt<'_> {
+    fn carry_out(&self, seen: &Seen, cause: SecondReview, reviews: &Reviews) -> Result<End> {
+        let is_sound = |ran: &Ran| !ran.report.failed() && !ran.report.interrupted;
+        let mut applied = self.apply(&seen.review, &seen.past)?;
+        if applied.report.failed() && applied.report.lacks_only_a_review() {
+            let mut shown = self.plan(&seen.review, &seen.past)?;
+            explain_second_review(&mut shown, &applied, cause);
+            let Some(document) = shown.document.clone().filter(|_| is_sound(&shown)) else {
+                return Ok(End::Failed(shown.into()));
+            };
+            if shown.report.has_pending_changes() {
+                let word = reviews.keep_for_approval(&self.command.stage, document)?;
+                return Ok(End::Waits(shown.into(), word));
+            }
+            applied = self.apply(&document.into_review(), &seen.past)?;
+        }
+        Ok(if is_sound(&applied) {
+            End::Applied(applied.into())
+        } else {
+            End::Failed(applied.into())
+        })
+    }
     fn apply(&self, review: &Review, past: &Base) -> Result<Ran> {
         let request = Request {
             writes: true,
@@ -295,13 +325,18 @@ impl Attempt<'_> {
 
                 Ok((selection, bases))
             },
-            |session| Ok(options(session)),
+            |session| {
+                Ok(Options {
+                    allow_destroy: self.command.allow_destroy,
+                    ..options(session)
+                })
+            },
         )
     }
 }
 
 /// Says at the top of a report why it needs approval, and what the same job has applied before.
-fn explain_second_review(shown: &mut Ran, applied: &Ran, is_first_run: bool) {
+fn explain_second_review(shown: &mut Ran, applied: &Ran, cause: SecondReview) {
     let outcomes = &applied.report.outcomes;
     let done = outcomes
         .iter()
@@ -329,11 +364,13 @@ fn explain_second_review(shown: &mut Ran, applied: &Ran, is_first_run: bool) {
             _ => {}
         }
     }
-    let mut notices = vec![match is_first_run {
-        true => Diagnostic::new(
+    let mut notices = vec![match cause {
+        SecondReview::Unsettled => Diagnostic::new("the stage's last run was killed or could not save a state, so these plans need approval")
+            .detail("What they create may exist already. Look first, and import that."),
+        SecondReview::FirstRun => Diagnostic::new(
             "the stage has applied no commit whole yet, so all its changes need approval",
         ),
-        false => Diagnostic::new("no pull request has shown these plans, so they need approval")
+        SecondReview::NotShown => Diagnostic::new("no pull request has shown these plans, so they need approval")
             .detail(Vec::from_iter(why.into_iter().take(10)).join("\n")),
     }];
     if !done.is_empty() {

@@ -10,9 +10,10 @@ use crate::analysis::Graph;
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::ci::{
     GITLAB_MAIN, GITLAB_PIPELINE, Pipeline, Progress, Repository, Service, WRITTEN,
-    check_states_outlive_job, checked_stages, project_dir, stages_of_job,
+    check_states_outlive_job, checked_stages, project_dir, project_served_by, stages_of_job,
 };
 use crate::files::{repository_top, write_atomic};
+use crate::project::BUILDFILE;
 use crate::report::out;
 use crate::run::{Builder, Mode};
 use crate::select::{Request, select_since};
@@ -121,8 +122,9 @@ impl Setup {
             branch: &self.branch,
             fans_out: self.fan_out,
         };
+        let top = repository_top(&session.root);
         for (name, text) in pipeline.files(self.service)? {
-            let file = repository_top(&session.root).join(name);
+            let file = top.join(name);
             let is_there = file.symlink_metadata().is_ok();
             let existing = is_there
                 .then(|| std::fs::read(&file).context(|| format!("cannot read {name}")))
@@ -137,7 +139,16 @@ impl Setup {
                     };
                     out(&format!("kept {name}, which is yours{advice}\n"));
                 }
-                _ => {
+                existing => {
+                    let served = existing.and_then(|it| project_served_by(&it));
+                    if let Some(other) = served.filter(|it| {
+                        it != pipeline.project && it.join(BUILDFILE).absolute(top).exists()
+                    }) {
+                        let error = Diagnostic::new(format!(
+                            "{name} is the pipeline of the project in {other}"
+                        ));
+                        return Err(error.hint("a repository has one such pipeline; join the projects with `include`, or call `tfgraph ci` from jobs of your own").into());
+                    }
                     write_atomic(&file, text.as_bytes(), 0o644)
                         .context(|| format!("cannot write {name}"))?;
                     out(&format!("wrote {name}\n"));
@@ -205,6 +216,8 @@ impl StagePlan {
 pub struct StageDrift {
     stage: String,
     #[command(flatten)]
+    remote: Remote,
+    #[command(flatten)]
     outputs: Outputs,
 }
 
@@ -213,10 +226,15 @@ impl StageDrift {
         let report = self.outputs.run_on(
             globals,
             |session, graph| {
-                stages_of_job(graph, Some(&self.stage))?;
+                let request = Request {
+                    takes_unaffected: true,
+                    ..session.request(&Selectors::default(), true)
+                };
                 select_since(
                     graph,
-                    &request_of_stage(&self.stage, session.request(&Selectors::default(), true))?,
+                    &self
+                        .remote
+                        .request_to_plan(session, graph, &self.stage, request)?,
                 )
             },
             |session| Ok(session.options(Mode::Drift)),

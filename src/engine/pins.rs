@@ -31,7 +31,10 @@ impl Pin {
 
     /// Only a version manager knows what a word such as `latest` stands for.
     fn admits(&self, version: &str) -> bool {
-        let wanted = self.version.trim_start_matches('v');
+        let wanted = self
+            .version
+            .trim_start_matches("prefix:")
+            .trim_start_matches('v');
         if wanted.starts_with(['<', '>', '=', '~']) {
             return crate::lang::meets_constraint(version, wanted).unwrap_or(true);
         }
@@ -41,7 +44,7 @@ impl Pin {
 
     fn all_in(file: &PathBuf) -> Vec<Pin> {
         static ENTRY: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(?m)^\s*"?(terraform|opentofu)"?(?:[ \t]+|\s*=\s*(?:\[\s*|\{\s*version\s*=\s*)?["'])([^\s"'=][^\s"']*)"#).expect("valid")
+            Regex::new(r#"(?m)^\s*"?(?:\w+:[\w-]+/)?(terraform|opentofu)"?(?:[ \t]+|\s*=\s*(?:\[\s*|\{\s*version\s*=\s*)?["'])([^\s"'=][^\s"']*)"#).expect("valid")
         });
         let bytes = std::fs::read(file).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
@@ -67,6 +70,13 @@ impl Pin {
                         .map(|version| pin(tool, version)),
                 )
             }
+            None if name.ends_with(".toml") => {
+                let entries = tool_entries(text);
+                ENTRY
+                    .captures_iter(&entries)
+                    .map(|found| pin(&found[1], &found[2]))
+                    .collect()
+            }
             None => ENTRY
                 .captures_iter(text)
                 .map(|found| pin(&found[1], &found[2]))
@@ -75,13 +85,50 @@ impl Pin {
     }
 }
 
+/// The lines of mise's table `tools`, and one such line for each table like `tools.opentofu`.
+fn tool_entries(toml: &str) -> String {
+    let mut table = "";
+    let mut entries = String::new();
+    for line in toml.lines().map(str::trim) {
+        if let Some((name, _)) = line.strip_prefix('[').and_then(|it| it.split_once(']')) {
+            table = name.trim();
+        } else if table == "tools" {
+            entries += &format!("{line}\n");
+        } else if let (Some(tool), Some(value)) =
+            (table.strip_prefix("tools."), line.strip_prefix("version"))
+        {
+            entries += &format!("{tool}{value}\n");
+        }
+    }
+    entries
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn which_files_admit_opentofu_1_11_5() {
-        let cases: [(&[(&str, &str)], bool); 14] = [
+        let cases: [(&[(&str, &str)], bool); 18] = [
+            (
+                &[("mise.toml", "[tasks]\nterraform = \"tofu plan\"\n")],
+                true,
+            ),
+            (
+                &[("mise.toml", "[tools.opentofu]\nversion = \"1.7\"\n")],
+                false,
+            ),
+            (
+                &[(
+                    "mise.toml",
+                    "[tools]\n\"aqua:opentofu/opentofu\" = \"1.7\"\n",
+                )],
+                false,
+            ),
+            (
+                &[("mise.toml", "[tools]\nopentofu = \"prefix:1.7\"\n")],
+                false,
+            ),
             (&[(".opentofu-version", "1.11.5\n")], true),
             (&[(".opentofu-version", "\u{feff}v1.11.5\r\n")], true),
             (&[(".opentofu-version", "# why\n1.11\n")], true),

@@ -22,11 +22,21 @@ enum Step {
 /// `\` escapes. A directory that may hold a match and cannot be read is an error, unless a
 /// wildcard led to it and it [is dispensable](is_dispensable).
 pub fn glob(tree: &dyn Tree, dir: &ProjectPath, pattern: &str) -> Result<Vec<String>> {
-    glob_without(tree, dir, pattern, &|_| false)
+    names_without(tree, dir, pattern, &|_| false)
 }
 
-/// The same, but no wildcard matches a name that `skips` tells.
+/// The same files by their paths, but no wildcard matches a name that `skips` tells.
 pub fn glob_without(
+    tree: &dyn Tree,
+    dir: &ProjectPath,
+    pattern: &str,
+    skips: &dyn Fn(&str) -> bool,
+) -> Result<Vec<ProjectPath>> {
+    let names = names_without(tree, dir, pattern, skips)?;
+    Ok(names.iter().map(|name| dir.join(name)).collect())
+}
+
+fn names_without(
     tree: &dyn Tree,
     dir: &ProjectPath,
     pattern: &str,

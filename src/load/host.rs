@@ -176,6 +176,10 @@ impl Host for RealHost<'_> {
         self.analyzer.options.asks_host && !self.is_past
     }
 
+    fn tells_login(&self) -> bool {
+        self.analyzer.options.asks_host
+    }
+
     fn command(&self) -> &str {
         &self.analyzer.options.command
     }

@@ -2,8 +2,9 @@
 //! file in each clone, so it has no notes.
 
 use super::entries::PendingHooks;
-use crate::base::{Context, Once, Result};
+use crate::base::{Context, Once, ProjectPath, Result};
 use crate::cache::Kept;
+use crate::lang::SecretPlaces;
 use crate::state::{Address, Status};
 
 /// The first word of a note's name. These are a part of the stored format.
@@ -11,6 +12,7 @@ const UNSAVED: &str = "unsaved";
 const FILLED: &str = "filled";
 const FORGOTTEN: &str = "forgotten";
 const OWED_HOOKS: &str = "owed hooks";
+const SECRET_PLACES: &str = "secret places";
 const BACKUP: &str = "backup";
 /// The names of a unit's backups, one a line.
 const BACKUPS: &str = "backups";
@@ -34,14 +36,19 @@ impl SharedNotes {
         }
     }
 
-    fn store_for(&self, address: &Address) -> Option<&Kept> {
+    /// A file outside the project may be one that all clones share, or each machine's own. So it has only the
+    /// notes that stop nothing.
+    fn store_for(&self, kind: &str, address: &Address) -> Option<&Kept> {
+        let may_be_shared = |path: &ProjectPath| {
+            (path.is_absolute() || path.is_outside()) && matches!(kind, OWED_HOOKS | SECRET_PLACES)
+        };
         self.store
             .as_ref()
-            .filter(|_| address.local_path().is_none())
+            .filter(|_| address.local_path().is_none_or(may_be_shared))
     }
 
     fn get(&self, kind: &str, address: &Address, unit: &str) -> Result<Option<Vec<u8>>> {
-        let Some(store) = self.store_for(address) else {
+        let Some(store) = self.store_for(kind, address) else {
             return Ok(None);
         };
         let name = name(kind, address, unit);
@@ -52,7 +59,7 @@ impl SharedNotes {
 
     /// No content removes the note.
     fn set(&self, kind: &str, address: &Address, unit: &str, content: &[u8]) -> Result<()> {
-        let Some(store) = self.store_for(address) else {
+        let Some(store) = self.store_for(kind, address) else {
             return Ok(());
         };
         let name = name(kind, address, unit);
@@ -96,7 +103,7 @@ impl SharedNotes {
 
     /// After an apply. A failure costs only a guard in other clones, so it is a warning.
     pub fn note_applied(&self, id: &str, address: &Address, status: &Status) {
-        let Some(store) = self.store_for(address).filter(|it| it.is_writable) else {
+        let Some(store) = self.store_for(FILLED, address).filter(|it| it.is_writable) else {
             return;
         };
         let lineage = if status.resources > 0 {
@@ -135,7 +142,12 @@ impl SharedNotes {
         pending: Option<&PendingHooks>,
     ) -> Result<()> {
         match pending {
-            _ if !self.store_for(address).is_some_and(|it| it.is_writable) => Ok(()),
+            _ if !self
+                .store_for(OWED_HOOKS, address)
+                .is_some_and(|it| it.is_writable) =>
+            {
+                Ok(())
+            }
             Some(pending) => self.set(
                 OWED_HOOKS,
                 address,
@@ -143,6 +155,32 @@ impl SharedNotes {
                 &serde_json::to_vec(pending).unwrap_or_default(),
             ),
             None => self.remove(OWED_HOOKS, address, ""),
+        }
+    }
+
+    /// Where the applied code has put secrets. A store that cannot be read has warned of that.
+    pub fn secret_places(&self, address: &Address) -> SecretPlaces {
+        let json = self.get(SECRET_PLACES, address, "").ok().flatten();
+        json.and_then(|it| serde_json::from_slice(&it).ok())
+            .unwrap_or_default()
+    }
+
+    pub fn set_secret_places(&self, address: &Address, places: &SecretPlaces) {
+        let Some(store) = self
+            .store_for(SECRET_PLACES, address)
+            .filter(|it| it.is_writable)
+        else {
+            return;
+        };
+        if self.secret_places(address) != *places
+            && let Err(error) = self.set(
+                SECRET_PLACES,
+                address,
+                "",
+                &serde_json::to_vec(places).unwrap_or_default(),
+            )
+        {
+            store.warn(error.message.clone());
         }
     }
 

@@ -33,6 +33,15 @@ pub struct Rules<'a> {
     pub precious: bool,
 }
 
+impl Rules<'_> {
+    pub(super) fn stdin(&self) -> io::Result<Stdio> {
+        Ok(match self.lock {
+            Some(lock) => lock.share()?.into(),
+            None => Stdio::null(),
+        })
+    }
+}
+
 pub struct Ended {
     pub status: ExitStatus,
     pub interrupted: bool,
@@ -47,11 +56,7 @@ pub fn run(
     rules: &Rules,
     tick: impl FnMut(),
 ) -> io::Result<Ended> {
-    let stdin = match rules.lock {
-        Some(lock) => lock.share()?.into(),
-        None => Stdio::null(),
-    };
-    run_with_stdin(command, stdin, output, rules, tick)
+    run_with_stdin(command, rules.stdin()?, output, rules, tick)
 }
 
 pub(super) fn run_with_stdin(

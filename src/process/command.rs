@@ -7,6 +7,7 @@ use super::Cancel;
 use super::child::{self, Rules};
 use super::output::{Capture, tail};
 use crate::base::{Context, Diagnostic, Result};
+use crate::files::Lock;
 
 pub(super) const STDERR_TAIL: u64 = 16 << 10;
 
@@ -34,6 +35,17 @@ pub fn run_command(
     scratch: &Path,
     cancel: &Cancel,
 ) -> Result<Ran> {
+    run_command_holding(None, argv, dir, env, scratch, cancel)
+}
+
+pub fn run_command_holding(
+    lock: Option<&Lock>,
+    argv: &[String],
+    dir: &Path,
+    env: &[(String, String)],
+    scratch: &Path,
+    cancel: &Cancel,
+) -> Result<Ran> {
     let (program, args) = argv
         .split_first()
         .ok_or_else(|| Diagnostic::new("the command is empty"))?;
@@ -52,7 +64,7 @@ pub fn run_command(
         scratch,
         &Rules {
             cancel,
-            lock: None,
+            lock,
             timeout: None,
             precious: false,
         },
@@ -61,7 +73,7 @@ pub fn run_command(
 }
 
 pub fn run_to_end(command: Command, scratch: &Path, rules: &Rules) -> std::io::Result<Ran> {
-    run_with_input(command, Stdio::null(), scratch, rules)
+    run_with_input(command, rules.stdin()?, scratch, rules)
 }
 
 pub(super) fn run_with_input(

@@ -14,7 +14,7 @@ mod waiting;
 pub use brood::Brood;
 pub use cancel::Cancel;
 pub use child::{Ended, Rules, run, run_attached};
-pub use command::{is_installed, run_command, run_to_end};
+pub use command::{is_installed, run_command, run_command_holding, run_to_end};
 pub use git::Git;
 pub use nesting::{check_nesting, environment_of};
 pub use output::{Capture, Lines, tail};

@@ -96,6 +96,35 @@ impl EnvFiles {
         }
     }
 
+    /// Also those whose path has the env among other words, as `web-prod.tfvars` has. The longest such env counts.
+    pub fn variables_of(&self, env: &str) -> Vec<&ProjectPath> {
+        let named = self
+            .variables
+            .iter()
+            .filter(|(name, _)| self.env_in(name) == Some(env));
+        named.flat_map(|(_, files)| files).collect()
+    }
+
+    pub fn variables_of_no_env(&self) -> Vec<&ProjectPath> {
+        let named = self
+            .variables
+            .iter()
+            .filter(|(name, _)| self.env_in(name).is_none());
+        named.flat_map(|(_, files)| files).collect()
+    }
+
+    fn env_in(&self, name: &str) -> Option<&str> {
+        let words = |text: &str| format!("-{}-", text.replace(['.', '_'], "-"));
+        let is_denied = |env: &str| {
+            ["pre", "non"]
+                .iter()
+                .any(|word| words(name).contains(&words(&format!("{word}-{env}"))))
+        };
+        let envs = self.backends.keys().map(String::as_str);
+        envs.filter(|env| words(name).contains(&words(env)) && !is_denied(env))
+            .max_by_key(|env| env.len())
+    }
+
     /// The backend files, for a message.
     pub fn backend_names(&self) -> Vec<&str> {
         self.backends

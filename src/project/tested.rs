@@ -63,6 +63,8 @@ pub(super) fn tested_modules(tree: &dyn Tree, candidates: &[Candidate]) -> Resul
         if has_tests(tree, dir)? {
             let mut unit = UnitSpec::new(dir.to_string(), dir.clone(), None);
             unit.settings.isolate = true;
+            // Its tests give the paths that its variables leave open.
+            unit.settings.files = vec![dir.join("**")];
             units.push(unit);
         }
     }

@@ -166,6 +166,27 @@ mod tests {
         update(id, "").replace("  ~ resource", "  # (imported from \"it\")\n  ~ resource")
     }
 
+    fn in_list(before: u32, name: &str) -> String {
+        let element = format!(
+            "          ~ {{\n              ~ cidr = \"a\" -> \"b\"\n                name = \"{name}\"\n            }},"
+        );
+        update(
+            "i",
+            &format!(
+                "      ~ rules = [\n            # ({before} unchanged elements hidden)\n{element}\n        ]"
+            ),
+        )
+    }
+
+    fn in_block(name: &str) -> String {
+        update(
+            "i",
+            &format!(
+                "      ~ rule {{\n          ~ cidr = \"a\" -> \"b\"\n            name = \"{name}\"\n        }}"
+            ),
+        )
+    }
+
     fn folded(plans: &[String]) -> Vec<Fold> {
         fold(&Vec::from_iter(
             plans.iter().map(|plan| ((), plan.as_str())),
@@ -174,7 +195,11 @@ mod tests {
 
     #[test]
     fn which_plans_are_one_change() {
-        let cases: [(Vec<String>, &[&[usize]]); 6] = [
+        let cases: [(Vec<String>, &[&[usize]]); 10] = [
+            (vec![in_list(2, "web"), in_list(2, "web")], &[&[0, 1]]),
+            (vec![in_list(2, "web"), in_list(2, "ssh")], &[&[0], &[1]]),
+            (vec![in_list(2, "web"), in_list(3, "web")], &[&[0], &[1]]),
+            (vec![in_block("web"), in_block("ssh")], &[&[0], &[1]]),
             (vec![sized("a", 2), sized("b", 2)], &[&[0, 1]]),
             (
                 vec![sized("a", 2), sized("b", 3), sized("c", 2)],

@@ -39,6 +39,6 @@ pub use problem::{Level, draw};
 pub use progress::Progress;
 pub use provenance::{origins, provenance};
 pub use question::confirm;
-pub use stream::{err, out, print_json, try_out};
+pub use stream::{err, has_lost_output, out, print_json, try_out};
 pub use summary::{age, colored_diff, colored_plan, headline, some_of, totals};
 pub use timings::Timeline;

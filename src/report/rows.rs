@@ -238,6 +238,9 @@ pub(super) fn values_in_columns<'i>(
         let ids = Vec::from_iter(members.iter().map(|&at| id(at)));
         lines.push([&[some_of(&ids, most_rows / 4)], &values[..]].concat());
     }
+    for column in 1..lines[0].len() {
+        drop_common_start(&mut lines[1..], column, widest);
+    }
     let width = |column: usize| {
         lines
             .iter()
@@ -264,6 +267,23 @@ pub(super) fn values_in_columns<'i>(
         text += &format!("{INDENT}  and {} more\n", table.rows.len() - most_rows);
     }
     text
+}
+
+/// Values that are cut must not look alike.
+fn drop_common_start(rows: &mut [Vec<String>], column: usize, widest: usize) {
+    const KEPT: usize = 8;
+    let cells = Vec::from_iter(
+        rows.iter()
+            .map(|row| Vec::from_iter(row[column].trim().chars())),
+    );
+    if cells.iter().all(|cell| cell.len() <= widest) {
+        return;
+    }
+    let is_common = |&at: &usize| cells.iter().all(|cell| cell.get(at) == cells[0].get(at));
+    let common = (0..cells[0].len()).take_while(is_common).count();
+    for (row, cell) in rows.iter_mut().zip(&cells).filter(|_| common > KEPT) {
+        row[column] = format!("…{}", String::from_iter(&cell[common - KEPT..]));
+    }
 }
 
 /// What the policies said of the plans with changes, each saying once.

@@ -2,13 +2,28 @@
 
 use std::io::{Write, stderr, stdout};
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use serde::Serialize;
 
 use super::defuse::{defuse, defuse_json};
 
+static IS_CUT_SHORT: AtomicBool = AtomicBool::new(false);
+
 /// Results. Each call is one write, so that parallel output is never interleaved.
 pub fn out(text: &str) {
-    try_out(text).ok();
+    if try_out(text).is_err_and(|error| error.kind() != std::io::ErrorKind::BrokenPipe) {
+        IS_CUT_SHORT.store(true, Relaxed);
+    }
+}
+
+/// Whether a result is lost that someone still waits for, as on a full disk.
+pub fn has_lost_output() -> bool {
+    IS_CUT_SHORT.load(Relaxed)
+        || stdout()
+            .flush()
+            .is_err_and(|error| error.kind() != std::io::ErrorKind::BrokenPipe)
 }
 
 pub fn try_out(text: &str) -> std::io::Result<()> {

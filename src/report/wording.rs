@@ -211,6 +211,7 @@ pub fn fold_entries(entries: &[&Entry]) -> Vec<Fold> {
                 entry.summary(),
                 entry.speculative,
                 entry.leftover,
+                &entry.notes,
                 changes,
             ),
             entry.plan.as_deref().unwrap_or_default(),

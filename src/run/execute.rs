@@ -11,10 +11,11 @@ use super::driver::Driver;
 use super::outcome::{Outcome, Report, Verdict};
 use super::start::Run;
 use crate::analysis::Node;
-use crate::base::{Diagnostic, Result};
+use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::change::{MovedUnits, Supervisor};
 use crate::files::Digest;
 use crate::graph::NodeId;
+use crate::lang::{Flavor, is_config_file};
 
 impl Run<'_> {
     /// Fails only where nothing may start; a node's failure is in the report.
@@ -41,6 +42,10 @@ impl Run<'_> {
         notices.extend(self.failures_outside());
         let mut errors = self.stages.gate.inspector.units_out_of_sight();
         errors.extend(self.reshaped_by(&outcomes));
+        match self.aim.intent {
+            Intent::Render => notices.extend(self.stacks_written_late(&outcomes)),
+            _ => errors.extend(self.stacks_written_late(&outcomes)),
+        }
         notices.extend(control.take_warnings());
         notices.extend(unmatched_replacements(&self.options.replace, &outcomes));
         if self.aim.intent == Intent::Preview(Baseline::Planned) {
@@ -147,6 +152,35 @@ impl Run<'_> {
             self.graph.id(maker)
         ));
         Some(error.hint("run it again, to apply what follows from that"))
+    }
+
+    /// Nothing tells beforehand that a task which fills a directory writes stacks there.
+    fn stacks_written_late(&self, outcomes: &[Outcome]) -> Option<Diagnostic> {
+        let graph = self.graph;
+        let is_unknown = |dir: &ProjectPath| {
+            graph.project().candidates.iter().all(|it| it.dir != *dir)
+                && !self.outputs.is_ignored(dir)
+        };
+        let built = outcomes
+            .iter()
+            .filter(|it| matches!(it.verdict, Verdict::Built) && !self.options.is_settling);
+        for outcome in built {
+            let Node::Task(task) = graph.node(outcome.node) else {
+                continue;
+            };
+            let written = self.outputs.under_globs_of(task);
+            let mut code = written
+                .iter()
+                .filter(|path| is_config_file(path.name(), Flavor::Tofu));
+            if let Some(path) = code.find(|path| is_unknown(&path.parent())) {
+                let error = Diagnostic::new(format!(
+                    "`{}` has written {path}, and this run has left out any stack there",
+                    task.id
+                ));
+                return Some(error.hint("run it again; with a glob such as `DIR/**/*.tf` among its `outputs`, the task runs before stacks are looked for"));
+            }
+        }
+        None
     }
 
     /// Saves what was learned, and returns the warnings of that.

@@ -126,10 +126,15 @@ impl Run<'_> {
     /// Its variables, with what is applied upstream where this run can read that.
     pub fn variables_of(&self, node: NodeId) -> Answer<(BTreeMap<String, Binding>, Mask)> {
         self.on_unit(node, |unit| {
-            Ok((
-                self.evaluate_sound(unit)?.1.detail.bindings,
-                unit.mask.clone(),
-            ))
+            let mut bindings = self.evaluate_sound(unit)?.1.detail.bindings;
+            let files = self.graph.secret_files(node);
+            for binding in bindings
+                .values_mut()
+                .filter(|it| files.iter().any(|file| it.is_from(file)))
+            {
+                binding.value = binding.value.clone().sensitive();
+            }
+            Ok((bindings, unit.mask.clone()))
         })
     }
 
@@ -143,8 +148,7 @@ impl Run<'_> {
             let declared = &graph.summary(node).declared;
             let value = |name: &String| {
                 let found = applied.values().get(name);
-                let is_secret = found.is_some_and(|it| it.is_secret)
-                    || declared.sensitive_outputs.contains(name);
+                let is_secret = applied.is_secret(name, graph.summary(node));
                 let value = found.map_or_else(Value::unknown, |it| it.bare());
                 (
                     name.clone(),

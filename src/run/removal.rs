@@ -83,6 +83,13 @@ impl<'a> Removal<'a> {
         self.check(present)?;
         self.refuse_pending_moves(present, &done)?;
 
+        // Another commit than this base may be the one that was applied.
+        let past = &first.stages.gate.books.past;
+        self.units
+            .iter()
+            .for_each(|&unit| past.remember_secret_places(self.base.id(unit)));
+        past.record.save()?;
+
         let options = first.options.destroying_all();
         let mut selection = Selection::of(self.units.clone());
         selection.edits = self

@@ -28,7 +28,7 @@ fn is_up_to_date(graph: &Graph, outputs: &Outputs, node: NodeId) -> bool {
         _ if job.error.is_some() => false,
         Node::Task(task) => TaskResult::cached(graph, task, job).is_some_and(|known| {
             let (wrong, surplus) = known.differences(task, &graph.files, outputs);
-            wrong.is_empty() && surplus.is_empty()
+            wrong.is_empty() && surplus.is_empty() && known.can_be_restored(&graph.files)
         }),
         Node::Template(template) => {
             let rendered = job.rendered.as_ref().filter(|_| job.uses.is_empty());
@@ -41,10 +41,7 @@ fn is_up_to_date(graph: &Graph, outputs: &Outputs, node: NodeId) -> bool {
 /// For a command that runs no generator: where its graph may be behind.
 pub fn behind_notices(graph: &Graph) -> Vec<Diagnostic> {
     let shapers = graph.shapers();
-    let Some(outputs) = (!shapers.is_empty())
-        .then(|| Outputs::open(graph).ok())
-        .flatten()
-    else {
+    let Ok(outputs) = Outputs::open(graph) else {
         return Vec::new();
     };
     let behind = shapers
@@ -56,8 +53,13 @@ pub fn behind_notices(graph: &Graph) -> Vec<Diagnostic> {
             graph.id(node)
         ))
     };
+    let undeclared = outputs.undeclared().into_iter().map(|path| {
+        Diagnostic::new(format!("nothing writes {path} any more"))
+            .hint("the next build removes it, unless it is edited or in git")
+    });
     behind
         .map(|node| notice(node).hint("`tfgraph render` runs it"))
+        .chain(undeclared)
         .collect()
 }
 

@@ -11,6 +11,10 @@ use crate::select::{Request, Selection, Since, compare_with, select};
 /// A test may make real resources with its unit's login and values. So each directory of tests runs once, in
 /// the first of its selected envs, and in any other unit only if a selector is that unit's id.
 pub fn select_tests(graph: &Graph, request: &Request) -> Result<Selection> {
+    if let Some(dir) = graph.project().unreadable.first() {
+        let error = Diagnostic::new(format!("{dir} cannot be read, and may have tests"));
+        return Err(error.hint("make it readable, or name it in the project's `exclude`"));
+    }
     let selection = select(
         graph,
         &Request {
@@ -42,17 +46,28 @@ pub fn select_tests(graph: &Graph, request: &Request) -> Result<Selection> {
         .map(|reference| compare_with(graph, reference))
         .transpose()?;
     let mut seen = HashSet::new();
+    let mut tested = HashSet::new();
     let mut nodes = BTreeSet::new();
     for unit in units {
         let dirs = graph.unit(unit).test_dirs(&graph.files)?;
-        if dirs.is_empty() || !(seen.insert(dirs.clone()) || is_named(unit)) {
+        if dirs.is_empty() {
             continue;
         }
-        if since
-            .as_ref()
-            .map_or(Ok(true), |since| is_affected(graph, since, unit, &dirs))?
-        {
+        let is_first = seen.insert(dirs.clone());
+        let is_wanted = || {
+            since
+                .as_ref()
+                .map_or(Ok(true), |since| is_affected(graph, since, unit, &dirs))
+        };
+        if (is_first || is_named(unit)) && is_wanted()? {
             nodes.insert(unit);
+            tested.insert(dirs);
+        } else if !tested.contains(&dirs) && is_wanted()? {
+            let id = graph.id(unit);
+            let notice = Diagnostic::new(format!(
+                "the change affects `{id}`, and its tests run only in the first env"
+            ));
+            notices.push(notice.hint(format!("`tfgraph test {id}` runs them there")));
         }
     }
     if seen.is_empty() {

@@ -57,8 +57,10 @@ impl Mask {
     pub const TEXT: &str = "(sensitive)";
     /// A shorter string is all over any text, and its masking would give it away.
     const SHORTEST: usize = 4;
+    /// A shorter one may be a common word in its other case.
+    const SHORTEST_IN_ANY_CASE: usize = 10;
 
-    /// Adds a secret as it is, line by line, in a URL, in base64, and as the engines spell it inside quotes.
+    /// Adds a secret as it is, line by line, in either case, in a URL, in base64, and as the engines spell it inside quotes.
     pub fn add(&self, secret: &str) {
         if secret.len() < Self::SHORTEST {
             return;
@@ -87,7 +89,11 @@ impl Mask {
             .into_iter()
             .chain(inside.iter().flatten().map(String::as_str));
         let lines = secret.lines().map(str::trim);
-        let spellings = whole.chain(lines);
+        let cases = (secret.len() >= Self::SHORTEST_IN_ANY_CASE)
+            .then(|| [secret.to_uppercase(), secret.to_lowercase()]);
+        let spellings = whole
+            .chain(lines)
+            .chain(cases.iter().flatten().map(String::as_str));
         self.extend(spellings.filter(|spelling| spelling.len() >= Self::SHORTEST));
     }
 

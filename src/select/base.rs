@@ -1,6 +1,6 @@
 //! What the base of `--since` tells of the past: the units that were not as they are now.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use crate::analysis::Graph;
 use crate::base::Diagnostic;
 use crate::graph::NodeId;
 use crate::lang::SecretPlaces;
-use crate::state::{Located, StateLocation};
+use crate::state::{Address, Located, StateLocation};
 
 /// A part of the JSON document: fields may be added, and none may change.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -43,7 +43,11 @@ impl Base {
     pub fn of(graph: &Graph, base: &Graph, commit: &str, changed: &BTreeSet<NodeId>) -> Base {
         let if_different = |old: NodeId| {
             let Some(node) = graph.project().position(base.id(old)) else {
-                return Some(FormerUnit::with_secrets(base, old));
+                let mut gone = FormerUnit::with_secrets(base, old);
+                gone.location = gone
+                    .location
+                    .or_else(|| likely_location(base, old, &nearest_location(graph, base, old)?));
+                return Some(gone);
             };
             let present = FormerUnit::of(graph, node);
             let mut former = match changed.contains(&node) {
@@ -73,6 +77,16 @@ impl Base {
         }
     }
 
+    /// Whether both have the same units, with their states at the same addresses.
+    pub fn has_the_layout_of(&self, other: &Base) -> bool {
+        fn places(base: &Base) -> impl Iterator<Item = (&String, Option<&Address>)> {
+            base.units
+                .iter()
+                .map(|unit| (&unit.id, unit.location.as_ref().map(|it| &it.address)))
+        }
+        self.new_units == other.new_units && places(self).eq(places(other))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.units.is_empty() && self.new_units.is_empty()
     }
@@ -81,13 +95,19 @@ impl Base {
         self.commit = self.commit.take().or(other.commit);
         self.doubt = self.doubt.take().or(other.doubt);
         self.new_units.extend(other.new_units);
-        let known: BTreeSet<String> = self.units.iter().map(FormerUnit::as_text).collect();
-        self.units.extend(
-            other
-                .units
-                .into_iter()
-                .filter(|it| !known.contains(&it.as_text())),
-        );
+        let mut known: HashMap<String, usize> = self
+            .units
+            .iter()
+            .map(FormerUnit::as_text)
+            .zip(0..)
+            .collect();
+        for unit in other.units {
+            let at = *known.entry(unit.as_text()).or_insert(self.units.len());
+            match self.units.get_mut(at) {
+                Some(same) => same.secret_places.absorb(&unit.secret_places),
+                None => self.units.push(unit),
+            }
+        }
     }
 }
 
@@ -123,6 +143,28 @@ impl FormerUnit {
     fn as_text(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }
+}
+
+/// That of the present unit with the same kind of backend whose directory is nearest to one that is gone.
+fn nearest_location(graph: &Graph, base: &Graph, old: NodeId) -> Option<StateLocation> {
+    let (spec, kind) = (base.unit(old), &base.summary(old).state.backend.kind);
+    let is_alike = |&unit: &NodeId| {
+        let state = &graph.summary(unit).state;
+        state.backend.kind == *kind && state.located.address().is_some()
+    };
+    let nearness = |&unit: &NodeId| {
+        let steps = graph
+            .unit(unit)
+            .home
+            .as_str()
+            .split('/')
+            .zip(spec.home.as_str().split('/'));
+        (
+            graph.unit(unit).env_name() == spec.env_name(),
+            steps.take_while(|(one, other)| one == other).count(),
+        )
+    };
+    FormerUnit::of(graph, graph.units().filter(is_alike).max_by_key(nearness)?).location
 }
 
 /// No program runs on the base, so a setting such as a bucket with the account's id may be unknown

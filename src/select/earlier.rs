@@ -1,6 +1,6 @@
 //! The project at earlier commits.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::base::Base;
 use super::history::History;
@@ -12,6 +12,8 @@ use crate::process::Git;
 
 /// How far before a base tfgraph looks.
 const MOST_ANCESTORS: usize = 64;
+/// How many of those it loads.
+const MOST_LOADED: usize = 24;
 
 pub struct Earlier<'a> {
     pub graph: Graph<'a>,
@@ -89,22 +91,43 @@ pub fn nearest_that_loads<'a>(
     Ok((merge_base.to_owned(), Some(Err(error))))
 }
 
-/// Adds what the commits before a base tell: its first, second, fourth ancestor and so on, and the
-/// farthest. A clone that lacks them adds nothing.
+/// Adds what the commits before a base tell: its first, second, fourth ancestor and so on, and the farthest.
+/// Where two of these have other units or addresses, it also looks between them.
 pub fn with_ancestors(graph: &Graph, mut base: Base) -> Base {
-    let ask =
-        |commit: &String| with_history(graph, |git| git.ancestors(commit, MOST_ANCESTORS)).ok();
-    let ancestors = base.commit.as_ref().and_then(ask).unwrap_or_default();
-    for (distance, commit) in (1usize..).zip(&ancestors) {
-        if (distance.is_power_of_two() || distance == ancestors.len())
-            && let Ok(Some(Ok(earlier))) = at_commit(graph, commit)
-        {
-            let units = Base::of(graph, &earlier.graph, commit, &BTreeSet::new()).units;
-            base.absorb(Base {
-                units,
-                ..Base::default()
-            });
-        }
+    let Some(start) = base.commit.clone() else {
+        return base;
+    };
+    let ancestors =
+        with_history(graph, |git| git.ancestors(&start, MOST_ANCESTORS)).unwrap_or_default();
+    if ancestors.len() < MOST_ANCESTORS && with_history(graph, |git| git.is_shallow()) {
+        let message = "it has no state yet, and this clone is too shallow to tell whether it had one under another name or key";
+        base.doubt
+            .get_or_insert(Diagnostic::new(message).hint("run `git fetch --unshallow`"));
+    }
+    let told_at = |at: usize| match at_commit(graph, &ancestors[at]) {
+        Ok(Some(Ok(earlier))) => Base::of(graph, &earlier.graph, &ancestors[at], &BTreeSet::new()),
+        _ => Base::default(),
+    };
+    let is_sample = |at: &usize| (at + 1).is_power_of_two() || at + 1 == ancestors.len();
+    let mut told: BTreeMap<usize, Base> = (0..ancestors.len())
+        .filter(is_sample)
+        .map(|at| (at, told_at(at)))
+        .collect();
+    while told.len() < MOST_LOADED {
+        let mut neighbours = told.iter().zip(told.iter().skip(1));
+        let gap = neighbours.find(|((near, one), (far, other))| {
+            **far > **near + 1 && !one.has_the_layout_of(other)
+        });
+        let Some(((&near, _), (&far, _))) = gap else {
+            break;
+        };
+        told.insert(near.midpoint(far), told_at(near.midpoint(far)));
+    }
+    for Base { units, .. } in told.into_values() {
+        base.absorb(Base {
+            units,
+            ..Base::default()
+        });
     }
     base
 }

@@ -1,10 +1,12 @@
 //! What the files were at another commit, from git.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{Overlay, repository_top};
 use crate::process::Git;
+use crate::project::BUILDFILE;
 
 pub struct History<'a>(pub Git<'a>);
 
@@ -44,6 +46,12 @@ impl History<'_> {
             "--",
         ])?;
         Ok(listed.lines().map(str::to_owned).collect())
+    }
+
+    pub fn is_shallow(&self) -> bool {
+        self.text(&["rev-parse", "--is-shallow-repository"])
+            .as_deref()
+            == Ok("true")
     }
 
     fn how_to_get(&self, reference: &str) -> String {
@@ -108,6 +116,7 @@ impl History<'_> {
         // Each entry is ":OLD_MODE NEW_MODE OLD_ID NEW_ID STATUS", then its path.
         let fields: Vec<&str> = tracked.split_terminator('\0').collect();
         let mut blobs = Vec::new();
+        let mut deleted = BTreeSet::new();
         for [status, name] in fields.as_chunks().0 {
             match status
                 .trim_start_matches(':')
@@ -115,7 +124,8 @@ impl History<'_> {
                 .collect::<Vec<_>>()[..]
             {
                 [mode @ ("100644" | "100755" | "120000"), _, id, ..] => {
-                    blobs.push((path(name), mode, id))
+                    deleted.extend(status.ends_with('D').then(|| path(name)));
+                    blobs.push((path(name), mode, id));
                 }
                 // A submodule at another commit counts as all new.
                 _ => drop(changes.insert(path(name), Overlay::Absent)),
@@ -138,7 +148,47 @@ impl History<'_> {
             };
             changes.insert(path, overlay);
         }
+        follow_moved_project(&mut changes, &deleted, self.0.dir);
         Ok(changes)
+    }
+}
+
+/// Where the project has come from another directory, its files of then count as if they had been here.
+fn follow_moved_project(
+    changes: &mut BTreeMap<ProjectPath, Overlay>,
+    deleted: &BTreeSet<ProjectPath>,
+    root: &Path,
+) {
+    let is_new = |name: &str| changes.get(name) == Some(&Overlay::Absent);
+    if !is_new(BUILDFILE) {
+        return;
+    }
+    let files_of = |buildfile: &ProjectPath| {
+        let former_root = ProjectPath::new(&buildfile.parent().absolute(root).to_string_lossy());
+        let inside = |path: &ProjectPath| {
+            let whole = ProjectPath::new(&path.absolute(root).to_string_lossy());
+            Some((
+                ProjectPath::new(whole.under(&former_root)?),
+                changes.get(path)?.clone(),
+            ))
+        };
+        Vec::from_iter(deleted.iter().filter_map(inside))
+    };
+    let has_come_here = |files: &Vec<(ProjectPath, Overlay)>| {
+        files
+            .iter()
+            .filter(|(path, _)| is_new(path.as_str()))
+            .count()
+            > 1
+    };
+    let former = deleted
+        .iter()
+        .filter(|path| path.name() == BUILDFILE)
+        .map(files_of);
+    if let Ok([files]) = <[_; 1]>::try_from(Vec::from_iter(former.filter(has_come_here))) {
+        // Those that lay below the present root would be there twice.
+        changes.retain(|path, _| path.is_outside() || !deleted.contains(path));
+        changes.extend(files);
     }
 }
 

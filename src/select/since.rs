@@ -281,6 +281,7 @@ fn shape_of(graph: &Graph, unit: NodeId) -> impl serde::Serialize {
     let settings = &graph.unit(unit).settings;
     (
         settings.destroy,
+        settings.manual,
         &settings.protect_resources,
         Vec::from_iter(moves),
         // What its former stage has left undone is in none of the new one's commits.

@@ -33,7 +33,7 @@ pub use editing::EditedState;
 pub use instances::Pattern;
 pub use kind::BackendKind;
 pub use location::StateLocation;
-pub use object::{NewNames, is_within, without_keys};
+pub use object::{NewNames, block_of, is_within, without_keys};
 pub use reader::Reader;
 pub use reference::StateRef;
 pub use states::{SeenState, States};

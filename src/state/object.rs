@@ -19,6 +19,11 @@ pub struct Object {
 /// An address, and the key of a deposed object, which shares that with the present one.
 pub(super) type Slot = (String, Option<String>);
 
+/// The resource or module call of the root module in which an address lies.
+pub fn block_of(address: &str) -> String {
+    Vec::from_iter(address.split(['.', '[']).take(2)).join(".")
+}
+
 /// Whether `address` is the instance, resource or module `outer`, or lies in it.
 pub fn is_within(address: &str, outer: &str) -> bool {
     let rest = address.strip_prefix(outer);

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use crate::analysis::{Analyzer, Graph};
 use crate::base::{Diagnostic, ProjectPath, Result};
-use crate::files::{Digest, Files, fixed_part, glob_without, is_glob};
+use crate::files::{Digest, Files, Probe, fixed_part, glob_without, is_glob};
 use crate::graph::NodeId;
 use crate::lang::LOCK_FILE;
 use crate::load::load_graph;
@@ -101,14 +101,36 @@ fn outputs_of(graph: &Graph, node: NodeId) -> Vec<ProjectPath> {
     let mut paths = Vec::new();
     for output in graph.node(node).outputs() {
         if is_glob(output.as_str()) {
-            let names = glob_without(&graph.files, &root, output.as_str(), &is_engines_own)
-                .unwrap_or_default();
-            paths.extend(names.iter().map(|name| root.join(name)));
+            let found = glob_without(&graph.files, &root, output.as_str(), &is_engines_own);
+            paths.extend(found.unwrap_or_default());
         }
         paths.push(fixed_part(output));
     }
     paths.retain(|path| !path.is_root());
     paths
+}
+
+/// The files that it may read by a path which only other units' values complete.
+fn possibly_read(graph: &Graph, node: NodeId) -> Vec<(Probe, ProjectPath)> {
+    if !graph.is_unit(node) {
+        return Vec::new();
+    }
+    let matches = |glob: &ProjectPath| {
+        glob_without(
+            &graph.files,
+            &ProjectPath::root(),
+            glob.as_str(),
+            &is_engines_own,
+        )
+        .unwrap_or_default()
+    };
+    let paths = graph
+        .summary(node)
+        .inputs
+        .possible_files
+        .iter()
+        .flat_map(matches);
+    paths.map(|path| (graph.files.probe(&path), path)).collect()
 }
 
 impl NodeInputs {
@@ -136,6 +158,7 @@ impl NodeInputs {
             .map(|path| graph.files.probe(path))
             .collect();
         let all = (
+            possibly_read(graph, node),
             inputs_digest(graph, node),
             problems(graph, node),
             local_states,

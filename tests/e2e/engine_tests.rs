@@ -10,7 +10,8 @@ fn expects(condition: &str, command: &str) -> String {
 
 on_both_engines!(
     a_pass_is_cached_by_all_that_the_tests_read,
-    a_stacks_tests_get_its_first_env_and_no_state
+    a_stacks_tests_get_its_first_env_and_no_state,
+    tests_see_the_workspace_and_the_files_that_they_name
 );
 
 fn a_pass_is_cached_by_all_that_the_tests_read(p: &mut Project) {
@@ -80,10 +81,64 @@ fn a_stacks_tests_get_its_first_env_and_no_state(p: &mut Project) {
     );
     p.write(
         "stacks/app/app.tftest.hcl",
-        expects("output.o == \"staging\"", "apply"),
+        expects("output.o == \"staging\"", "plan"),
     );
     assert_eq!(p.statuses("test"), ["app@staging passed"]);
     assert_eq!(p.statuses("test app@prod"), ["app@prod failed"]);
+    // With the unit's values, it would make and then destroy what the unit has.
+    p.write(
+        "stacks/app/app.tftest.hcl",
+        expects("output.o == \"own\"", "apply"),
+    );
+    p.fails("test").says("its tests get no inputs");
+    p.run("test -var v=own");
     assert_eq!(server.take_requests(), [""; 0]);
     assert!(!p.exists("stacks/app/made"));
+}
+
+fn tests_see_the_workspace_and_the_files_that_they_name(p: &mut Project) {
+    p.write(
+        "Buildfile",
+        "project {\n  workspace = env.name\n}\nenv \"dev\" {}\n",
+    );
+    p.write("app/main.tf", output("terraform.workspace"));
+    p.write(
+        "app/a.tftest.hcl",
+        expects(
+            "output.o == \"dev\" && length(fileset(\"../fixtures\", \"*\")) == 1",
+            "plan",
+        ),
+    );
+    p.write("fixtures/one", "");
+    p.write(
+        "modules/m/main.tf",
+        variable("f", &[]) + &output("file(var.f)"),
+    );
+    p.write("modules/m/tests/text", "a");
+    p.write(
+        "modules/m/tests/a.tftest.hcl",
+        "variables {\n  f = \"tests/text\"\n}\n".to_owned() + &expects("output.o == \"a\"", "plan"),
+    );
+    assert_eq!(p.statuses("test"), ["app@dev passed", "modules/m passed"]);
+    assert!(!p.exists("app/terraform.tfstate.d"));
+    p.write("fixtures/two", "");
+    p.fails("test app").says("it is not so");
+}
+
+#[test]
+fn a_shared_sources_tests_get_no_units_inputs() {
+    let p = Project::new("tofu");
+    p.write(
+        "modules/m/main.tf",
+        variable("v", &["default = \"own\""]) + &output("var.v"),
+    );
+    p.write(
+        "modules/m/tests/a.tftest.hcl",
+        expects("output.o == \"own\"", "plan"),
+    );
+    p.write(
+        "live/prod/terragrunt.hcl",
+        "terraform {\n  source = \"../../modules/m\"\n}\ninputs = { v = \"prod\" }\n",
+    );
+    assert_eq!(p.statuses("test"), ["live/prod passed"]);
 }

@@ -114,3 +114,43 @@ fn seven_partial_backends_are_one_warning_and_one_defaults_block() {
         "prod-4"
     );
 }
+
+#[test]
+fn a_local_backend_is_partial_where_files_give_its_path() {
+    let p = Project::new("tofu");
+    p.write(
+        "app/main.tf",
+        backend("local", &[]) + &variable("v", &["default = 0"]) + &output("var.v"),
+    );
+    for env in ["dev", "prod"] {
+        p.write(
+            &format!("app/config/{env}.tfbackend"),
+            format!("path = \"{env}.tfstate\"\n"),
+        );
+        p.write(
+            &format!("app/config/app-{env}.tfvars"),
+            format!("v = \"{env}\"\n"),
+        );
+    }
+    p.write("app/config/other.tfvars", "");
+    p.fails("apply --auto-approve").says("backend is partial");
+    p.run("new");
+    p.run("fmt --check Buildfile");
+    assert!(p.read("Buildfile").contains("other.tfvars\" names no env"));
+    p.apply("app@prod");
+    assert!(p.read("app/prod.tfstate").contains("\"prod\""));
+    p.fails("state list").says("tfgraph run UNIT -- state");
+}
+
+#[test]
+fn a_result_that_a_full_disk_has_lost_is_a_failure() {
+    let p = Project::new("tofu");
+    let line = format!(
+        "-c '{} cache keygen >/dev/full'",
+        env!("CARGO_BIN_EXE_tfgraph")
+    );
+    Running::start(&mut p.command("/bin/sh", &line))
+        .finish()
+        .exited(1)
+        .says("cannot write to stdout");
+}

@@ -172,6 +172,9 @@ fn an_output_that_nothing_declares_goes_only_if_it_is_tfgraphs() {
     p.write("t.j2", "text");
     for name in ["tracked", "edited", "plain", "last"] {
         p.write("Buildfile", template(name));
+        if name == "last" {
+            p.run("build -n").says("nothing writes plain any more");
+        }
         let rendered = p.run("render");
         match name {
             "tracked" => p.commit(),
@@ -346,4 +349,74 @@ fn a_file_that_a_task_only_touches_stays_the_users() {
     p.write("Buildfile", "");
     p.attempt("render");
     assert!(p.exists("gen/own") && !p.exists("gen/made"));
+}
+
+#[test]
+fn a_generator_that_skips_what_is_up_to_date_survives_an_edit_and_its_revert() {
+    for ignored in ["", "dir"] {
+        let p = Project::new("tofu");
+        p.write(
+            "Buildfile",
+            task("cmp -s in dir/a || cp in dir/a", &["dir/"], ""),
+        );
+        p.write(".gitignore", ignored);
+        p.write("dir/a", "one");
+        p.commit();
+        for text in ["one", "two", "one"] {
+            p.write("in", text);
+            p.run("render");
+            assert_eq!(p.read("dir/a"), text);
+        }
+    }
+}
+
+#[test]
+fn a_task_that_outlives_tfgraph_is_waited_for_and_leaves_nothing() {
+    let p = Project::new("tofu");
+    p.write("Buildfile", task("sh in", &["dir/"], ""));
+    p.write("in", "echo >dir/a");
+    p.run("render");
+    p.write(
+        "in",
+        "echo >../started; until test -e ../go; do sleep 0.05; done; echo >dir/late; exit",
+    );
+    let killed = p.spawn("render");
+    wait_until("the task runs", || p.exists("../started"));
+    killed.signal(Signal::KILL);
+    killed.finish();
+    p.write("in", "echo >dir/a");
+    let mut next = p.spawn("render");
+    next.wait_for("waiting for");
+    p.write("../go", "");
+    next.finish()
+        .exited(0)
+        .says("dir/late may be from a run that was killed");
+    assert!(p.exists("dir/a") && !p.exists("dir/late"));
+}
+
+#[test]
+fn a_link_comes_back_as_a_link() {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        task("cp in dir/a; ln -s a dir/link", &["dir/"], ""),
+    );
+    p.write("in", "one");
+    p.run("render");
+    p.remove("dir");
+    p.run("render");
+    assert!(p.path("dir/link").is_symlink());
+}
+
+#[test]
+fn a_stack_that_a_task_writes_unannounced_is_not_left_out_in_silence() {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        task("mkdir gen/a; cp in gen/a/main.tf", &["gen/"], ""),
+    );
+    p.write("in", output("1"));
+    p.fails("apply --auto-approve")
+        .says("has written gen/a/main.tf");
+    p.apply("").says("1 applied");
 }

@@ -191,3 +191,99 @@ fn a_secret_stays_hidden_through_a_move_that_renames_its_resource() {
         .says("terraform_data.renamed")
         .never_says("marker-");
 }
+
+/// `db` has the sensitive output `o`, which `app` gets through `expression` as the plain variable `v`.
+fn with_secret_output(secret: &str, expression: &str, code: &str) -> Project {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        p.states_by_name()
+            + &stack("db", &[])
+            + &stack("app", &[&format!("inputs = {{ v = {expression} }}")]),
+    );
+    p.write(
+        "stacks/db/main.tf",
+        format!("output \"o\" {{\n  value = {secret}\n  sensitive = true\n}}\n"),
+    );
+    p.write(APP, variable("v", &[]) + code);
+    p
+}
+
+#[test]
+fn its_pieces_are_hidden_in_addresses_and_in_what_a_policy_prints() {
+    let code = "resource \"terraform_data\" \"keyed\" {\n  for_each = toset(slice(split(\":\", var.v), 0, 2))\n}\n".to_owned()
+        + &data("nested", "{ password = regex(\"@(.*)\", var.v)[0] }");
+    let p = with_secret_output("\"one7be41d:two7be41d:@three7be41d\"", "stack.db.o", &code);
+    p.append(
+        "Buildfile",
+        shell_hook(
+            "print",
+            "after_plan",
+            "grep -o 'password.:.[a-z0-9]*' $TFGRAPH_PLAN_JSON || true",
+        ),
+    );
+    let text = published(&p, "build");
+    assert!(text.contains("password\":\"(sensitive)"), "{text}");
+    assert_hidden(&text);
+}
+
+#[test]
+fn one_that_a_try_has_given_stays_hidden_when_it_falls_back() {
+    for (expression, code) in [
+        ("try(stack.db.o.b, \"none\")", "var.v"),
+        ("stack.db.o", "try(var.v.b, \"none\")"),
+    ] {
+        let p = with_secret_output(
+            "{ a = 1, b = \"was7be41d\" }",
+            expression,
+            &trigger("x", code),
+        );
+        p.apply("");
+        p.replace("stacks/db/main.tf", ", b = \"was7be41d\"", "");
+        p.apply("db");
+        p.remove(".tfgraph");
+        assert_hidden(&published(&p, "build"));
+    }
+}
+
+#[test]
+fn the_shared_cache_tells_any_clone_where_the_applied_code_has_put_one() {
+    let mut p = with_secret_output("\"d14eb7\"", "stack.db.o", &trigger("x", "strrev(var.v)"));
+    p.set(
+        "TFGRAPH_CACHE_URL",
+        &format!("file://{}/shared", p.scratch.display()),
+    );
+    p.set("TFGRAPH_CACHE_KEY", &"5a".repeat(32));
+    p.apply("");
+    p.remove(".tfgraph");
+    p.replace("Buildfile", "stack.db.o", "\"public\"");
+    assert_hidden(&published(&p, "drift"));
+}
+
+#[test]
+fn one_in_a_generated_file_is_hidden_from_tasks_logs_and_in_what_reads_it() {
+    let mut p = with_secret_output(
+        "\"d14eb7-7be41d\"",
+        "1",
+        &(variable("w", &[])
+            + &trigger("x", "[strrev(var.w)]")
+            + &trigger("y", "[file(\"../../token\")]")),
+    );
+    p.write("w.j2", "w = \"{{ output('db.o') }}\"\n");
+    p.append(
+        "Buildfile",
+        "template \"w\" {\n  source = \"w.j2\"\n  output = \"stacks/app/w.auto.tfvars\"\n}\n",
+    );
+    p.append(
+        "Buildfile",
+        "task \"lint\" {\n  command = [\"cat\", \"stacks/app/w.auto.tfvars\"]\n}\n",
+    );
+    p.append("Buildfile", "task \"token\" {\n  command = [\"sh\", \"-c\", \"echo $API_TOKEN >token\"]\n  env_inputs = [\"API_TOKEN\"]\n  outputs = [\"token\"]\n}\n");
+    p.set("API_TOKEN", "first-7be41d");
+    let text = published(&p, "apply --auto-approve");
+    assert!(text.contains("w = \"(sensitive)\""), "{text}");
+    assert_hidden(&(text + &p.run("vars app").text()));
+    p.set("API_TOKEN", "the-next-one");
+    p.remove(".tfgraph");
+    assert_hidden(&published(&p, "build"));
+}

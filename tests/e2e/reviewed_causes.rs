@@ -186,3 +186,27 @@ fn a_reviewed_replacement_is_not_dropped() {
     p.run(&format!("{APPLY} --replace terraform_data.x"))
         .says("1 to replace");
 }
+
+#[test]
+fn what_is_public_in_a_secret_is_bound_without_a_common_key() {
+    for (expression, sensitive) in [("local.both", "false"), ("local.catalogue.size", "true")] {
+        let p = &mut Project::new("tofu");
+        p.encrypt("secrets.json", "{\"password\": \"marker-7be41d\"}");
+        p.write("catalogue.json", "{\"size\": \"small\"}");
+        let locals = "locals {\n  catalogue = jsondecode(file(\"catalogue.json\"))\n  both = merge(local.catalogue, jsondecode(sops_decrypt_file(\"secrets.json\")))\n}\n";
+        p.write(
+            "Buildfile",
+            locals.to_owned() + &stack("app", &[&format!("inputs = {{ v = {expression} }}")]),
+        );
+        p.write(
+            "stacks/app/main.tf",
+            variable("v", &[&format!("sensitive = {sensitive}")]) + &data("x", "var.v"),
+        );
+        p.commit();
+        let (same, edited) = (p.clone("same"), p.clone("edited"));
+        p.run(REVIEW);
+        edited.replace("catalogue.json", "small", "large");
+        edited.fails(APPLY).says("made from");
+        same.run(APPLY);
+    }
+}

@@ -366,14 +366,6 @@ fn check() {
     assert_snapshot!(screen(&p, "check app"), @r#"
     status 1
     --- stdout
-    warning: missing_required_version: the stack does not say which versions of the engine it works with
-     --> stacks/app/main.tf:1:1
-      |
-    1 | variable "subnet" {
-      | ^^^^^^^^^^^^^^^^^^^
-      in app@dev
-    hint: set `required_version` in a `terraform` block
-
     error: missing_value: required variable `size` has no value
       --> stacks/app/main.tf:12:1
        |
@@ -381,6 +373,14 @@ fn check() {
        | ^^^^^^^^^^^^^^^
       in app@dev
     hint: set it in a .tfvars file, in the stack's `inputs`, or with -var size=…
+
+    warning: missing_required_version: the stack does not say which versions of the engine it works with
+     --> stacks/app/main.tf:1:1
+      |
+    1 | variable "subnet" {
+      | ^^^^^^^^^^^^^^^^^^^
+      in app@dev
+    hint: set `required_version` in a `terraform` block
 
     warning: unused_variable: variable `size` is never used
       --> stacks/app/main.tf:12:1

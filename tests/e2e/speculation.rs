@@ -224,3 +224,17 @@ fn what_cannot_be_planned_yet_is_deferred_and_a_real_error_fails(p: &mut Project
         ]
     );
 }
+
+#[test]
+fn a_remote_state_that_checks_its_own_outputs_waits_for_them() {
+    let p = Project::new("tofu");
+    p.write("net/main.tf", output("1"));
+    let check = "  lifecycle {\n    postcondition {\n      condition = self.outputs.o == 1\n      error_message = \"no\"\n    }\n  }\n}\n";
+    let read = remote_state("net", "../net/terraform.tfstate");
+    p.write(
+        "app/main.tf",
+        read.trim_end().strip_suffix('}').unwrap().to_owned() + check,
+    );
+    assert_eq!(p.statuses("build"), ["app deferred", "net planned"]);
+    p.apply("");
+}

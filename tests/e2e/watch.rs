@@ -358,3 +358,23 @@ fn the_full_screen_view_shows_what_an_edit_changed_and_restores_the_terminal() {
         "0 1\n"
     );
 }
+
+#[test]
+fn a_file_whose_path_has_an_upstreams_output_is_followed() {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        stack("net", &[])
+            + &stack(
+                "app",
+                &["inputs = { v = file(\"regions/${stack.net.o}.txt\") }"],
+            ),
+    );
+    p.write("stacks/net/main.tf", output("\"eu\""));
+    p.write("stacks/app/main.tf", variable("v", &[]) + &output("var.v"));
+    p.write("regions/eu.txt", "before");
+    let mut watcher = Watcher::start(&p, "");
+    watcher.reports(&["app planned", "net planned"]);
+    p.write("regions/eu.txt", "after");
+    assert!(shows(&watcher.reports(&["app planned"])["app"], "after"));
+}

@@ -7,8 +7,11 @@ use super::graph::{Graph, Node};
 use crate::analysis::nodes::Examined;
 use crate::analysis::summary::{Upstream, Use};
 use crate::base::{ProjectPath, Result};
+use crate::files::{Tree, glob_without};
 use crate::graph::NodeId;
 use crate::lang::{SecretPlaces, Value};
+use crate::project::{Task, is_engines_own};
+use crate::secrets::Mask;
 use crate::template::Wanted;
 
 /// Every value of another unit is unknown, and sensitive where its output is.
@@ -37,30 +40,68 @@ impl Upstream for SensitiveOutputs<'_> {
 }
 
 impl Graph<'_> {
-    /// The outputs of the `template` blocks that a unit reads, where they hold a secret.
+    /// The generated files that a unit reads, where they hold a secret.
     pub fn secret_files(&self, unit: NodeId) -> BTreeSet<ProjectPath> {
-        let secret_output = |node: NodeId| {
-            let Node::Template(template) = self.node(node) else {
-                return None;
-            };
-            let job = self.job(node);
-            let reads_secret = |used: &Use| {
-                SensitiveOutputs(self)
-                    .read(used.unit, &used.wanted)
-                    .is_ok_and(|it| it.is_sensitive())
-            };
-            let is_secret = job
-                .rendered
-                .as_ref()
-                .is_some_and(|(it, _)| it.value.sensitive)
-                || job.uses.iter().any(reads_secret);
-            is_secret.then(|| template.output.clone())
+        let secret_outputs = |node: NodeId| match self.node(node) {
+            Node::Template(template) if self.writes_a_secret(node) => vec![template.output.clone()],
+            Node::Task(task) => self.secret_outputs_of(node, task),
+            _ => Vec::new(),
         };
         self.needs(unit)
             .into_iter()
-            .filter_map(secret_output)
+            .flat_map(secret_outputs)
             .collect()
     }
+
+    fn writes_a_secret(&self, template: NodeId) -> bool {
+        let job = self.job(template);
+        let reads_secret = |used: &Use| {
+            SensitiveOutputs(self)
+                .read(used.unit, &used.wanted)
+                .is_ok_and(|it| it.is_sensitive())
+        };
+        job.rendered
+            .as_ref()
+            .is_some_and(|(it, _)| it.value.sensitive)
+            || job.uses.iter().any(reads_secret)
+    }
+
+    /// All of them if it reads a template's secret. A token in its environment is mostly for a download, so
+    /// then only those that quote it.
+    fn secret_outputs_of(&self, node: NodeId, task: &Task) -> Vec<ProjectPath> {
+        let makers = self.with_generators_needed([node].into());
+        let reads_one = makers.iter().any(|&maker| self.writes_a_secret(maker));
+        let given = Mask::default();
+        let mut has_one = reads_one;
+        for &maker in &makers {
+            if let Node::Task(task) = self.node(maker) {
+                let secrets = task.secrets(&self.files);
+                has_one |= !secrets.is_empty();
+                given.add_all(secrets);
+            }
+        }
+        if !has_one {
+            return Vec::new();
+        }
+        let disk = self.files.fresh();
+        let matches = |glob: &ProjectPath| {
+            glob_without(&disk, &ProjectPath::root(), glob.as_str(), &is_engines_own)
+                .unwrap_or_default()
+        };
+        let outputs = task
+            .exact_outputs()
+            .cloned()
+            .chain(task.outputs.iter().flat_map(matches));
+        outputs
+            .filter(|path| {
+                reads_one
+                    || disk
+                        .read(path)
+                        .is_ok_and(|bytes| given.finds(&String::from_utf8_lossy(&bytes)))
+            })
+            .collect()
+    }
+
     /// Where a secret can show in a unit's state, with no state read.
     pub fn secret_places(&self, unit: NodeId) -> SecretPlaces {
         let has_secrets = |node: NodeId| self.summary(node).declared.has_secrets;

@@ -78,10 +78,24 @@ impl Examined<'_> {
                 variables.insert(name.clone());
             }
         }
+        variables.extend(self.variables_from(&files));
         let addresses = self.survey.remote_states.iter().map(|read| &read.address);
         let outputs = addresses.map(|address| (address.clone(), secret_outputs(address)));
-        self.deployment
-            .secret_places(&variables, outputs.collect(), self.secret_lines(), files)
+        self.deployment.secret_places(
+            &variables,
+            outputs.collect(),
+            self.secret_lines(),
+            files,
+            &self.detail.mask,
+        )
+    }
+
+    /// Those that get their values in one of these files.
+    fn variables_from(&self, files: &BTreeSet<ProjectPath>) -> impl Iterator<Item = String> {
+        let bindings = self.detail.bindings.iter();
+        bindings
+            .filter(|(_, binding)| files.iter().any(|file| binding.is_from(file)))
+            .map(|(name, _)| name.clone())
     }
 
     /// Generated code is text, which keeps no mark.

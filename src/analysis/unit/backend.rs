@@ -92,6 +92,16 @@ impl Storage {
         self.locate_from(view, view.unit.state_dir())
     }
 
+    /// A local backend has a default for its `path`, so only the files that give one show that it is partial.
+    pub(super) fn is_completed_by_hand(&self, view: &View) -> bool {
+        let is_bare = self.is_local() && self.place.is_some() && self.values.is_empty();
+        let parser = &view.loaded.analyzer.parser;
+        is_bare
+            && !EnvFiles::find(view, parser, &view.unit.home, &["path".into()])
+                .backends
+                .is_empty()
+    }
+
     /// `dir` is where a local state's path starts.
     pub fn locate_from(&self, view: &View, dir: &ProjectPath) -> Located {
         let backend = self.backend();

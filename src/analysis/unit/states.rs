@@ -48,6 +48,9 @@ impl States {
             // The backend may be in the file that could not be read.
             located = Located::Unknown { object: None };
         }
+        if storage.is_completed_by_hand(view) {
+            located = Located::Missing(vec!["path".into()]);
+        }
         if let Located::Missing(settings) = &located
             && !walk.is_partial(modules)
         {

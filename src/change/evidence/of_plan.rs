@@ -7,8 +7,9 @@ use crate::base::{Diagnostic, Result};
 use crate::change::guards::on_dependents::Dependents;
 use crate::change::guards::on_moves::{Harm, Unfound};
 use crate::change::guards::on_plan::PlanFacts;
+use crate::graph::NodeId;
 use crate::plan::{Effects, Observed};
-use crate::project::MoveSource;
+use crate::project::{Move, MoveSource};
 use crate::state::is_within;
 
 impl Inspector<'_> {
@@ -55,6 +56,8 @@ impl Inspector<'_> {
             allow_destroy: self.allow_destroy,
             taken_from: former_owner.filter(|owner| !is_given(owner)),
             missing,
+            heir: self.heir_of(observed),
+            strayed: self.strayed_protected(observed.unit.node, effects),
             dependents: Dependents::default(),
         }
     }
@@ -77,18 +80,24 @@ impl Inspector<'_> {
                     problem: problem.clone(),
                     harm: Harm::Rekeying(new.clone()),
                 }));
-            } else if matches!(block.from, MoveSource::Former(_))
+            } else if self.leaves_behind(block, node) {
+                let problem = Diagnostic::new(format!(
+                    "`moved` has no receiver for {}",
+                    observed.unit.id()
+                ))
+                .at(block.place.clone());
+                found.push(Unfound {
+                    problem: problem.hint("build the receiving stack in this env too; if the resources are to go here, remove the block once it is done elsewhere"),
+                    harm: Harm::Destroying(named_by(block, effects)),
+                });
+            } else if !block.units().any(|unit| unit == node)
                 && self
                     .graph()
                     .unit(block.to)
                     .serves(observed.unit.spec.env.as_deref())
             {
                 // Its `from` may be a slip for this very unit.
-                let named = effects
-                    .deleted
-                    .iter()
-                    .filter(|it| pairs().any(|(old, _)| is_within(it, old)));
-                let named: BTreeSet<String> = named.cloned().collect();
+                let named = named_by(block, effects);
                 if !named.is_empty()
                     && let Some((_, unfound)) = self.outlook(block.to)?.unfound.pop()
                 {
@@ -101,4 +110,37 @@ impl Inspector<'_> {
         }
         Ok(found)
     }
+
+    /// Whether the block takes from this unit's stack in other envs only.
+    fn leaves_behind(&self, block: &Move, unit: NodeId) -> bool {
+        let graph = self.graph();
+        let is_sibling = matches!(block.from, MoveSource::Unit(giver) if graph.unit(giver).stack == graph.unit(unit).stack);
+        is_sibling
+            && !self
+                .moves
+                .iter()
+                .any(|other| other.units().any(|it| it == unit) && other.resources.is_some())
+    }
+
+    /// The unit that its state has moved to, with what that has now. A new stack may take the old name,
+    /// and so may the old stack again, in a merge.
+    fn heir_of<'o>(&self, observed: &'o Observed) -> Option<(&'o str, Vec<String>)> {
+        let heir = observed.state.status()?.moved_to.as_deref()?;
+        Some((
+            heir,
+            self.addresses_of(self.graph().project().position(heir)?)?,
+        ))
+    }
+}
+
+/// What the plan deletes of the resources that a block names.
+fn named_by(block: &Move, effects: &Effects) -> BTreeSet<String> {
+    let is_named = |address: &&String| {
+        block
+            .resources
+            .iter()
+            .flatten()
+            .any(|(old, _)| is_within(address, old))
+    };
+    effects.deleted.iter().filter(is_named).cloned().collect()
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::inspector::Inspector;
 use crate::base::{Diagnostic, Place};
-use crate::change::guards::on_protected::Protected;
+use crate::change::guards::on_protected::{Protected, Strayed};
 use crate::graph::NodeId;
+use crate::plan::Effects;
 use crate::project::{UnitSpec, address_matcher, may_match_blocks};
-use crate::state::EditedState;
+use crate::state::{EditedState, block_of};
 
 impl<'a> Inspector<'a> {
     /// The id of each unit from which a `moved` block leads to this one, with the block's resources.
@@ -71,6 +72,86 @@ impl<'a> Inspector<'a> {
         (protected_giver, protected)
     }
 
+    /// A resource whose code has gone to a unit that protects it, with no `moved` block. The plan deletes it
+    /// here, or makes it a second time there.
+    pub fn strayed_protected(&self, unit: NodeId, effects: &Effects) -> Option<Strayed> {
+        let graph = self.graph();
+        if graph.loaded.past || effects.deleted.is_empty() && effects.created.is_empty() {
+            return None;
+        }
+        let declares = |unit: NodeId, address: &str| {
+            graph
+                .summary(unit)
+                .declared
+                .resources
+                .contains(&block_of(address))
+        };
+        let protects = |patterns: &[String], address: &str| {
+            !patterns.is_empty() && address_matcher(patterns).is_ok_and(|it| it.is_match(address))
+        };
+        let holds = |unit: NodeId, address: &String| {
+            self.addresses_of(unit).map(|all| all.contains(address))
+        };
+        let is_neighbour = |&other: &NodeId| {
+            other != unit && graph.unit(other).serves(graph.unit(unit).env.as_deref())
+        };
+        let strayed = |address: &String, from: NodeId, to: NodeId| Strayed {
+            address: address.clone(),
+            from: graph.unit(from).stack.clone(),
+            to: graph.unit(to).stack.clone(),
+        };
+        for other in graph.units().filter(is_neighbour) {
+            let patterns = &graph.unit(other).settings.protect_resources;
+            let has_gone_there = |it: &&String| {
+                !patterns.is_empty()
+                    && declares(other, it)
+                    && !declares(unit, it)
+                    && protects(patterns, it)
+                    && holds(other, it) == Some(false)
+            };
+            if let Some(address) = effects.deleted.iter().find(has_gone_there) {
+                return Some(strayed(address, unit, other));
+            }
+            let own = &graph.unit(unit).settings.protect_resources;
+            if own.is_empty()
+                || !self.past().has_had(graph.id(other)) && !self.has_dropped_a_pattern(other)
+            {
+                continue;
+            }
+            let former = Vec::from_iter(self.past().protected_resources(graph.id(other)));
+            let has_come_here = |it: &&String| {
+                !declares(other, it)
+                    && protects(own, it)
+                    && protects(&former, it)
+                    && holds(other, it) == Some(true)
+            };
+            if let Some(address) = effects.created.iter().find(has_come_here) {
+                return Some(strayed(address, other, unit));
+            }
+        }
+        None
+    }
+
+    fn has_dropped_a_pattern(&self, unit: NodeId) -> bool {
+        let present = &self.graph().unit(unit).settings.protect_resources;
+        self.past()
+            .protected_resources(self.graph().id(unit))
+            .iter()
+            .any(|it| !present.contains(it))
+    }
+
+    /// Of the resources in a present unit's state. `None` if that cannot be read.
+    pub fn addresses_of(&self, unit: NodeId) -> Option<Vec<String>> {
+        let state = self.states().read(&self.known.state_of(unit)?).ok()?;
+        Some(
+            EditedState::parse(state.bytes())
+                .ok()?
+                .managed_addresses()
+                .map(str::to_owned)
+                .collect(),
+        )
+    }
+
     /// A pattern of the unit's that matches nothing in the code or the state of any unit that has it.
     pub fn idle_protection(&self, unit: NodeId) -> Option<Diagnostic> {
         let graph = self.graph();
@@ -124,12 +205,10 @@ impl<'a> Inspector<'a> {
             may_match_blocks(pattern, &old)
         };
         let in_state = |&unit: &NodeId| {
-            let state = self.states().read(&self.known.state_of(unit)?).ok()?;
             let matcher = address_matcher(std::slice::from_ref(pattern)).ok()?;
             Some(
-                EditedState::parse(state.bytes())
-                    .ok()?
-                    .managed_addresses()
+                self.addresses_of(unit)?
+                    .iter()
                     .any(|it| matcher.is_match(it)),
             )
         };

@@ -54,7 +54,10 @@ impl Inspector<'_> {
         facts.moved_to = self.moved_to(locked);
         facts.pending_move = self.pending_move(locked.unit.node)?;
         if facts.is_empty {
-            facts.doubt = self.past().doubt().or_else(|| self.may_be_a_module(locked));
+            facts.doubt = self
+                .past_of(locked)
+                .doubt()
+                .or_else(|| self.may_be_a_module(locked));
             facts.unclaimed = self.unclaimed(locked, &files)?;
         }
         Ok(facts)

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::hints::{migrate_command, moved_block};
 use super::on_dependents::{Dependents, judge_dependents};
-use super::on_protected::Protected;
+use super::on_protected::{Protected, Strayed};
 use crate::base::{Diagnostic, Place, Result};
+use crate::lang::Value;
 use crate::plan::Effects;
 
 #[derive(Default)]
@@ -26,14 +27,19 @@ pub struct PlanFacts<'a> {
     pub taken_from: Option<String>,
     /// If its state is empty, the missing units that it may be, each with the addresses in its state.
     pub missing: Vec<(&'a str, Result<Vec<String>>)>,
+    /// The unit that its state has moved to, with the addresses in that one's.
+    pub heir: Option<(&'a str, Vec<String>)>,
+    pub strayed: Option<Strayed>,
     pub dependents: Dependents,
 }
 
 type PlanGuard = fn(&PlanFacts, &Effects) -> Result<()>;
 
-const ON_THE_PLAN: [PlanGuard; 6] = [
+const ON_THE_PLAN: [PlanGuard; 8] = [
     refuse_protected,
     refuse_protected_resources,
+    refuse_strayed,
+    refuse_remaking_the_moved,
     refuse_takeover,
     refuse_refill,
     refuse_duplicates,
@@ -87,6 +93,41 @@ fn refuse_protected_resources(facts: &PlanFacts, effects: &Effects) -> Result<()
     .hint("pass `--allow-destroy` to `tfgraph apply` or `destroy` if that is meant"))
 }
 
+fn refuse_strayed(facts: &PlanFacts, _: &Effects) -> Result<()> {
+    let Some(Strayed { address, from, to }) =
+        facts.strayed.as_ref().filter(|_| !facts.allow_destroy)
+    else {
+        return Ok(());
+    };
+    let resources = format!(
+        "  resources = {{ {0} = {0} }}\n",
+        Value::string(address.as_str()).to_hcl()
+    );
+    Err(Diagnostic::new(format!("the code of {address} has gone from `{from}` to `{to}`, whose `protect_resources` names it, and the resource has not"))
+        .detail(moved_block(from, to, &resources))
+        .hint("put this block in the Buildfile; if they are two resources, pass `--allow-destroy`"))
+}
+
+fn refuse_remaking_the_moved(facts: &PlanFacts, effects: &Effects) -> Result<()> {
+    match &facts.heir {
+        Some((heir, addresses)) if !facts.allow_destroy && creates_most_of(effects, addresses) => {
+            let message =
+                format!("it would make again the resources that have moved from it to `{heir}`");
+            Err(Diagnostic::new(message).hint(
+                "remove this stack; if it is a new one with the old name, pass `--allow-destroy`",
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether what the plan creates and these addresses share at least half of each.
+fn creates_most_of(effects: &Effects, addresses: &[String]) -> bool {
+    let created: BTreeSet<&String> = effects.created.iter().collect();
+    let shared = addresses.iter().filter(|it| created.contains(it)).count();
+    shared > 0 && shared * 2 >= created.len().max(addresses.len())
+}
+
 /// The resources of a state that was deleted or overwritten are most likely still there.
 fn refuse_refill(facts: &PlanFacts, effects: &Effects) -> Result<()> {
     let Some(address) = facts
@@ -125,7 +166,7 @@ fn refuse_duplicates(facts: &PlanFacts, effects: &Effects) -> Result<()> {
     if effects.created.is_empty() || facts.allow_destroy {
         return Ok(());
     }
-    let created: BTreeSet<&str> = effects.created.iter().map(String::as_str).collect();
+
     for (id, addresses) in &facts.missing {
         let addresses = addresses.as_ref().map_err(|error| {
             let message = format!(
@@ -134,11 +175,7 @@ fn refuse_duplicates(facts: &PlanFacts, effects: &Effects) -> Result<()> {
             );
             Diagnostic::new(message).hint("if this is another stack, pass `--allow-destroy`")
         })?;
-        let shared = addresses
-            .iter()
-            .filter(|it| created.contains(it.as_str()))
-            .count();
-        if shared * 2 >= created.len().max(addresses.len()) {
+        if creates_most_of(effects, addresses) {
             return Err(Diagnostic::new(format!("it would make again the resources of `{id}`, which is gone"))
                 .detail(moved_block(id, facts.id, ""))
                 .hint("if it was renamed, put this block in the Buildfile; if it is another stack, pass `--allow-destroy`"));

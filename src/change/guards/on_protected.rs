@@ -14,6 +14,13 @@ pub struct Protected<'a> {
     pub moved: Option<&'a BTreeMap<String, String>>,
 }
 
+/// A protected resource whose code has changed stacks without it.
+pub struct Strayed {
+    pub address: String,
+    pub from: String,
+    pub to: String,
+}
+
 impl Protected<'_> {
     /// The protected resources that a plan deletes or replaces.
     pub fn losses<'e>(&self, effects: &'e Effects) -> Result<Vec<&'e str>> {

@@ -12,7 +12,7 @@ use crate::change::guards::on_moves::{Harm, Unfound};
 use crate::graph::NodeId;
 use crate::plan::{KnownOutputs, Unit, resource_of, state_not_read};
 use crate::project::{Move, MoveSource, UnitSpec};
-use crate::state::{Address, EditedState, NewNames, State, StateRef};
+use crate::state::{Address, EditedState, NewNames, State, StateRef, block_of};
 use std::cell::LazyCell;
 
 pub struct Simulation<'a> {
@@ -229,7 +229,7 @@ impl<'a> Simulation<'a> {
                         step.receiver.id
                     );
                     return Err(
-                        Diagnostic::new(message).hint("swap `from` and `to`, and the addresses")
+                        Diagnostic::new(message).hint("to move it back, swap `from` and `to` and the addresses in this block, and write no second one")
                     );
                 }
                 continue;
@@ -377,9 +377,4 @@ impl<'a> Simulation<'a> {
     fn written(&self, edited: &EditedState) -> Result<Arc<State>> {
         State::from_bytes(edited.next_version(), self.graph.hash()).map(Arc::new)
     }
-}
-
-/// The resource or module call of the root module in which an address lies.
-fn block_of(address: &str) -> String {
-    Vec::from_iter(address.split(['.', '[']).take(2)).join(".")
 }

@@ -33,6 +33,15 @@ pub fn apply_plan(
     // From here on tfgraph may be killed while the engine goes on.
     let forget_hooks = expect_hooks(hooks, record, unit, &planned.plan)?;
     let places = &prepared.evaluation.secret_places;
+    let share = |places| {
+        prepared
+            .own_state()
+            .into_iter()
+            .for_each(|own| record.shared.set_secret_places(&own.address, places))
+    };
+    let mut meanwhile = prepared.evaluation.former_secret_places.clone();
+    meanwhile.absorb(places);
+    share(&meanwhile);
     record.add_secret_places(unit.id(), places.clone());
     record.save_unit(unit.id())?;
     let result = call_engine(permit, prepared, record);
@@ -50,7 +59,11 @@ pub fn apply_plan(
         return Err(Stop::FailedAt(Reached::PartOfApply, failure));
     }
 
-    record.set_secret_places(unit.id(), places.clone());
+    // A targeted apply leaves the rest of the state as it was.
+    if !unit.goal.is_targeted() {
+        share(places);
+        record.set_secret_places(unit.id(), places.clone());
+    }
     let after = record_whole(prepared, books).and_then(|outputs| {
         run_pending_hooks(hooks, record, unit, planned.json_text())?;
         Ok(outputs)

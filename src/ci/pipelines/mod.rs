@@ -49,6 +49,17 @@ fn fill(template: &str, values: &[(&str, &str)]) -> String {
     HOLE.replace_all(template, value).into_owned()
 }
 
+/// The project's directory, from a file that was written for it.
+pub fn project_served_by(text: &str) -> Option<ProjectPath> {
+    let value = |line: &str| {
+        let (name, value) = line.trim().split_once(": ")?;
+        serde_json::from_str::<String>(value)
+            .ok()
+            .filter(|_| matches!(name, "working-directory" | "TFGRAPH_DIR"))
+    };
+    Some(ProjectPath::new(&text.lines().find_map(value)?))
+}
+
 impl Pipeline<'_> {
     /// Each by its path from the top of the repository. One that does not start with [`WRITTEN`] is the user's to edit.
     pub fn files(&self, service: Service) -> Result<Vec<(&'static str, String)>> {

@@ -257,6 +257,17 @@ pub struct Binding {
     pub error: Option<Diagnostic>,
 }
 
+impl Binding {
+    pub fn is_from(&self, file: &ProjectPath) -> bool {
+        let mut sources = self.merged_with.iter().chain([&self.source]);
+        sources.any(|source| {
+            source
+                .rsplit_once(':')
+                .is_some_and(|(name, _)| name == file.as_str())
+        })
+    }
+}
+
 /// Binds each declared variable. A later assignment beats an earlier one.
 pub fn bind_variables(module: &Module, assignments: &[Assignment]) -> BTreeMap<String, Binding> {
     let mut by_name: BTreeMap<&String, Vec<&Assignment>> = BTreeMap::new();

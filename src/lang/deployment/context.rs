@@ -174,6 +174,11 @@ impl<'d> Context<'d> {
             // A sensitive key would show in addresses.
             secret if secret.marks.has(Marks::SENSITIVE) => {
                 self.mention(&secret, &|| expr.place());
+                self.instance
+                    .deployment
+                    .derived_secrets
+                    .borrow_mut()
+                    .extend(secret.secret_keys());
                 self.each("each", None, Value::unknown().marked(secret.all_marks()))
             }
             collection => self.for_each("each", &collection, expr),

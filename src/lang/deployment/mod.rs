@@ -59,6 +59,8 @@ pub struct Deployment<'a> {
     secret_outputs: Option<BTreeMap<String, BTreeSet<String>>>,
     /// While secrets are followed, the lines of generated code into which one was written.
     secret_lines: Vec<Place>,
+    /// The texts that the code has made of secrets.
+    derived_secrets: RefCell<std::collections::BTreeSet<String>>,
     /// How many references gave a sensitive value while secrets were followed.
     secrets_met: Cell<usize>,
     /// The files that hold a secret, and how often one was read.
@@ -94,6 +96,7 @@ impl<'a> Deployment<'a> {
             surroundings: None,
             secret_outputs: None,
             secret_lines: Vec::new(),
+            derived_secrets: RefCell::default(),
             secrets_met: Cell::new(0),
             secret_files: Default::default(),
             secret_files_read: Cell::new(0),

@@ -7,14 +7,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::context::{Context, Presence};
-use crate::base::{Diagnostic, Place, ProjectPath};
+use crate::base::{Diagnostic, LONGEST_PATH, Place, ProjectPath};
 use crate::files::{is_foreign, is_likely_meant};
 use crate::lang::functions::{listing_shape, locate, may_climb, widen};
 use crate::lang::value::{HOLE, Marks};
 use crate::lang::{Block, Notice, Scope, Value};
-
-/// Longer text is no path.
-const LONGEST_PATH: usize = 1024;
 
 /// A shell's `> FILE` and `>> FILE`.
 static REDIRECTION: LazyLock<Regex> = LazyLock::new(|| {
@@ -118,7 +115,8 @@ impl Context<'_> {
         };
         match notice {
             // Whoever counts the reads meets it again.
-            Notice::Unreadable(_) | Notice::Derived(_) => {}
+            Notice::Unreadable(_) => {}
+            Notice::Derived(text) => self.instance.deployment.note_derived(text),
             Notice::File(path) => {
                 self.instance
                     .deployment

@@ -112,6 +112,10 @@ impl Scope for Context<'_> {
         }))
     }
 
+    fn hides_fallbacks(&self) -> bool {
+        self.instance.deployment.secret_outputs.is_some()
+    }
+
     fn tree(&self) -> &dyn Tree {
         self.instance.deployment.tree
     }

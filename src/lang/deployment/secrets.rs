@@ -7,7 +7,9 @@ use super::instance::Slot;
 use super::remote::{holds_outputs, is_remote_state};
 use super::{Deployment, Instance};
 use crate::base::{Place, ProjectPath};
+use crate::lang::value::is_word;
 use crate::lang::{Block, Value, locate};
+use crate::secrets::Mask;
 
 /// Attributes that repeat another of the same resource.
 const ECHOES: [(&str, &str); 4] = [
@@ -118,15 +120,24 @@ impl Deployment<'_> {
         self.secret_files_read
             .update(|count| count + usize::from(is_secret));
     }
+
+    /// A plain word or a line of a script would be found all over any text.
+    pub(super) fn note_derived(&self, text: &str) {
+        if self.secret_outputs.is_some() && !is_word(text) && !text.contains('\n') {
+            self.derived_secrets.borrow_mut().insert(text.to_owned());
+        }
+    }
+
     /// `variables` are root variables that are secret although their values carry no mark.
     /// `outputs` are the sensitive outputs of remote states, by address. `lines` have a secret
-    /// written into them, and so have `files`.
+    /// written into them, and so have `files`. The `mask` gets the texts that the code makes of secrets.
     pub fn secret_places(
         &self,
         variables: &BTreeSet<String>,
         outputs: BTreeMap<String, BTreeSet<String>>,
         lines: Vec<Place>,
         files: BTreeSet<ProjectPath>,
+        mask: &Mask,
     ) -> SecretPlaces {
         let mut values = self.variables.clone();
         for name in variables {
@@ -151,6 +162,7 @@ impl Deployment<'_> {
             .filter(|name| root.output(name).is_sensitive())
             .cloned()
             .collect();
+        mask.add_all(probe.derived_secrets.take());
         places
     }
 }

@@ -54,7 +54,7 @@ impl<'e> Evaluator<'e> {
     ) -> Result<Value> {
         for step in steps {
             value = match step {
-                Step::Attribute(name, _) => index(&value, name)?,
+                Step::Attribute(name, _) => self.index(&value, name, node)?,
                 Step::Index(key, _) => self
                     .eval(key)
                     .and_then(|key| self.index(&value, &key, node))?,
@@ -65,6 +65,7 @@ impl<'e> Evaluator<'e> {
     }
 
     fn index(&self, collection: &Value, key: &Value, node: &Node) -> Result<Value> {
+        self.count_if_secret(collection);
         match (key.is_unknown() && !collection.is_set())
             .then(|| collection.entries())
             .flatten()

@@ -52,6 +52,12 @@ pub trait Scope {
 
     fn notice(&self, _notice: Notice, _place: &dyn Fn() -> Place) {}
 
+    /// Whether the fallback of a `try` is a secret where the attempt before it has met one. It is not in the
+    /// engines, but a state may still hold what that attempt once gave.
+    fn hides_fallbacks(&self) -> bool {
+        false
+    }
+
     /// Scopes of one kind leave the same functions to the library.
     fn kind(&self) -> &'static str {
         std::any::type_name::<Self>()
@@ -104,6 +110,8 @@ struct Evaluator<'e> {
     /// How many sub-expressions were unknown so far. With its real value, each of them may make the
     /// whole fail.
     unknowns: usize,
+    /// How many sensitive values were given or indexed so far.
+    secrets: std::cell::Cell<usize>,
     lenient: bool,
 }
 
@@ -118,8 +126,14 @@ impl<'e> Evaluator<'e> {
             invariant,
             invariant_size,
             unknowns,
+            secrets: Default::default(),
             lenient,
         }
+    }
+
+    fn count_if_secret(&self, value: &Value) {
+        self.secrets
+            .update(|count| count + usize::from(value.marks.has(Marks::SENSITIVE)));
     }
 
     fn place(&self, node: &Node) -> Place {
@@ -130,6 +144,7 @@ impl<'e> Evaluator<'e> {
         let result =
             Budget::step().and_then(|step| self.compute(node).and_then(|value| step.finish(value)));
         self.unknowns += usize::from(result.as_ref().is_ok_and(Value::is_unknown));
+        result.iter().for_each(|value| self.count_if_secret(value));
         match result {
             Err(_) if self.lenient && !Budget::is_spent() => Ok(Value::unknown()),
             Err(error) if error.place.is_none() => Err(error.at(self.place(node))),
@@ -424,8 +439,26 @@ impl<'e> Evaluator<'e> {
         if !result.is_wholly_known() && values.iter().all(Value::is_wholly_known) {
             result = self.scope.settle(name, &values).unwrap_or(Ok(result))?;
         }
-        if let Some(text) = result.as_str().filter(|_| result.is_sensitive()) {
-            self.scope.notice(Notice::Derived(text), place);
+        if result.is_sensitive() {
+            let cuts_a_secret = values
+                .iter()
+                .any(|it| it.as_str().is_some() && it.is_sensitive());
+            let pieces = result
+                .as_slice()
+                .filter(|_| cuts_a_secret)
+                .unwrap_or(std::slice::from_ref(&result));
+            let is_given_openly = |text: &&str| {
+                values
+                    .iter()
+                    .any(|it| it.as_str() == Some(text) && !it.is_sensitive())
+            };
+            for text in pieces
+                .iter()
+                .filter_map(Value::as_str)
+                .filter(|text| !is_given_openly(text))
+            {
+                self.scope.notice(Notice::Derived(text), place);
+            }
         }
         Ok(result)
     }
@@ -458,12 +491,19 @@ impl<'e> Evaluator<'e> {
     /// An unknown part may yet fail, so the arguments after one that has such a part stay possible.
     fn first_success(&mut self, args: &'e [Node], node: &Node) -> Result<Value> {
         let (mut possible, mut failure) = (Vec::new(), None);
+        let mut marks = Marks::default();
         for arg in args {
+            let secrets_before = self.secrets.get();
             let (result, is_sure) = self.attempt_surely(arg)?;
-            match result {
+            match result.map(|value| value.marked(marks)) {
                 Ok(value) if is_sure && possible.is_empty() => return Ok(value),
                 Ok(value) => possible.push(value),
-                Err(error) => failure = Some(error),
+                Err(error) => {
+                    if self.secrets.get() > secrets_before && self.scope.hides_fallbacks() {
+                        marks = Marks::SENSITIVE;
+                    }
+                    failure = Some(error);
+                }
             }
             if is_sure {
                 break;

@@ -93,6 +93,10 @@ impl Scope for Watched<'_> {
         self.used().notice(notice, place);
     }
 
+    fn hides_fallbacks(&self) -> bool {
+        self.used().hides_fallbacks()
+    }
+
     fn kind(&self) -> &'static str {
         self.scope.kind()
     }

@@ -390,6 +390,10 @@ impl Scope for Inner<'_> {
         self.outer.flavor()
     }
 
+    fn hides_fallbacks(&self) -> bool {
+        self.outer.hides_fallbacks()
+    }
+
     fn notice(&self, notice: Notice, _: &dyn Fn() -> Place) {
         if let Some(place) = self.place {
             self.outer.notice(notice, place);

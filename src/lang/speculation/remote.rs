@@ -44,6 +44,7 @@ pub(super) fn replace(
                 || !is_top_level
                 || !context.is_certain()
                 || instance.is_fetched()
+                || checks_itself(&block)
             {
                 return Err((title(&block), block.place()));
             }
@@ -81,6 +82,17 @@ pub(super) fn replace(
         ));
     }
     Ok(())
+}
+
+/// A `postcondition` would see the state that stands in, and not the planned outputs.
+fn checks_itself(block: &Block) -> bool {
+    let mut attributes = block
+        .body
+        .blocks
+        .iter()
+        .flat_map(|lifecycle| &lifecycle.body.blocks)
+        .flat_map(|it| &it.body.attributes);
+    attributes.any(|it| it.expr.roots().contains("self"))
 }
 
 /// An expression for the address of the instance with that index or key, followed by `end`.

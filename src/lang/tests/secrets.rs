@@ -64,6 +64,7 @@ fn secrets_are_followed_through_states_modules_and_resources() {
             outputs,
             Vec::new(),
             Default::default(),
+            &Default::default(),
         )
     });
     let expected = [

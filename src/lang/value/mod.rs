@@ -20,6 +20,7 @@ use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 pub(crate) use marks::Marks;
 pub use number::Number;
+pub(crate) use secrets::is_word;
 pub use text::escape_hcl;
 pub(crate) use text::go_json_string;
 pub(crate) use types::unify;

@@ -50,6 +50,23 @@ impl Value {
         }
     }
 
+    /// The instance keys that it gives as a secret `for_each`.
+    pub(crate) fn secret_keys(&self) -> Vec<String> {
+        match self.as_map() {
+            Some(members) => members
+                .keys()
+                .filter(|key| !is_word(key))
+                .cloned()
+                .collect(),
+            None => self
+                .as_slice()
+                .unwrap_or_default()
+                .iter()
+                .filter_map(Value::to_text)
+                .collect(),
+        }
+    }
+
     /// The object or list that a JSON or YAML text holds.
     pub fn from_document(text: &str) -> Option<Value> {
         if !text.contains([':', '[', '\n']) {
@@ -63,7 +80,7 @@ impl Value {
     }
 }
 
-fn is_word(key: &str) -> bool {
+pub(crate) fn is_word(key: &str) -> bool {
     key.len() < SHORTEST_WORD_KEY && key.chars().all(|c| c.is_ascii_alphabetic() || c == '_')
 }
 

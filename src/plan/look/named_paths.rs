@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use serde_json::Value as Json;
 
 use crate::analysis::Detail;
-use crate::base::ProjectPath;
+use crate::base::{LONGEST_PATH, ProjectPath};
 use crate::engine::PlanDocument;
 use crate::files::{Digest, Files, Kind, Tree, is_likely_meant, is_too_wide};
 use crate::lang::locate;
@@ -16,8 +16,6 @@ use crate::plan::values::analyzed::Analyzed;
 use crate::plan::values::evaluation::product_matcher;
 use crate::project::{files_under, is_engines_own};
 use crate::state::State;
-
-const LONGEST_PATH: usize = 1024;
 
 /// The strings that may be paths, each with whether its attribute says that it is a directory.
 #[derive(Default)]

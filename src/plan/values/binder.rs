@@ -61,11 +61,7 @@ impl<'a> Binder<'a> {
         }
         Analyzed {
             unit,
-            states: StateRefs::of_summary(graph, unit.node, &summary.value).without_doubt(
-                graph,
-                unit.node,
-                &summary.value,
-            ),
+            states: StateRefs::of_summary(graph, unit.node, &summary.value),
             upstreams,
             newer_files: newer_files.map(Arc::new),
             summary,
@@ -83,11 +79,7 @@ impl<'a> Binder<'a> {
         let flavor = flavor.unwrap_or_else(|| graph.loaded.engine(unit.spec).likely_flavor());
         let files = graph.files.renewed();
         let examine = |examined: &Examined| {
-            let states = StateRefs::of_examined(graph, unit.node, examined).without_doubt(
-                graph,
-                unit.node,
-                examined.summary,
-            );
+            let states = StateRefs::of_examined(graph, unit.node, examined);
             let remotes = self.read_remotes(unit, &upstreams, examined.summary, &states);
             let secret_names = |address: &str| {
                 remotes
@@ -128,11 +120,15 @@ impl<'a> Binder<'a> {
         self.past.remember_secret_places(unit.id());
         unit.mask
             .add_all(upstreams.all().flat_map(|outputs| outputs.secrets()));
+        let mut former_secret_places = self.past.secret_places(unit.id());
+        if let Some(own) = states.own.as_ref().filter(|_| self.reach.remote_states) {
+            former_secret_places.absorb(&self.past.record.shared.secret_places(&own.address));
+        }
         let evaluation = Evaluation {
             detail: analysis.detail,
             preview,
             secret_places,
-            former_secret_places: self.past.secret_places(unit.id()),
+            former_secret_places,
             remote_values,
             provider_use,
             providers,

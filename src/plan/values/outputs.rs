@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use crate::analysis::Summary;
 use crate::plan::shown::output_value::{OutputValue, OutputValues};
 use crate::plan::shown::plan::Plan;
 use crate::secrets::Mask;
@@ -38,6 +39,12 @@ impl UnitOutputs {
             after_moves: None,
             source: OutputSource::State(Arc::new(applied)),
         }
+    }
+
+    /// `summary` is the unit's own. Its code may say so before its state does.
+    pub fn is_secret(&self, name: &String, summary: &Summary) -> bool {
+        let is_marked = self.values().get(name).is_some_and(|value| value.is_secret);
+        is_marked || summary.declared.sensitive_outputs.contains(name)
     }
 
     pub fn values(&self) -> &OutputValues {

@@ -46,11 +46,12 @@ impl StateRefs {
             own: StateRefs::own_in(unit, summary),
             external: external.collect(),
         }
+        .without_doubt(graph, unit, summary)
     }
 
     /// An analysis that has failed for another unit's values may have stopped short of the backend. The state is
     /// then where the analysis without values found it, or at no known place.
-    pub fn without_doubt(mut self, graph: &Graph, unit: NodeId, summary: &Summary) -> StateRefs {
+    fn without_doubt(mut self, graph: &Graph, unit: NodeId, summary: &Summary) -> StateRefs {
         let unbound = graph.summary(unit);
         if !summary.health.errors.is_empty() && summary.state.located != unbound.state.located {
             self.own =
@@ -87,7 +88,7 @@ impl StateRefs {
                 external.backend = storage.backend();
             }
         }
-        states
+        states.without_doubt(graph, unit, examined.summary)
     }
 }
 

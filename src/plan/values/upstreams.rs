@@ -49,16 +49,7 @@ impl Upstreams<'_> {
 
     /// The code may have marked an output since its plan or state was made.
     fn is_secret(&self, unit: NodeId, outputs: &UnitOutputs, name: &String) -> bool {
-        outputs
-            .values()
-            .get(name)
-            .is_some_and(|value| value.is_secret)
-            || self
-                .graph
-                .summary(unit)
-                .declared
-                .sensitive_outputs
-                .contains(name)
+        outputs.is_secret(name, self.graph.summary(unit))
     }
 
     /// Whether a read by `inputs` or a template gets a secret output.

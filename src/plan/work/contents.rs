@@ -204,8 +204,8 @@ impl Contents {
                 is_engines_own(name) || is_engine_file(name)
             })
             .unwrap_or_default();
-            found.extend((tree.kind(pattern) == Kind::File).then(|| pattern.to_string()));
-            for path in found.iter().map(|name| root.join(name)) {
+            found.extend((tree.kind(pattern) == Kind::File).then(|| pattern.clone()));
+            for path in found {
                 self.items
                     .insert(path.clone(), Item::Copy(copies.for_reader(path)));
             }

@@ -73,9 +73,10 @@ pub fn engine_environment(
     locked: &Locked,
     launcher: &Launcher,
     var_file: Option<&Path>,
+    has_presets: bool,
 ) -> Result<Variables> {
     let detail = locked.detail();
-    let presets = detail.presets.iter();
+    let presets = detail.presets.iter().filter(|_| has_presets);
     let mut env = Variables::from_iter(
         presets.filter_map(|(name, value)| Some((name.clone(), value.to_variable_text()?))),
     );

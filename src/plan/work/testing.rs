@@ -93,6 +93,17 @@ impl Prepared<'_> {
             return Err(advice().into());
         }
         let ran = self.around("test", || Ok(self.dir.test()?), |_, error| error.into());
+        if let Some(key) = key
+            .0
+            .as_ref()
+            .filter(|_| ran.is_err() && key.earlier_pass(self).is_some())
+        {
+            let expired = Pass {
+                at: SystemTime::UNIX_EPOCH,
+                summary: String::new(),
+            };
+            self.graph().cache().put(key, VERSION, &expired);
+        }
         let summary = match ran {
             Err(Stop::Failed(mut failure)) if left_behind.exists() => {
                 failure.errors.push(advice());

@@ -10,6 +10,7 @@ use super::engine_variables::{engine_environment, variables_json};
 use super::locked::Locked;
 use super::mirror::Mirror;
 use super::places::address_dir;
+use super::test_files::reason_to_withhold_values;
 use crate::analysis::{Content, Graph, Part};
 use crate::base::{Context, ProjectPath, Result};
 use crate::engine::{Engine, EngineDir, EnginePool, InitSpec};
@@ -95,7 +96,7 @@ impl Site {
         let stand_in =
             (needs_stand_in && setup != Setup::Workspaces).then(|| base.join("preview/state"));
         let workspace = match &summary.state.workspace {
-            Some(name) if !matches!(setup, Setup::Workspaces | Setup::TestsApart) => name.clone(),
+            Some(name) if setup != Setup::Workspaces => name.clone(),
             _ => "default".into(),
         };
         let mut place = Site {
@@ -140,7 +141,8 @@ impl Site {
             place.backend_settings = contents.backend_settings;
             place.mirror = Some(mirror);
         }
-        if place.workspace != "default" && (stand_in.is_some() || detail.storage.is_local()) {
+        let has_local_state = stand_in.is_some() || detail.storage.is_local();
+        if place.workspace != "default" && has_local_state && setup != Setup::TestsApart {
             // The local backend knows a workspace by its directory.
             let workspaces = local_paths(locked, detail, stand_in.as_deref()).workspace_dir;
             make_dir(&workspaces.join(&place.workspace))
@@ -172,7 +174,29 @@ impl<'a> WorkingDir<'a> {
         };
         let place = Site::make(locked, binder, setup, rewritten)?;
 
-        let var_file = variables_json(detail.passed.iter());
+        let withheld = match setup {
+            Setup::TestsApart => reason_to_withhold_values(locked)?,
+            _ => None,
+        };
+        if let Some(reason) =
+            withheld.filter(|_| !detail.passed.is_empty() || !detail.presets.is_empty())
+        {
+            unit.note(format!(
+                "its tests get no inputs and no layers, since {reason}"
+            ));
+        }
+        let is_typed = |name: &String| {
+            detail
+                .bindings
+                .get(name)
+                .is_some_and(|it| it.source == "-var")
+        };
+        let var_file = variables_json(
+            detail
+                .passed
+                .iter()
+                .filter(|(name, _)| withheld.is_none() || is_typed(name)),
+        );
         let var_file = var_file
             .map(|json| unit.write_private("inputs.tfvars.json", &json))
             .transpose()?;
@@ -233,6 +257,7 @@ impl<'a> WorkingDir<'a> {
                 locked,
                 &binder.launcher,
                 var_file.as_ref().map(PrivateFile::path),
+                withheld.is_none(),
             )?,
             unit,
             graph,

@@ -103,7 +103,30 @@ impl Reader<'_> {
         name
     }
 
+    /// Whether the renames lead from a present stack through others back to it.
+    fn is_swap(&self, block: &Declared) -> bool {
+        let next = |it: &&Declared| {
+            self.declared
+                .iter()
+                .find(|other| other.is_rename() && other.from == it.to)
+        };
+        let chain = std::iter::successors(Some(block), next).take(self.declared.len());
+        let mut among_present = chain.take_while(|it| {
+            it.is_rename() && it.from != it.to && !self.units_of(&it.from).is_empty()
+        });
+        among_present.any(|it| it.to == block.from)
+    }
+
     fn moves(&self, block: &Declared) -> Result<Vec<Move>> {
+        if self.is_swap(block) {
+            let message = format!(
+                "`{}` and `{}` cannot swap their states, since a move overwrites nothing",
+                block.from, block.to
+            );
+            return Err(Diagnostic::new(message).hint(
+                "give one of them a third name first, and apply each rename before the next",
+            ));
+        }
         let receivers = self.units_of(self.present_name(&block.to));
         if receivers.is_empty() {
             return Err(Diagnostic::new(format!(

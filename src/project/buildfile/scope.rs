@@ -245,8 +245,14 @@ impl InFile<'_> {
         }
         let names = Names {
             decrypt: self.names.decrypt,
+            witness: self.names.witness,
             ..Names::new(self.names.tree, self.names.locals)
         };
+        if let Some(witness) = self.names.witness {
+            witness(&Value::string(
+                crate::files::Digest::of_value(&local.expr).to_string(),
+            ));
+        }
         names.value(local)
     }
 
@@ -394,6 +400,10 @@ impl Scope for InFile<'_> {
         if let Notice::Unreadable(error) = notice {
             self.unreadable.get_or_init(|| error.clone().at(place()));
         }
+    }
+
+    fn hides_fallbacks(&self) -> bool {
+        true
     }
 
     fn tree(&self) -> &dyn Tree {

@@ -31,6 +31,19 @@ impl Task {
         self.outputs.iter().filter(|path| !is_glob(path.as_str()))
     }
 
+    /// The secrets among the variables that it is given or names.
+    pub fn secrets(&self, tree: &dyn crate::files::Tree) -> Vec<String> {
+        let named = self
+            .inputs
+            .env_inputs
+            .iter()
+            .filter_map(|name| Some((name.clone(), tree.getenv(name)?)));
+        let all = named.chain(self.environment.clone());
+        all.filter(|(name, value)| crate::secrets::holds_secret(name, value))
+            .map(|(_, value)| value)
+            .collect()
+    }
+
     /// The directories under which its globs match.
     pub fn output_dirs(&self) -> impl Iterator<Item = ProjectPath> {
         self.outputs

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::file_names::{is_an_editors, is_engines_own};
-use crate::base::{ProjectPath, Result};
+use crate::base::{LONGEST_PATH, ProjectPath, Result};
 use crate::files::{Kind, Tree, glob_without, in_repository, is_dispensable, is_too_wide, matcher};
 
 /// What a block says that its command reads.
@@ -93,15 +93,11 @@ pub fn files_under(tree: &dyn Tree, dir: &ProjectPath) -> Result<Vec<ProjectPath
 fn matching(tree: &dyn Tree, dir: &ProjectPath, pattern: &str) -> Result<Vec<ProjectPath>> {
     let takes_any_name = pattern.ends_with('*');
     let skips = |name: &str| is_engines_own(name) || takes_any_name && is_an_editors(name);
-    let names = glob_without(tree, dir, pattern, &skips)?;
-    Ok(names
-        .iter()
-        .map(|name| in_repository(tree, &dir.join(name)))
-        .collect())
+    let paths = glob_without(tree, dir, pattern, &skips)?;
+    Ok(paths.iter().map(|path| in_repository(tree, path)).collect())
 }
 
 fn named_paths(tree: &dyn Tree, argv: &[String]) -> Vec<ProjectPath> {
-    const LONGEST_PATH: usize = 1024;
     let mut paths = Vec::new();
     for (position, word) in argv.iter().enumerate() {
         let value = word.split_once('=').map(|(_, value)| value);

@@ -25,6 +25,11 @@ pub trait Host: Sync {
     /// Static commands, and a look at another commit, get no answers.
     fn answers(&self) -> bool;
 
+    /// Who is logged in is the same for any commit, and takes no program of the project's.
+    fn tells_login(&self) -> bool {
+        self.answers()
+    }
+
     /// The engine's command that the run stands for, such as `plan`.
     fn command(&self) -> &str {
         "plan"

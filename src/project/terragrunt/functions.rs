@@ -353,7 +353,8 @@ impl Names<'_> {
 
     fn ask(&self, question: Question) -> Result<Value> {
         let shared = self.shared();
-        if !shared.context.host.answers() {
+        let host = shared.context.host;
+        if !(host.answers() || host.tells_login() && matches!(question, Question::Aws(..))) {
             return Ok(shared.witness(Value::unknown()));
         }
         let answer = shared.context.host.answer(&question)?;

@@ -271,6 +271,10 @@ impl Scope for Names<'_> {
         }
     }
 
+    fn hides_fallbacks(&self) -> bool {
+        true
+    }
+
     fn tree(&self) -> &dyn Tree {
         self.evaluation.shared.context.tree
     }

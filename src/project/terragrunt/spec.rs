@@ -425,7 +425,7 @@ impl Loaded {
             values,
             (&self.command, front.host.command() == "destroy"),
             &self.answers,
-            front.host.answers(),
+            (front.host.answers(), front.host.tells_login()),
             self.is_incomplete,
         ));
         unit.late = Some(Arc::new(Recipe {

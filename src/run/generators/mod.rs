@@ -6,3 +6,4 @@ pub mod memory;
 pub mod outputs;
 pub mod task;
 pub mod template;
+mod unfinished;

@@ -10,27 +10,28 @@ use serde::{Deserialize, Serialize};
 use super::aside::Aside;
 use super::jobs::{Jobs, out_of_date, up_to_date};
 use super::outputs::{Outputs, digest_of, mode_of, narrowed};
-use crate::analysis::{Graph, Job};
+use super::unfinished::Unfinished;
+use crate::analysis::{Graph, Job, Node};
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
-use crate::files::{Digest, Files, Key, Probe, Stamp, glob_without, is_glob, make_dir};
+use crate::files::{Digest, Files, Key, Lock, Probe, Stamp, glob_without, is_glob, make_dir};
 use crate::graph::NodeId;
 use crate::plan::{BODY_VERSION, Stop, body_key};
-use crate::process::{run_command, wait_for_lock};
+use crate::process::{run_command_holding, wait_for_lock};
 use crate::project::{Task, is_engines_own};
 use crate::run::finished::Finished;
 use crate::run::outcome::Verdict;
-use crate::secrets::{Mask, holds_secret};
+use crate::secrets::Mask;
 
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 
 /// What a run of a task gave.
 #[derive(Serialize, Deserialize)]
 pub struct TaskResult {
     /// With their digests and modes.
     pub files: BTreeMap<ProjectPath, (Digest, u32)>,
-    /// The files under its globs that were there before, and so may be a person's. tfgraph never writes or
-    /// removes them. Those that the run changed have their digests.
-    pub found: BTreeMap<ProjectPath, Option<Digest>>,
+    /// The files that must be as it left them, since tfgraph cannot restore them. Those are its links, and the files
+    /// under its globs that were there before: they may be a person's, or up to date by the task's own reckoning.
+    pub found: BTreeMap<ProjectPath, Digest>,
     /// Masked.
     pub printed: String,
 }
@@ -40,8 +41,14 @@ fn key_of(graph: &Graph, job: &Job) -> Key {
 }
 
 impl TaskResult {
-    /// An entry that names any other file than the task's own outputs is a miss.
+    /// An entry that names any other file than the task's own outputs is a miss. So is any while a run has not ended.
     pub fn cached(graph: &Graph, task: &Task, job: &Job) -> Option<TaskResult> {
+        if Unfinished::of(graph.workdir(), &task.id)
+            .files_before()
+            .is_some()
+        {
+            return None;
+        }
         let is_sound = |it: &TaskResult| {
             let is_own =
                 |path: &ProjectPath| *path == ProjectPath::new(path.as_str()) && task.writes(path);
@@ -49,6 +56,12 @@ impl TaskResult {
                 && task.exact_outputs().all(|path| it.files.contains_key(path))
         };
         graph.cache().get_if(&key_of(graph, job), VERSION, is_sound)
+    }
+
+    pub fn can_be_restored(&self, files: &Files) -> bool {
+        self.found
+            .iter()
+            .all(|(path, left)| digest_of(files, path) == Some(*left))
     }
 
     /// Its files that the project lacks or has otherwise, and the earlier outputs that it lacks.
@@ -70,7 +83,7 @@ impl TaskResult {
             .iter()
             .filter(|(path, (digest, mode))| !is_right(path, *digest, *mode));
         let mut surplus = outputs.under_globs_of(task);
-        surplus.retain(|path| !self.files.contains_key(path));
+        surplus.retain(|path| !self.files.contains_key(path) && !self.found.contains_key(path));
         (wrong.map(|(path, _)| path).collect(), surplus)
     }
 }
@@ -128,10 +141,7 @@ impl Jobs<'_> {
         let Some(known) = TaskResult::cached(self.graph, task, job) else {
             return Ok(None);
         };
-        let is_as_left = |(path, left): (&ProjectPath, &Option<Digest>)| {
-            digest_of(files, path).is_some_and(|now| left.is_none_or(|left| left == now))
-        };
-        if !known.found.iter().all(is_as_left) {
+        if !known.can_be_restored(files) {
             return Ok(None);
         }
         let (wrong, surplus) = known.differences(task, files, self.outputs);
@@ -191,7 +201,7 @@ impl Jobs<'_> {
             self.narrator
                 .line(&task.id, "waiting for another tfgraph that runs it")
         };
-        let _lock = wait_for_lock(graph.workdir(), &name, waiting, graph.cancel())?;
+        let lock = wait_for_lock(graph.workdir(), &name, waiting, graph.cancel())?;
         let aside = Aside::named(graph.workdir(), graph.root(), &name);
         aside.put_all_back()?;
         let before = graph.files.fresh();
@@ -202,7 +212,13 @@ impl Jobs<'_> {
         }
 
         let mut finished = Finished::new(Verdict::Built, self.reasons(node, &job));
-        let ran = self.run_with_outputs_aside(task, &aside, &mut finished.notes);
+        let unfinished = Unfinished::of(graph.workdir(), &task.id);
+        finished
+            .notes
+            .extend(self.clear_after_kill(task, &unfinished)?);
+        unfinished.begin(&self.present_outputs(task)?.into_keys().collect())?;
+        let ran = self.run_with_outputs_aside(node, task, &aside, &lock, &mut finished.notes);
+        unfinished.end()?;
         let changed = self.runs.note(
             &task.id,
             &job.parts,
@@ -224,10 +240,32 @@ impl Jobs<'_> {
         Ok(finished)
     }
 
+    /// Takes away what a run that was killed has added, and says where that is now.
+    fn clear_after_kill(&self, task: &Task, unfinished: &Unfinished) -> Result<Vec<String>> {
+        let Some(before) = unfinished.files_before() else {
+            return Ok(Vec::new());
+        };
+        let added = self
+            .present_outputs(task)?
+            .into_keys()
+            .filter(|path| !before.contains(path));
+        let keep = |path: ProjectPath| {
+            let place = self
+                .outputs
+                .keep(&path, &path.absolute(self.graph.root()))?;
+            Ok(format!(
+                "{path} may be from a run that was killed, and is now {place}"
+            ))
+        };
+        added.map(keep).collect()
+    }
+
     fn run_with_outputs_aside(
         &self,
+        node: NodeId,
         task: &Task,
         aside: &Aside,
+        lock: &Lock,
         notes: &mut Vec<String>,
     ) -> Result<TaskResult> {
         let root = self.graph.root();
@@ -266,7 +304,7 @@ impl Jobs<'_> {
                     .context(|| format!("cannot copy {path}"))?;
             }
             let printed = self
-                .execute(task)
+                .execute(node, task, lock)
                 .and_then(|printed| self.check_outputs(task).map(|()| printed));
             let mut written = self.present_outputs(task)?;
             for path in others
@@ -290,19 +328,16 @@ impl Jobs<'_> {
             attempt().or_else(|error: Diagnostic| aside.put_all_back().and(Err(error)))?;
         let disk = self.graph.files.fresh();
         let mut files = BTreeMap::new();
-        let mut found = BTreeMap::from_iter(
-            others
-                .keys()
-                .filter(|path| digest_of(&disk, path).is_some())
-                .map(|path| (path.clone(), None)),
-        );
+        let with_digest = |path: &ProjectPath| Some((path.clone(), digest_of(&disk, path)?));
+        let mut found = BTreeMap::from_iter(others.keys().filter_map(with_digest));
         for path in written.keys() {
             // The task may only have reformatted it.
-            if others.contains_key(path) && !self.outputs.is_ignored(path) {
-                found.insert(path.clone(), digest_of(&disk, path));
-            } else {
+            if !others.contains_key(path) || self.outputs.is_ignored(path) {
                 found.remove(path);
                 files.insert(path.clone(), self.take_in(path, aside, notes)?);
+            }
+            if path.absolute(root).is_symlink() {
+                found.extend(with_digest(path));
             }
         }
         for path in aside
@@ -374,13 +409,8 @@ impl Jobs<'_> {
         let (disk, root) = (self.graph.files.fresh(), ProjectPath::root());
         let mut paths = BTreeSet::from_iter(task.exact_outputs().cloned());
         for glob in task.outputs.iter().filter(|path| is_glob(path.as_str())) {
-            let names = glob_without(&disk, &root, glob.as_str(), &is_engines_own)?;
-            paths.extend(
-                names
-                    .iter()
-                    .map(|name| root.join(name))
-                    .filter(|path| task.writes(path)),
-            );
+            let found = glob_without(&disk, &root, glob.as_str(), &is_engines_own)?;
+            paths.extend(found.into_iter().filter(|path| task.writes(path)));
         }
         let stamped = |path: ProjectPath| {
             let found = path
@@ -408,18 +438,19 @@ impl Jobs<'_> {
         )
     }
 
-    /// Gives what it printed.
-    fn execute(&self, task: &Task) -> Result<String> {
+    /// Gives what it printed. The command keeps the lock, should it outlive tfgraph.
+    fn execute(&self, node: NodeId, task: &Task, lock: &Lock) -> Result<String> {
         self.narrator.step(&task.id, "run");
         let env = Vec::from_iter(task.environment.clone());
-        let ran = run_command(
+        let ran = run_command_holding(
+            Some(lock),
             &task.command,
             self.graph.root(),
             &env,
             &self.graph.workdir().scratch(),
             self.graph.cancel(),
         )?;
-        let printed = self.secrets_in_reach(task).text(&ran.printed());
+        let printed = self.secrets_in_reach(node).text(&ran.printed());
         if !ran.success {
             return Err(
                 Diagnostic::new(format!("`{}` failed ({})", task.id, ran.status)).detail(printed),
@@ -431,19 +462,28 @@ impl Jobs<'_> {
         Ok(printed)
     }
 
-    /// A task inherits the variables from which any unit takes its `credentials`.
-    fn secrets_in_reach(&self, task: &Task) -> Mask {
+    /// A task inherits the variables from which any unit takes its `credentials`, and reads what templates have written.
+    fn secrets_in_reach(&self, node: NodeId) -> Mask {
         let mask = self.known.binder.launcher.ambient_secrets().clone();
         let units = self.graph.project().units.iter();
         let credentials = units.flat_map(|unit| unit.settings.credentials.values());
         mask.add_all(BTreeSet::from_iter(
             credentials.map(|secret| secret.expose()),
         ));
-        let own = task
-            .environment
-            .iter()
-            .filter(|(name, value)| holds_secret(name, value));
-        mask.add_all(own.map(|(_, value)| value));
+
+        for maker in self.graph.with_generators_needed([node].into()) {
+            mask.absorb(&self.graph.job(maker).mask);
+            if let Node::Task(other) = self.graph.node(maker) {
+                mask.add_all(other.secrets(&self.graph.files));
+            } else {
+                mask.add_all(
+                    self.known
+                        .upstreams_of(maker)
+                        .all()
+                        .flat_map(|outputs| outputs.secrets()),
+                );
+            }
+        }
         mask
     }
 }

@@ -51,7 +51,9 @@ impl World {
             real_engine,
             ..World::default()
         };
-        world.write(".opentofu-version", "1.9.0".into());
+        if !real_engine {
+            world.write(".opentofu-version", "1.9.0".into());
+        }
         world.write("external.tfstate", state("0"));
         world.write("data/part.inc", "0".into());
         world.write(".gitignore", "build/\nout/\n".into());

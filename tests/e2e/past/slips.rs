@@ -135,3 +135,142 @@ fn one_state_is_written_by_several_blocks(p: &mut Project) {
     p.apply("");
     p.run("build --detailed-exitcode");
 }
+
+/// Three stacks in two envs, of which `app` has the resource `db`.
+fn three_stacks(of_app: &[&str]) -> (Project, impl Fn(&[&str], &[&str]) -> String + use<>) {
+    let p = Project::new("tofu");
+    let start = p.states_by_name() + "env \"dev\" {}\nenv \"prod\" {}\n" + &stack("other", &[]);
+    let buildfile = move |app: &[&str], net: &[&str]| {
+        format!("{start}{}{}", stack("app", app), stack("net", net))
+    };
+    p.write("Buildfile", buildfile(of_app, &[]));
+    p.write(APP, data("keep", "1") + &logged("db"));
+    p.write(NET, data("keep", "1"));
+    p.write("stacks/other/main.tf", data("keep", "1"));
+    apply_on_main(&p);
+    p.remove(".tfgraph");
+    p.write(APP, data("keep", "1"));
+    p.append(NET, logged("db"));
+    (p, buildfile)
+}
+
+fn app_has_db(p: &Project, env: &str) -> bool {
+    p.read(&format!("../states/app@{env}.tfstate"))
+        .contains("\"db\"")
+}
+
+#[test]
+fn another_stack_for_the_giver() {
+    let (p, _) = three_stacks(&[]);
+    p.append("Buildfile", moved("other", "net", &pair("db", "db")));
+    p.fails("apply --auto-approve --env dev")
+        .says("would destroy terraform_data.db");
+    assert!(app_has_db(&p, "dev"));
+}
+
+#[test]
+fn a_receiver_that_an_env_lacks() {
+    let (p, buildfile) = three_stacks(&[]);
+    p.write(
+        "Buildfile",
+        buildfile(&[], &["envs = [\"dev\"]"]) + &moved("app", "net", &pair("db", "db")),
+    );
+    p.fails("apply --auto-approve")
+        .says("`moved` has no receiver for app@prod");
+    assert!(!app_has_db(&p, "dev") && app_has_db(&p, "prod"));
+}
+
+#[test]
+fn a_protected_resource_without_its_block_is_neither_destroyed_nor_made_again() {
+    let protection = ["protect_resources = [\"terraform_data.db\"]"];
+    let (p, buildfile) = three_stacks(&protection);
+    p.write("Buildfile", buildfile(&[], &protection));
+    fresh(&p)
+        .fails("apply --auto-approve --since main --env dev")
+        .says("has gone from `app` to `net`");
+    // No past tells of the pattern any more.
+    fresh(&p)
+        .fails("apply --auto-approve app@dev")
+        .says("has gone from `app` to `net`");
+    assert!(app_has_db(&p, "dev"));
+    assert_eq!(events(&p), "made made ");
+}
+
+#[test]
+fn two_stacks_that_swap_their_names() {
+    let p = Project::new("tofu");
+    p.write(APP, logged("a"));
+    p.write(NET, logged("a"));
+    p.write(
+        "Buildfile",
+        stack("app", &[])
+            + &stack("net", &[])
+            + &moved("app", "net", "")
+            + &moved("net", "app", ""),
+    );
+    p.fails("check").says("cannot swap their states");
+}
+
+#[test]
+fn a_merge_that_keeps_the_old_stack_beside_the_new() {
+    let p = Project::new("tofu");
+    let start = p.states_by_name();
+    p.write(APP, logged("db"));
+    p.write("Buildfile", start.clone() + &stack("app", &[]));
+    p.apply("");
+    p.write(
+        "Buildfile",
+        start + "stack \"web\" {\n  source = \"stacks/app\"\n}\n" + &moved("app", "web", ""),
+    );
+    p.apply("");
+    p.append("Buildfile", stack("app", &[]));
+    p.fails("apply --auto-approve")
+        .says("have moved from it to `web`");
+    assert_eq!(events(&p), "made ");
+}
+
+#[test]
+fn a_refused_rename_of_a_young_stack_stays_refused() {
+    let p = Project::new("tofu");
+    let start = p.states_by_name();
+    p.write("Buildfile", &start);
+    (0..6).for_each(|_| p.commit());
+    p.write(APP, logged("db"));
+    p.write("Buildfile", start.clone() + &stack("app", &[]));
+    apply_on_main(&p);
+    p.remove(".tfgraph");
+    p.write(
+        "Buildfile",
+        start + "stack \"web\" {\n  source = \"stacks/app\"\n}\n",
+    );
+    (0..5).for_each(|_| p.commit());
+    p.append(APP, output("1"));
+    fresh(&p)
+        .fails("apply --auto-approve --since main")
+        .says("make again the resources of `app`");
+    p.commit();
+    p.git(&format!(
+        "clone -q --depth 2 file://{} ../shallow",
+        p.root.display()
+    ));
+    p.fails("-C ../shallow apply --auto-approve --since HEAD~")
+        .says("too shallow");
+    assert_eq!(events(&p), "made ");
+}
+
+#[test]
+fn a_rename_in_the_change_that_moves_the_project() {
+    let p = Project::new("tofu");
+    p.write("Buildfile", p.states_by_name() + &stack("app", &[]));
+    p.write(APP, logged("db"));
+    apply_on_main(&p);
+    p.remove(".tfgraph");
+    p.write("infra/README", "");
+    p.git("mv Buildfile config stacks infra");
+    p.run("-C infra build --since main").never_says("to add");
+    p.remove("infra/.tfgraph");
+    p.replace("infra/Buildfile", "stack \"app\"", "stack \"web\"");
+    p.fails("-C infra apply --auto-approve --since main")
+        .says("make again the resources of `app`");
+    assert_eq!(events(&p), "made ");
+}

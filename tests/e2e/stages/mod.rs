@@ -350,3 +350,103 @@ fn each_unit_is_in_one_stage_and_the_files_follow_the_stages() {
     p.fails("ci plan dev --since main")
         .says("run `tfgraph ci setup` again");
 }
+
+#[test]
+fn a_review_and_an_approval_serve_once() {
+    let team = applied("tofu", Service::Github, "");
+    for (branch, names) in [("change", &["a", "b"][..]), ("revert", &["a"])] {
+        team.propose(branch, |p| p.write(APP, things(names)));
+        team.deliver(&team.merge(branch), &[]).exited(0);
+    }
+    assert_eq!(team.take_log(), ["made b@dev", "made b@prod"]);
+    team.push("direct", |p| p.write(APP, things(&["a", "b"])));
+    let runner = team.runner(&team.merge("direct"));
+    let shown = runner
+        .attempt("-C 'my infra' ci apply dev")
+        .exited(2)
+        .stderr;
+    assert_eq!(team.take_log(), NOTHING);
+    let command = shown
+        .split('`')
+        .find_map(|it| it.strip_prefix("tfgraph ci apply"))
+        .unwrap();
+    let command = format!("-C 'my infra' ci apply{command}");
+    runner.run(&command);
+    runner.fails(&command).says("applied already");
+}
+
+#[test]
+fn no_later_merge_drops_a_run_by_hand_a_deletion_or_a_stack_that_was_manual() {
+    let team = applied("tofu", Service::Github, "");
+    team.push("more", |p| {
+        add_stack(p, "old", &[], &things(&["o"]));
+        add_stack(p, "held", &["manual = true"], &things(&["h"]));
+    });
+    team.deliver(&team.merge("more"), BOTH).exited(0);
+    team.take_log();
+
+    let mut state = team.states.state("app-dev").unwrap();
+    state["resources"][0]["instances"][0]["attributes"]["input"]["value"] = "edited".into();
+    team.states.put("app-dev", state.to_string().as_bytes());
+    team.runner("main")
+        .attempt("-C 'my infra' ci apply dev --all")
+        .exited(2);
+    team.push("less", |p| {
+        p.replace(BUILDFILE, &stack("old", &[]), "");
+        p.remove("my infra/stacks/old");
+    });
+    team.deliver(&team.merge("less"), &["dev"]).exited(0);
+    assert!(
+        !team
+            .states
+            .state("app-dev")
+            .unwrap()
+            .to_string()
+            .contains("edited")
+    );
+    assert_eq!(team.take_log(), ["gone o@dev"]);
+    team.runner("main")
+        .attempt("-C 'my infra' ci drift prod")
+        .exited(2)
+        .says("old@prod");
+
+    team.push("unrelated", |p| p.write("README", "text"));
+    team.merge("unrelated");
+    team.push("free", |p| p.replace(BUILDFILE, "manual = true", ""));
+    team.p.git("push -q origin :refs/tfgraph/prod");
+    team.deliver(&team.merge("free"), BOTH).exited(0);
+    assert_eq!(
+        team.take_log(),
+        ["gone o@prod", "made h@dev", "made h@prod"]
+    );
+}
+
+#[test]
+fn a_second_project_does_not_replace_the_pipeline_of_the_first() {
+    let team = Team::new("tofu", Service::Github, "");
+    team.p.write("other/Buildfile", "");
+    team.p.write("other/app/main.tf", output("1"));
+    team.p
+        .fails("-C other ci setup github")
+        .says("the pipeline of the project in my infra");
+    assert_eq!(team.p.git("diff"), "");
+}
+
+#[test]
+fn after_a_run_that_was_killed_no_earlier_review_counts() {
+    let team = applied("tofu", Service::Github, "");
+    team.propose("change", |p| p.write(APP, things(&["a", "b"])));
+    let merged = team.merge("change");
+    let pause = team.p.pause_next("plan");
+    let killed = team.runner(&merged).spawn("-C 'my infra' ci apply dev");
+    pause.wait_until_reached();
+    killed.signal(rustix::process::Signal::KILL);
+    drop(pause);
+    killed.finish();
+    team.deliver(&merged, &[])
+        .exited(0)
+        .says("was killed or could not save");
+    assert_eq!(team.take_log(), NOTHING);
+    team.deliver(&merged, &["dev"]).exited(0);
+    assert_eq!(team.take_log(), ["made b@dev", "made b@prod"]);
+}

@@ -220,6 +220,8 @@ impl Team {
             "CI_MERGE_REQUEST_TARGET_BRANCH_NAME=main",
             "CI_MERGE_REQUEST_IID=7",
             "CI_PROJECT_ID=3",
+            "CI_MERGE_REQUEST_PROJECT_ID=3",
+            "CI_MERGE_REQUEST_SOURCE_PROJECT_ID=3",
             "TFGRAPH_GITLAB_TOKEN=api-token",
         ];
         let variables = variables.map(|it| format!("--variable {it}")).join(" ");

@@ -42,6 +42,25 @@ fn both_tools_share_a_bucket_that_bootstrap_made(p: &mut Project) {
     assert_terragrunt_finds_no_changes(p);
 }
 
+#[test]
+fn a_bucket_that_is_named_by_its_account_is_known_at_the_base_too() {
+    let (p, moto) = (&mut Project::new("tofu"), Moto::start());
+    on_s3(p, &moto);
+    unit(p, "live/a", "1", "");
+    unit(p, "live/b", "1", "");
+    p.write("live/a/kept.tf", data("kept", "1"));
+    p.run("bootstrap --auto-approve");
+    p.apply("");
+    p.commit();
+    p.remove(".tfgraph");
+    p.rename("live/a", "live/c");
+    p.fails("apply --auto-approve --since main")
+        .says("make again the resources of `live/a`");
+    p.remove("live/c");
+    p.apply("--since main --destroy-removed")
+        .says("1 destroyed");
+}
+
 fn the_engine_runs_under_the_iam_role(p: &mut Project) {
     let moto = Moto::start();
     on_s3(p, &moto);

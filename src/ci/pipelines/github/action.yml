@@ -8,6 +8,9 @@ inputs:
   access:
     description: plan or apply
     default: plan
+  variables:
+    description: The secret TFGRAPH_VARIABLES, with a line NAME=value for each further secret that jobs need.
+    default: ""
 runs:
   using: composite
   steps:
@@ -28,6 +31,16 @@ runs:
         mkdir tfgraph
         tar xzf tfgraph.tar.gz --strip-components 1 --directory tfgraph
         echo "$RUNNER_TEMP/tfgraph" >>"$GITHUB_PATH"
+    - shell: bash
+      env:
+        VARIABLES: ${{ inputs.variables }}
+      run: |
+        while IFS= read -r line; do
+          line=${line%$'\r'}
+          [[ $line == [A-Za-z_]*=?* ]] || continue
+          echo "::add-mask::${line#*=}"
+          echo "$line" >>"$GITHUB_ENV"
+        done <<<"$VARIABLES"
     # Log in here, with a role for each stage and access. Every job needs the shared cache.
     # - uses: aws-actions/configure-aws-credentials@v5
     #   with:

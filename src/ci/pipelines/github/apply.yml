@@ -23,6 +23,7 @@ defaults:
     shell: bash
     working-directory: <<dir>>
 
+# A cancelled job signals only its step's own process, so tfgraph takes the shell's place.
 # GitHub drops a job that waits for its group when another comes. The later one takes up its work.
 jobs:
 <<jobs>>

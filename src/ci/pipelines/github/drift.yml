@@ -23,7 +23,7 @@ defaults:
 
 jobs:
   drift:
-    runs-on: ubuntu-latest
+    runs-on: ${{ vars.TFGRAPH_RUNS_ON || 'ubuntu-latest' }}
     strategy:
       fail-fast: false
       matrix:
@@ -32,8 +32,10 @@ jobs:
       - uses: actions/checkout@v5
         with:
           ref: <<branch>>
+          fetch-depth: 0
       - uses: ./.github/actions/tfgraph
         with:
+          variables: ${{ secrets.TFGRAPH_VARIABLES }}
           stage: ${{ matrix.stage }}
       - env:
           STAGE: ${{ matrix.stage }}

@@ -1,6 +1,6 @@
   plan:
     if: github.event.pull_request.head.repo.full_name == github.repository
-    runs-on: ubuntu-latest
+    runs-on: ${{ vars.TFGRAPH_RUNS_ON || 'ubuntu-latest' }}
     strategy:
       fail-fast: false
       matrix:
@@ -11,6 +11,7 @@
           fetch-depth: 0
       - uses: ./.github/actions/tfgraph
         with:
+          variables: ${{ secrets.TFGRAPH_VARIABLES }}
           stage: ${{ matrix.stage }}
       - env:
           STAGE: ${{ matrix.stage }}

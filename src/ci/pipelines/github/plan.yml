@@ -30,7 +30,7 @@ jobs:
   review:
     needs: [<<needs>>]
     if: ${{ !cancelled() && github.event.pull_request.head.repo.full_name == github.repository }}
-    runs-on: ubuntu-latest
+    runs-on: ${{ vars.TFGRAPH_RUNS_ON || 'ubuntu-latest' }}
     permissions:
       contents: read
       id-token: write
@@ -40,6 +40,8 @@ jobs:
         with:
           fetch-depth: 0
       - uses: ./.github/actions/tfgraph
+        with:
+          variables: ${{ secrets.TFGRAPH_VARIABLES }}
       - uses: actions/download-artifact@v5
         with:
           pattern: tfgraph-job-*

@@ -1,6 +1,6 @@
   apply-<<stage>>:
 <<start>>
-    runs-on: ubuntu-latest
+    runs-on: ${{ vars.TFGRAPH_RUNS_ON || 'ubuntu-latest' }}
     environment: "<<stage>>"
     concurrency: tfgraph-apply-<<stage>>
     outputs:
@@ -11,18 +11,19 @@
           fetch-depth: 0
       - uses: ./.github/actions/tfgraph
         with:
+          variables: ${{ secrets.TFGRAPH_VARIABLES }}
           stage: "<<stage>>"
           access: apply
       - id: apply
         env:
           ALL: ${{ github.event_name == 'workflow_dispatch' && 'yes' || '' }}
-        run: tfgraph ci apply <<stage>> ${ALL:+--all} --next "github=$GITHUB_OUTPUT" --report "markdown=$GITHUB_STEP_SUMMARY"
+        run: exec tfgraph ci apply <<stage>> ${ALL:+--all} --next "github=$GITHUB_OUTPUT" --report "markdown=$GITHUB_STEP_SUMMARY"
 
   # It waits outside the group, so that a later merge can go ahead.
   review-<<stage>>:
     needs: apply-<<stage>>
     if: ${{ !cancelled() && needs.apply-<<stage>>.result == 'success' && needs.apply-<<stage>>.outputs.review != '' }}
-    runs-on: ubuntu-latest
+    runs-on: ${{ vars.TFGRAPH_RUNS_ON || 'ubuntu-latest' }}
     environment: <<stage>>-review
     permissions: {}
     steps:
@@ -32,7 +33,7 @@
   approved-<<stage>>:
     needs: [apply-<<stage>>, review-<<stage>>]
     if: ${{ !cancelled() && needs.review-<<stage>>.result == 'success' }}
-    runs-on: ubuntu-latest
+    runs-on: ${{ vars.TFGRAPH_RUNS_ON || 'ubuntu-latest' }}
     environment: "<<stage>>"
     concurrency: tfgraph-apply-<<stage>>
     steps:
@@ -41,6 +42,7 @@
           fetch-depth: 0
       - uses: ./.github/actions/tfgraph
         with:
+          variables: ${{ secrets.TFGRAPH_VARIABLES }}
           stage: "<<stage>>"
           access: apply
       - env:
@@ -48,4 +50,4 @@
         run: tfgraph ci approval <<stage>>-review
       - env:
           REVIEW: ${{ needs.apply-<<stage>>.outputs.review }}
-        run: tfgraph ci apply <<stage>> --approved "$REVIEW" --report "markdown=$GITHUB_STEP_SUMMARY"
+        run: exec tfgraph ci apply <<stage>> --approved "$REVIEW" --report "markdown=$GITHUB_STEP_SUMMARY"

@@ -3,7 +3,7 @@
     name: ${{ matrix.name }}
     needs: [<<needs>>]
     if: ${{ !cancelled() && needs.spread.result == 'success' && needs.spread.outputs.<<wave>> != '[]' }}
-    runs-on: ubuntu-latest
+    runs-on: ${{ vars.TFGRAPH_RUNS_ON || 'ubuntu-latest' }}
     strategy:
       fail-fast: false
       matrix:
@@ -14,6 +14,7 @@
           fetch-depth: 0
       - uses: ./.github/actions/tfgraph
         with:
+          variables: ${{ secrets.TFGRAPH_VARIABLES }}
           stage: ${{ matrix.group }}
       - env:
           TICKET: ${{ matrix.ticket }}

@@ -12,6 +12,9 @@ plan:
   extends: .tfgraph-merge-request
   stage: deploy
   needs: [spread]
+  # What a parent sets outranks what its child does.
+  variables:
+    GIT_DEPTH: "0"
   trigger:
     include:
       - artifact: tfgraph-plan.yml

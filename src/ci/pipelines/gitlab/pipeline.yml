@@ -20,9 +20,10 @@ variables:
     GIT_DEPTH: "0"
     TFGRAPH_ACCESS: plan
 
+# A fork's merge request gets no plan. Its merge is reviewed at each stage.
 .tfgraph-merge-request:
   rules:
-    - if: $CI_PIPELINE_SOURCE == "merge_request_event" && $CI_MERGE_REQUEST_TARGET_BRANCH_NAME == $TFGRAPH_BRANCH
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event" && $CI_MERGE_REQUEST_TARGET_BRANCH_NAME == $TFGRAPH_BRANCH && $CI_MERGE_REQUEST_SOURCE_PROJECT_ID == $CI_MERGE_REQUEST_PROJECT_ID
 
 .tfgraph-merged:
   rules:

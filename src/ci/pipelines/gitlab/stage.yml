@@ -20,6 +20,9 @@ review <<stage>>:
   extends: .tfgraph-merged
   stage: deploy
   needs: [apply <<stage>>]
+  # What a parent sets outranks what its child does.
+  variables:
+    GIT_DEPTH: "0"
   trigger:
     include:
       - artifact: tfgraph-report/<<stage>>.yml
