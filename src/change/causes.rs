@@ -249,7 +249,7 @@ impl Collector<'_> {
         };
         let mut paths = BTreeSet::from_iter(read.filter(|path| !is_of_the_stack(path)));
         if origin == Origin::Input {
-            paths.extend(project.read_by_locals.iter().chain(&project.buildfiles));
+            paths.extend(project.read_by_locals.paths().chain(&project.buildfiles));
         }
         let files = paths
             .into_iter()

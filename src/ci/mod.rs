@@ -31,7 +31,7 @@ pub use merge::merge;
 pub use pipelines::{GITLAB_MAIN, GITLAB_PIPELINE, Pipeline, Service, WRITTEN, project_served_by};
 pub use progress::{Progress, Standing};
 pub use repository::{Repository, project_dir};
-pub use reviews::{Reviews, Seen};
+pub use reviews::{MOST_MERGES, Reviews, Seen};
 pub use service::{check_github_approval, comment};
 pub use stages::{check_states_outlive_job, checked_stages, stages_of_job};
 pub use ticket::{Ticket, decode_list};

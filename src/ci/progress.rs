@@ -131,6 +131,16 @@ impl<'r> Progress<'r> {
         Ok(commits)
     }
 
+    /// The commits since the last whole apply that no run has attempted, the newest first.
+    pub fn commits_passed_over(&self, head: &str) -> Result<Vec<String>> {
+        let Some(applied) = self.applied() else {
+            return Ok(Vec::new());
+        };
+        let mut commits = self.repository.commits_between(applied, head)?;
+        commits.retain(|it| it != head && !self.attempted().contains(it));
+        Ok(commits)
+    }
+
     pub fn attempted(&self) -> &[String] {
         &self.commits.attempted
     }

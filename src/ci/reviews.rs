@@ -13,8 +13,8 @@ use crate::select::Base;
 const VERSION: u32 = 1;
 const SPENT: &str = "spent review";
 
-/// So many merges back a stage looks for reviews.
-const MOST_MERGES: usize = 100;
+/// So many merges back a stage looks.
+pub const MOST_MERGES: usize = 100;
 
 /// What people have seen.
 #[derive(Default)]
@@ -93,6 +93,7 @@ impl<'a> Reviews<'a> {
     }
 
     /// What the pull requests have shown that were merged after `applied`. Of each unit, the last one counts.
+    /// A report serves one merge: a later commit with the same files may bring back what a revert has withdrawn.
     pub fn of_merges(&self, stage: &str, applied: &str, head: &str) -> Result<Seen> {
         let mut all = Seen::default();
         for commit in self
@@ -100,6 +101,7 @@ impl<'a> Reviews<'a> {
             .commits_between(applied, head)?
             .iter()
             .take(MOST_MERGES)
+            .rev()
         {
             let keys = self.keys(self.repository.parent_of(commit).as_deref(), commit)?;
             for key in keys.iter().rev() {
@@ -107,16 +109,15 @@ impl<'a> Reviews<'a> {
                     continue;
                 };
                 let name = name_of(json.as_bytes());
-                if self.is_spent(stage, &name)? {
+                if all.reports.contains(&name) || self.is_spent(stage, &name)? {
                     continue;
                 }
                 if let Ok((review, past)) =
                     parse(json.as_bytes()).and_then(|it| it.checked_review("the report"))
                 {
-                    for (id, reviewed) in review {
-                        all.review.entry(id).or_insert(reviewed);
-                    }
-                    all.past.absorb(past);
+                    all.review.extend(review);
+                    let older = std::mem::replace(&mut all.past, past);
+                    all.past.absorb(older);
                     all.reports.push(name);
                     break;
                 }

@@ -13,7 +13,8 @@ use crate::analysis::Graph;
 use crate::base::{Context, Diagnostic, Result};
 use crate::change::{Consent, Review, pending_in};
 use crate::ci::{
-    Progress, Repository, Reviews, Seen, Service, Standing, check_states_outlive_job, stages_of_job,
+    MOST_MERGES, Progress, Repository, Reviews, Seen, Service, Standing, check_states_outlive_job,
+    stages_of_job,
 };
 use crate::past::Record;
 use crate::report::{Document, err, some_of};
@@ -157,9 +158,13 @@ impl StageApply {
         }
         seen.review.retain(|id, _| self.may_have(&graph, id));
 
+        let mut passed = progress.commits_passed_over(&head)?;
+        let is_far_behind = passed.len() > MOST_MERGES;
+        passed.truncate(MOST_MERGES);
         let request = Request {
             earlier: progress.commits_to_compare_with(&head)?,
-            takes_unaffected: self.all || progress.owes_all(),
+            passed,
+            takes_unaffected: self.all || progress.owes_all() || is_far_behind,
             destroy_removed: true,
             ..request_of_stage(&self.stage, session.request(&Selectors::default(), true))?
         };

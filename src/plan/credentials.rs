@@ -3,7 +3,7 @@
 use crate::analysis::Graph;
 use crate::base::{Diagnostic, Result};
 use crate::process::run_command;
-use crate::secrets::{Mask, holds_secret};
+use crate::secrets::{Mask, inherited_secrets};
 use crate::state::Variables;
 
 /// Runs the command. `ambient` hides the secrets that it may print as it fails.
@@ -77,12 +77,11 @@ pub fn secrets_in_environment(graph: &Graph) -> Mask {
         names.any(|name| name == variable)
     };
     let mask = Mask::default();
+    mask.add_all(inherited_secrets());
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy();
         let value = value.to_string_lossy();
-        if holds_secret(&name, &value)
-            || name.strip_prefix("TF_VAR_").is_some_and(is_declared_secret)
-        {
+        if name.strip_prefix("TF_VAR_").is_some_and(is_declared_secret) {
             mask.add(&value);
         }
     }

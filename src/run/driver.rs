@@ -338,6 +338,11 @@ impl<'a> Driver<'a> {
         if let Err(stop) = Stop::on_errors(graph.findings(node).iter().map(|it| &it.diagnostic)) {
             return Some(self.stopped_job(stop));
         }
+        if self.follows_an_apply(node)
+            && let Some(error) = graph.outdated_local()
+        {
+            return Some(self.stopped_job(error.into()));
+        }
         let makers = graph
             .edges(node)
             .iter()

@@ -42,6 +42,12 @@ impl Run<'_> {
         notices.extend(self.failures_outside());
         let mut errors = self.stages.gate.inspector.units_out_of_sight();
         errors.extend(self.reshaped_by(&outcomes));
+        if outcomes
+            .iter()
+            .any(|it| matches!(it.verdict, Verdict::Applied(_)))
+        {
+            errors.extend(self.graph.outdated_local());
+        }
         match self.aim.intent {
             Intent::Render => notices.extend(self.stacks_written_late(&outcomes)),
             _ => errors.extend(self.stacks_written_late(&outcomes)),

@@ -4,4 +4,4 @@ mod mask;
 mod names;
 
 pub use mask::{Mask, Secret};
-pub use names::{holds_secret, sounds_secret};
+pub use names::{holds_secret, inherited_secrets, sounds_secret};

@@ -38,6 +38,20 @@ pub fn holds_secret(name: &str, value: &str) -> bool {
     sounds_secret(name) && value.len() >= SHORTEST && !is_path()
 }
 
+/// Those of tfgraph's own environment, which every program inherits.
+pub fn inherited_secrets() -> Vec<String> {
+    let variables = std::env::vars_os().map(|(name, value)| {
+        (
+            name.to_string_lossy().into_owned(),
+            value.to_string_lossy().into_owned(),
+        )
+    });
+    variables
+        .filter(|(name, value)| holds_secret(name, value))
+        .map(|(_, value)| value)
+        .collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -21,6 +21,9 @@ pub struct Request {
     pub stage: Option<String>,
     /// Further commits to compare with, the newest first: those of which the stage may have applied something.
     pub earlier: Vec<String>,
+    /// The commits that the stage has passed over, the newest first. Another stage or a person may have applied
+    /// them, so they select; they are no part of the past.
+    pub passed: Vec<String>,
     /// The commits tell only of the past, and a unit that equals them all is selected too.
     pub takes_unaffected: bool,
     pub dependents: bool,
@@ -47,6 +50,7 @@ impl Request {
             since_name: None,
             stage: None,
             earlier: Vec::new(),
+            passed: Vec::new(),
             takes_unaffected: false,
             dependents: false,
             dependencies: false,

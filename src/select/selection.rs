@@ -90,10 +90,12 @@ pub fn select_since<'a>(
         ..Selection::default()
     };
     let mut bases = compare_with_all(graph, request)?;
+    let stirred = add_passed_commits(graph, request, &mut bases)?;
     if !bases.is_empty() && !request.takes_unaffected {
-        nodes.retain(|&node| {
-            bases.iter().any(|since| since.affected.contains(&node)) || is_pending(node)
-        });
+        let is_affected = |node: &NodeId| {
+            stirred.contains(node) || bases.iter().any(|since| since.affected.contains(node))
+        };
+        nodes.retain(|node| is_affected(node) || is_pending(*node));
     }
     let mut seen = HashSet::new();
     for since in &mut bases {
@@ -171,6 +173,35 @@ fn compare_with_all<'a>(graph: &Graph<'a>, request: &Request) -> Result<Vec<Sinc
         .iter()
         .map(|commit| compare_as(graph, commit, &format!("{commit:.12}")));
     since.chain(earlier).collect()
+}
+
+/// Gives the nodes that those affect. Only a commit with a removed unit of its own becomes a base.
+fn add_passed_commits<'a>(
+    graph: &Graph<'a>,
+    request: &Request,
+    bases: &mut Vec<Since<'a>>,
+) -> Result<BTreeSet<NodeId>> {
+    let mut affected = BTreeSet::new();
+    for commit in &request.passed {
+        let mut since = compare_as(graph, commit, &format!("{commit:.12}"))?;
+        affected.append(&mut since.affected);
+        let Some(base) = &since.base else { continue };
+        let is_known = |id: &str| {
+            bases
+                .iter()
+                .flat_map(|it| &it.base)
+                .any(|it| it.project().position(id).is_some())
+        };
+        since.removed.retain(|&unit| !is_known(base.id(unit)));
+        if !since.removed.is_empty() {
+            bases.push(Since {
+                past: Base::default(),
+                notices: Vec::new(),
+                ..since
+            });
+        }
+    }
+    Ok(affected)
 }
 
 /// The same for two units with one state, also where they have different ids.

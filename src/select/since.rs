@@ -275,6 +275,10 @@ fn shape_of(graph: &Graph, unit: NodeId) -> impl serde::Serialize {
             &it.source(&project.units).id,
             graph.id(it.to),
             &it.resources,
+            // A stack that has taken the old name may go again.
+            project
+                .position(it.source(&project.units).id.as_str())
+                .is_some(),
             former_place(it),
         )
     });

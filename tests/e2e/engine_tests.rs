@@ -142,3 +142,31 @@ fn a_shared_sources_tests_get_no_units_inputs() {
     );
     assert_eq!(p.statuses("test"), ["live/prod passed"]);
 }
+
+#[test]
+fn a_test_sees_the_files_to_which_its_variables_and_helpers_lead() {
+    let p = Project::new("tofu");
+    let names = "fileset(\"${path.module}/../../catalogue/${var.env}\", \"*\")";
+    p.write(
+        "stacks/app/main.tf",
+        variable("env", &["default = \"dev\""]) + &output(names),
+    );
+    p.write(
+        "stacks/app/tests/setup/main.tf",
+        output("file(\"${path.module}/../../../../limit\")"),
+    );
+    let setup = "run \"setup\" {\n  module {\n    source = \"./tests/setup\"\n  }\n}\n";
+    let test = expects("length(output.o) <= tonumber(run.setup.o)", "plan");
+    p.write(
+        "stacks/app/tests/a.tftest.hcl",
+        format!("variables {{\n  env = \"prod\"\n}}\n{setup}{test}"),
+    );
+    p.write("catalogue/prod/one", "");
+    p.write("limit", "1");
+    p.commit();
+    assert_eq!(p.statuses("test"), ["stacks/app passed"]);
+    p.write("catalogue/prod/two", "");
+    p.fails("test --since HEAD").says("it is not so");
+    p.write("limit", "2");
+    assert_eq!(p.statuses("test"), ["stacks/app passed"]);
+}

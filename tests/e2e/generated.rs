@@ -420,3 +420,24 @@ fn a_stack_that_a_task_writes_unannounced_is_not_left_out_in_silence() {
         .says("has written gen/a/main.tf");
     p.apply("").says("1 applied");
 }
+
+#[test]
+fn nothing_is_applied_with_a_local_that_an_upstreams_apply_has_outdated() {
+    let p = Project::new("tofu");
+    let reader = stack("app", &["after = [\"hub\"]", "inputs = { v = local.host }"]);
+    p.write(
+        "Buildfile",
+        "locals { host = file(\"host\") }\n".to_owned() + &stack("hub", &[]) + &reader,
+    );
+    p.write("host", "old");
+    p.write(
+        "stacks/hub/main.tf",
+        provisioner("writer", "printf new > ../../host"),
+    );
+    p.write("stacks/app/main.tf", variable("v", &[]) + &output("var.v"));
+    p.fails("apply --auto-approve")
+        .says("a file that `local.host` reads has changed");
+    assert!(!p.exists("stacks/app/terraform.tfstate"));
+    p.apply("");
+    p.run("output app o").says("new");
+}

@@ -287,3 +287,35 @@ fn one_in_a_generated_file_is_hidden_from_tasks_logs_and_in_what_reads_it() {
     p.remove(".tfgraph");
     assert_hidden(&published(&p, "build"));
 }
+
+#[test]
+fn one_that_a_task_quotes_is_hidden_however_the_task_got_it() {
+    for (word, setting) in [
+        ("\"x\"", "environment = { LOGIN = getenv(\"API_TOKEN\") }"),
+        ("getenv(\"API_TOKEN\")", ""),
+    ] {
+        let mut p = Project::new("tofu");
+        p.write(
+            "conf.sh",
+            "mkdir -p dist; echo \"token: $1 $LOGIN\" > dist/conf",
+        );
+        let command = format!("command = [\"sh\", \"conf.sh\", {word}]");
+        p.write(
+            "Buildfile",
+            format!("task \"conf\" {{\n{command}\n{setting}\noutputs = [\"dist/conf\"]\n}}\n"),
+        );
+        p.write(
+            "app/main.tf",
+            data("plain", "file(\"../dist/conf\")")
+                + &data("packed", "base64gzip(file(\"../dist/conf\"))"),
+        );
+        p.set("API_TOKEN", "first-marker-123");
+        p.apply("");
+        p.set("API_TOKEN", "second-marker-456");
+        p.run("build");
+        p.run("show app")
+            .says("(sensitive")
+            .never_says("marker")
+            .never_says("H4sI");
+    }
+}

@@ -6,7 +6,7 @@ use super::edges::Via;
 use super::graph::{Graph, Node};
 use crate::analysis::summary::{Part, Parts};
 use crate::analysis::unit::is_engine_file;
-use crate::base::ProjectPath;
+use crate::base::{Diagnostic, ProjectPath};
 use crate::files::Probe;
 use crate::graph::NodeId;
 
@@ -43,6 +43,26 @@ impl Graph<'_> {
             .into_iter()
             .filter_map(|path| Some((generated.maker(&path)?, path)))
             .collect()
+    }
+
+    /// A local that no longer has the value with which the project loaded, as after an apply that wrote a file for it.
+    /// What tasks and templates write does not count here.
+    pub fn outdated_local(&self) -> Option<Diagnostic> {
+        let project = self.project();
+        let is_generated = |path: &ProjectPath| self.loaded.generated.maker(path).is_some();
+        if project
+            .read_by_locals
+            .holds_apart_from(&self.files, &is_generated)
+        {
+            return None;
+        }
+        let name = project
+            .locals
+            .changed_in(&self.files.renewed(), &self.loaded.analyzer.parser)?;
+        let error = Diagnostic::new(format!(
+            "a file that `local.{name}` reads has changed during this run"
+        ));
+        Some(error.hint("run it again; a file that an apply writes is best read in the `inputs` of a stack that comes after it"))
     }
 
     /// The generators whose outputs may decide which nodes and edges there are, with the generators that
@@ -134,7 +154,12 @@ impl Graph<'_> {
                 Node::Task(_) => found.extend(self.trace(node).files_read().cloned()),
             }
         }
-        for path in self.project().read_by_locals.iter().filter(|_| uses_locals) {
+        for path in self
+            .project()
+            .read_by_locals
+            .paths()
+            .filter(|_| uses_locals)
+        {
             let makers = self
                 .with_generators_needed(self.loaded.generated.maker(path).into_iter().collect());
             found.extend(

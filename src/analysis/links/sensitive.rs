@@ -75,7 +75,7 @@ impl Graph<'_> {
         let mut has_one = reads_one;
         for &maker in &makers {
             if let Node::Task(task) = self.node(maker) {
-                let secrets = task.secrets(&self.files);
+                let secrets = task.secrets();
                 has_one |= !secrets.is_empty();
                 given.add_all(secrets);
             }

@@ -40,7 +40,7 @@ impl Inspector<'_> {
 
         let former_owner = self.past().taken_from(id, own.map(|it| &it.address));
         let (protected_giver, protected_resources) =
-            self.protection_of(observed.unit.node, former_owner.as_deref());
+            self.protection_of(observed.unit.node, former_owner.as_deref(), effects);
         let is_given = |owner: &String| {
             self.givers_of(observed.unit.node)
                 .any(|(giver, moved)| giver == owner && moved.is_none())
@@ -57,6 +57,7 @@ impl Inspector<'_> {
             taken_from: former_owner.filter(|owner| !is_given(owner)),
             missing,
             heir: self.heir_of(observed),
+            shared: self.shared_by_marked(observed, effects),
             strayed: self.strayed_protected(observed.unit.node, effects),
             dependents: Dependents::default(),
         }

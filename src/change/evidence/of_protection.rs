@@ -23,16 +23,20 @@ impl<'a> Inspector<'a> {
 
     /// The protected unit whose whole state it gets, and its own patterns with those of its givers.
     /// A pattern that it has dropped counts where another unit of its env has that: it may have gone
-    /// there with its resource.
+    /// there with its resource. It also counts where the plan makes something protected, as after a search and replace.
     pub fn protection_of(
         &self,
         unit: NodeId,
         former_owner: Option<&str>,
+        effects: &Effects,
     ) -> (Option<String>, Vec<Protected<'_>>) {
         let graph = self.graph();
         let of_present = |node| graph.unit(node).settings.protect_resources.clone();
         let spec = graph.unit(unit);
         let mut patterns = of_present(unit);
+        let makes_protected = !patterns.is_empty()
+            && address_matcher(&patterns)
+                .is_ok_and(|own| effects.created.iter().any(|it| own.is_match(it)));
         let is_elsewhere = |pattern: &String| {
             let mut others = graph
                 .project()
@@ -40,7 +44,8 @@ impl<'a> Inspector<'a> {
                 .iter()
                 .filter(|it| it.serves(spec.env.as_deref()));
             !spec.settings.protect_resources.contains(pattern)
-                && others.any(|it| it.settings.protect_resources.contains(pattern))
+                && (makes_protected
+                    || others.any(|it| it.settings.protect_resources.contains(pattern)))
         };
         patterns.extend(
             self.past()

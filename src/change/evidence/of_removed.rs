@@ -7,13 +7,34 @@ use super::inspector::Inspector;
 use crate::base::{Diagnostic, Result};
 use crate::change::guards::hints::{env_of, moved_block};
 use crate::graph::NodeId;
-use crate::plan::{state_not_found, state_not_read};
+use crate::plan::{Effects, Observed, state_not_found, state_not_read};
 use crate::state::{EditedState, Located, State};
 
 impl Inspector<'_> {
     /// Refuses where a present unit, which is not known to be in another env, has any of the objects
     /// in these removed units' states.
     pub fn refuse_shared_objects(&self, removed: &[(&str, &State)]) -> Result<()> {
+        self.find_shared_objects(removed, false)
+    }
+
+    /// The same for a unit with `destroy = true`, which may be a removed one that was brought back for that.
+    pub fn shared_by_marked(&self, observed: &Observed, effects: &Effects) -> Option<Diagnostic> {
+        if !observed.unit.spec.settings.destroy
+            || effects.destroyed.is_empty()
+            || self.graph().loaded.past
+        {
+            return None;
+        }
+        let state = match observed.state.after_moves() {
+            Some(moved) => moved.clone(),
+            None => self.states().read(observed.own_state()?).ok()?,
+        };
+        self.find_shared_objects(&[(observed.unit.id(), &state)], true)
+            .err()
+    }
+
+    /// A marked unit is judged with its stage's login, which may not read every state.
+    fn find_shared_objects(&self, removed: &[(&str, &State)], is_marked: bool) -> Result<()> {
         let graph = self.graph();
         let mut doomed = Vec::new();
         for (id, state) in removed
@@ -43,6 +64,9 @@ impl Inspector<'_> {
                     .read(&own)
                     .map_err(|error| state_not_read(id, error))
             });
+            if is_marked && (read.is_err() || graph.unit(unit).settings.destroy) {
+                return Ok(());
+            }
             let state = read.map_err(|error| {
                 error.hint(
                     "it may have a removed unit's objects; if it has none, pass `--allow-destroy`",

@@ -30,16 +30,19 @@ pub struct PlanFacts<'a> {
     /// The unit that its state has moved to, with the addresses in that one's.
     pub heir: Option<(&'a str, Vec<String>)>,
     pub strayed: Option<Strayed>,
+    /// Says which other unit has an object that it would destroy.
+    pub shared: Option<Diagnostic>,
     pub dependents: Dependents,
 }
 
 type PlanGuard = fn(&PlanFacts, &Effects) -> Result<()>;
 
-const ON_THE_PLAN: [PlanGuard; 8] = [
+const ON_THE_PLAN: [PlanGuard; 9] = [
     refuse_protected,
     refuse_protected_resources,
     refuse_strayed,
     refuse_remaking_the_moved,
+    refuse_shared,
     refuse_takeover,
     refuse_refill,
     refuse_duplicates,
@@ -119,6 +122,14 @@ fn refuse_remaking_the_moved(facts: &PlanFacts, effects: &Effects) -> Result<()>
         }
         _ => Ok(()),
     }
+}
+
+fn refuse_shared(facts: &PlanFacts, _: &Effects) -> Result<()> {
+    facts
+        .shared
+        .clone()
+        .filter(|_| !facts.allow_destroy)
+        .map_or(Ok(()), Err)
 }
 
 /// Whether what the plan creates and these addresses share at least half of each.

@@ -13,6 +13,8 @@ pub struct DeclaredInstances {
     addresses: HashSet<String>,
     /// The resources that have instances, all of whose keys are known.
     settled: HashSet<String>,
+    /// All resources that may have instances. `None` if the code does not tell.
+    possible: Option<HashSet<String>>,
 }
 
 impl DeclaredInstances {
@@ -23,7 +25,7 @@ impl DeclaredInstances {
         let (_, found) = graph
             .loaded
             .analyze(unit, &graph.files, flavor, &Unknowns, list);
-        DeclaredInstances::new(found.unwrap_or_default())
+        found.map(DeclaredInstances::new).unwrap_or_default()
     }
 
     fn new(addresses: Vec<String>) -> DeclaredInstances {
@@ -36,14 +38,37 @@ impl DeclaredInstances {
         };
         DeclaredInstances {
             settled: &resources(false) - &resources(true),
+            possible: Some(&resources(false) | &resources(true)),
             addresses: addresses.into_iter().collect(),
         }
     }
 
-    /// Whether the code has that resource, and is sure to give it only other keys.
+    /// Whether the code is sure to have this instance.
+    pub fn has(&self, address: &str) -> bool {
+        self.addresses.contains(address)
+    }
+
+    /// Whether the code is sure to give that resource only other keys, or none. A module's code may be unseen.
     pub fn lacks(&self, address: &str) -> bool {
-        !self.addresses.contains(address)
-            && without_keys(address).is_some_and(|it| self.settled.contains(&it))
+        let has_none = |resource: &String| {
+            !resource.starts_with("module.")
+                && self
+                    .possible
+                    .as_ref()
+                    .is_some_and(|all| !all.contains(resource))
+        };
+        !self.has(address)
+            && without_keys(address).is_some_and(|it| self.settled.contains(&it) || has_none(&it))
+    }
+
+    /// Whether the code lacks this instance, and has another of its resource that is yet to be made.
+    pub fn replaces(&self, address: &str, exists: impl Fn(&str) -> bool) -> bool {
+        let resource = without_keys(address);
+        self.lacks(address)
+            && self
+                .addresses
+                .iter()
+                .any(|it| without_keys(it) == resource && !exists(it))
     }
 }
 
@@ -64,7 +89,8 @@ mod tests {
             ("t.a", true),
             ("t.b[0]", false),
             ("module.m[1].t.c", true),
-            ("t.unseen", false),
+            ("t.none[0]", true),
+            ("module.remote.t.unseen", false),
         ] {
             assert_eq!(declared.lacks(address), expected, "{address}");
         }

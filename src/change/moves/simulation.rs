@@ -1,6 +1,6 @@
 //! Carries out `moved` blocks on copies of the states.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::givers::{Giver, find_giver, is_guess_proven, not_located};
@@ -216,6 +216,8 @@ impl<'a> Simulation<'a> {
         let names = NewNames::of(alike.flat_map(|it| it.resources.iter().flatten()));
         let received = receiving.identities();
         let declared = LazyCell::new(|| DeclaredInstances::of_unit(self.known, block.to));
+        let giver = step.giver.unit;
+        let kept = LazyCell::new(|| giver.map(|unit| DeclaredInstances::of_unit(self.known, unit)));
         let mut unmatched = Vec::new();
         for (old, new) in resources {
             // Once the move is done, the giver may have a new resource at the old address.
@@ -240,13 +242,18 @@ impl<'a> Simulation<'a> {
                 continue;
             }
             self.check_code(step, old, new)?;
-            let mut managed = taken.iter().filter(|it| it.is_managed()).peekable();
-            if let Some(first) = managed.peek().copied()
-                && managed.all(|it| declared.lacks(&it.address))
+            let managed = taken.iter().filter(|it| it.is_managed());
+            let managed = BTreeSet::from_iter(managed.map(|it| it.address.as_str()));
+            let lacks_all = managed.iter().all(|it| declared.lacks(it));
+            let exists = |address: &str| managed.contains(address) || receiving.has(address);
+            // One key that is dropped on the way is meant, and one that turns into another is a slip.
+            let lacking = managed.iter().find(|it| declared.lacks(it));
+            if let Some(lacking) = lacking
+                .filter(|it| lacks_all || declared.replaces(it, exists) && resources.len() == 1)
             {
                 let message = format!(
-                    "`moved` leads to an instance that the code does not have, so `{}` would destroy {}",
-                    step.receiver.id, first.address
+                    "`moved` leads to an instance that the code does not have, so `{}` would destroy {lacking}",
+                    step.receiver.id
                 );
                 return Err(Diagnostic::new(message).hint("give it the key that the code has"));
             }
@@ -259,6 +266,10 @@ impl<'a> Simulation<'a> {
                             .strip_prefix(new.as_str())
                             .unwrap_or_default()
                     );
+                    if kept.as_ref().is_some_and(|it| it.has(&former)) {
+                        return Err(still_declared(&step.giver.id, &former)
+                            .hint("take its key out of that code"));
+                    }
                     step.addresses.push((former, object.address.clone()));
                 }
                 receiving.give(object).map_err(|error| {
@@ -343,11 +354,7 @@ impl<'a> Simulation<'a> {
             return Err(Diagnostic::new(message).hint("move the block in the code too"));
         }
         if self.declares(&step.giver, old) {
-            let message = format!(
-                "`{}` still declares {old}, so it would make it again",
-                step.giver.id
-            );
-            return Err(Diagnostic::new(message).hint("remove the block from its code"));
+            return Err(still_declared(&step.giver.id, old).hint("remove the block from its code"));
         }
         Ok(())
     }
@@ -377,4 +384,10 @@ impl<'a> Simulation<'a> {
     fn written(&self, edited: &EditedState) -> Result<Arc<State>> {
         State::from_bytes(edited.next_version(), self.graph.hash()).map(Arc::new)
     }
+}
+
+fn still_declared(giver: &str, address: &str) -> Diagnostic {
+    Diagnostic::new(format!(
+        "`{giver}` still declares {address}, so it would make it again"
+    ))
 }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use crate::analysis::Graph;
 use crate::base::{ProjectPath, Result};
-use crate::files::{Files, Kind, Tree};
+use crate::files::{Files, Kind, Tree, is_too_wide};
 use crate::lang::{Block, Flavor, is_config_file, is_local_source};
 use crate::plan::values::analyzed::Analyzed;
 use crate::project::{UnitSpec, files_under, is_test_file};
@@ -39,21 +39,29 @@ pub fn test_files(
                 continue;
             }
             let is_test = is_test_file(path.name());
-            if is_test {
-                for name in paths_leading_out(&files.read(&source).unwrap_or_default()) {
-                    let path = spec.source.join(&name);
+            if (is_test || is_config_file(path.name(), Flavor::Tofu))
+                && let Ok(file) = parser.file(files, &source)
+            {
+                let text = files.read(&source).unwrap_or_default();
+                for (name, is_from_module) in paths_leading_out(&text) {
+                    let start = if is_from_module && !is_test {
+                        &path.parent()
+                    } else {
+                        &spec.source
+                    };
+                    let path = start.join(&name);
                     match files.kind(&real(&path)) {
-                        Kind::File => drop(found.insert(path.clone(), real(&path))),
-                        Kind::Dir if seen.insert(path.clone()) => {
+                        Kind::File if !path.name().ends_with(".tfstate") => {
+                            drop(found.insert(path.clone(), real(&path)))
+                        }
+                        Kind::Dir
+                            if !is_too_wide(files, &real(&path)) && seen.insert(path.clone()) =>
+                        {
                             open.push((path.clone(), real(&path)))
                         }
                         _ => {}
                     }
                 }
-            }
-            if (is_test || is_config_file(path.name(), Flavor::Tofu))
-                && let Ok(file) = parser.file(files, &source)
-            {
                 // The modules of a test start at the stack.
                 let start = if is_test {
                     spec.source.clone()
@@ -115,12 +123,20 @@ pub fn reason_to_withhold_values(analyzed: &Analyzed) -> Result<Option<&'static 
         .then_some("with those they would make and destroy the unit's own resources"))
 }
 
-/// Such as `../../fixtures/policy.json` or `../mocks`, which a test may read or give to the code.
-fn paths_leading_out(text: &[u8]) -> Vec<String> {
-    static PATH: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""(?:\$\{path\.\w+\}/|\./)?(\.\./[^"$]+)""#).expect("valid"));
+/// Such as `../../fixtures/policy.json` or `../mocks`, each with whether it starts at `path.module`. A test may give
+/// any value to a variable, so `../envs/${var.env}.yaml` stands for all of `../envs`.
+fn paths_leading_out(text: &[u8]) -> Vec<(String, bool)> {
+    static PATH: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?m)(^\s*source\s*=\s*)?"(?:\$\{path\.(\w+)\}/|\./)?(\.\./(?:[^"$%\n]*/)?)([^"$%/\n]*)(["$%])"#).expect("valid")
+    });
+    let path = |found: Captures| {
+        let name = if &found[5] == "\"" { &found[4] } else { "" };
+        let is_from_module =
+            found.get(1).is_some() || found.get(2).is_some_and(|it| it.as_str() == "module");
+        (format!("{}{name}", &found[3]), is_from_module)
+    };
     PATH.captures_iter(&String::from_utf8_lossy(text))
-        .map(|found| found[1].to_owned())
+        .map(path)
         .collect()
 }
 

@@ -50,6 +50,12 @@ impl TestKey {
                 name.starts_with("TF_VAR_") || name.starts_with("TF_CLI_ARGS")
             }));
         variables.sort();
+        if variables
+            .iter()
+            .any(|(name, value)| name == "TF_CLI_ARGS_test" && value.contains("-var-file"))
+        {
+            return Ok(TestKey(None));
+        }
         let floating = summary.install.floats.then_some(versions);
         let inputs = (
             analyzed.unit.id(),

@@ -6,7 +6,7 @@ use super::scope::{DECRYPT, Names};
 use super::shape::Buildfiles;
 use crate::base::{Diagnostic, Result};
 use crate::files::Tree;
-use crate::lang::{Attribute, Value, limits};
+use crate::lang::{Attribute, Parser, Value, limits};
 use crate::project::spec::Locals;
 
 impl Locals {
@@ -19,6 +19,16 @@ impl Locals {
     /// The same, but a local that fails is unknown.
     pub fn read_as_far_as_possible(tree: &dyn Tree, buildfiles: &Buildfiles) -> Result<Locals> {
         Locals::evaluate(tree, buildfiles, true)
+    }
+
+    /// One of these that has another value in this tree.
+    pub fn changed_in(&self, tree: &dyn Tree, parser: &Parser) -> Option<&String> {
+        let buildfiles = Buildfiles::read(tree, parser).ok()?;
+        let now = Locals::read_as_far_as_possible(tree, &buildfiles).ok()?;
+        let differs = |(name, value): &(&String, &Value)| {
+            now.values.get(*name).map(Value::fingerprint) != Some(value.fingerprint())
+        };
+        self.values.iter().find(differs).map(|(name, _)| name)
     }
 
     fn evaluate(tree: &dyn Tree, buildfiles: &Buildfiles, is_lenient: bool) -> Result<Locals> {

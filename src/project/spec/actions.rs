@@ -11,6 +11,7 @@ use super::selector::Selector;
 use crate::base::{Place, ProjectPath};
 use crate::files::{fixed_part, is_glob};
 use crate::lang::{Attribute, Value};
+use crate::secrets::{holds_secret, inherited_secrets};
 
 pub struct Task {
     /// `task.NAME`, with `/KEY` for a `for_each` and `@ENV` in an env.
@@ -31,16 +32,15 @@ impl Task {
         self.outputs.iter().filter(|path| !is_glob(path.as_str()))
     }
 
-    /// The secrets among the variables that it is given or names.
-    pub fn secrets(&self, tree: &dyn crate::files::Tree) -> Vec<String> {
-        let named = self
-            .inputs
-            .env_inputs
+    /// The secrets among the variables that it is given or inherits. Its words and other variables may pass these on.
+    pub fn secrets(&self) -> Vec<String> {
+        let given = self
+            .environment
             .iter()
-            .filter_map(|name| Some((name.clone(), tree.getenv(name)?)));
-        let all = named.chain(self.environment.clone());
-        all.filter(|(name, value)| crate::secrets::holds_secret(name, value))
-            .map(|(_, value)| value)
+            .filter(|(name, value)| holds_secret(name, value));
+        given
+            .map(|(_, value)| value.clone())
+            .chain(inherited_secrets())
             .collect()
     }
 

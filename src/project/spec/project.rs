@@ -41,7 +41,7 @@ pub struct Project {
     /// of any other.
     pub unreadable: Vec<ProjectPath>,
     pub buildfiles: Vec<ProjectPath>,
-    pub read_by_locals: Vec<ProjectPath>,
+    pub read_by_locals: Trace,
     /// Otherwise it failed to load, and has only some of its tasks and templates.
     pub is_whole: bool,
     /// The directories that are left out.

@@ -474,7 +474,7 @@ impl Jobs<'_> {
         for maker in self.graph.with_generators_needed([node].into()) {
             mask.absorb(&self.graph.job(maker).mask);
             if let Node::Task(other) = self.graph.node(maker) {
-                mask.add_all(other.secrets(&self.graph.files));
+                mask.add_all(other.secrets());
             } else {
                 mask.add_all(
                     self.known

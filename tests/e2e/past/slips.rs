@@ -274,3 +274,92 @@ fn a_rename_in_the_change_that_moves_the_project() {
         .says("make again the resources of `app`");
     assert_eq!(events(&p), "made ");
 }
+
+#[test]
+fn a_key_that_the_giver_keeps() {
+    let both = with_keys("\"a\", \"b\"");
+    let block = moved("app", "net", &pair("db[\"b\"]", "db[\"b\"]"));
+    assert_stopped(
+        &both,
+        [&both, &with_keys("\"b\"")],
+        &block,
+        "still declares terraform_data.db[\"b\"]",
+    );
+}
+
+#[test]
+fn a_receiver_with_no_instance_or_a_mistyped_one() {
+    for keys in ["", "\"a\", \"typo\""] {
+        let block = moved("app", "net", &pair("db", "db"));
+        assert_stopped(
+            &with_keys("\"a\", \"b\""),
+            ["", &with_keys(keys)],
+            &block,
+            "an instance that the code does not have",
+        );
+    }
+}
+
+#[test]
+fn a_protected_resource_that_is_renamed_with_its_pattern() {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        stack("app", &["protect_resources = [\"terraform_data.db\"]"]),
+    );
+    p.write(APP, logged("db"));
+    p.apply("");
+    p.commit();
+    let made = events(&p);
+    p.replace("Buildfile", ".db", ".main");
+    p.write(APP, logged("main"));
+    p.fails("apply --auto-approve --since HEAD")
+        .says("what `protect_resources` names: terraform_data.db");
+    assert_eq!(events(&p), made);
+}
+
+#[test]
+fn a_copy_of_a_state_is_not_destroyed_by_a_mark() {
+    let p = Project::new("tofu");
+    p.write("Buildfile", stack("app", &[]));
+    p.write(APP, logged("db"));
+    p.apply("");
+    let made = events(&p);
+    p.write(NET, logged("db"));
+    p.write(
+        "stacks/net/terraform.tfstate",
+        p.read("stacks/app/terraform.tfstate"),
+    );
+    p.append("Buildfile", stack("net", &["destroy = true"]));
+    p.fails("apply --auto-approve")
+        .says("`app` has one of its objects too");
+    assert_eq!(events(&p), made);
+}
+
+#[test]
+fn an_old_block_does_not_hide_that_a_new_stack_of_that_name_is_deleted() {
+    let p = Project::new("tofu");
+    let with_state = |name: &str| {
+        stack(
+            name,
+            &[&format!(
+                "backend_config = {{ path = \"{}/${{self.name}}.tfstate\" }}",
+                p.scratch.display()
+            )],
+        )
+    };
+    let renamed = with_state("net") + &moved("app", "net", "");
+    p.write("Buildfile", with_state("net") + &with_state("app"));
+    p.write(NET, backend("local", &[]) + &logged("db"));
+    p.write(APP, backend("local", &[]) + &logged("queue"));
+    p.apply("");
+    p.write("Buildfile", renamed.clone() + &with_state("app"));
+    p.commit();
+    p.write("Buildfile", renamed);
+    p.remove("stacks/app");
+    p.fails("build --since HEAD --destroy-removed")
+        .says("remove the `moved` block");
+    p.write("Buildfile", with_state("net"));
+    p.run("build --since HEAD --destroy-removed")
+        .says("1 to destroy");
+}

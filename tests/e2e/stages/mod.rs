@@ -332,7 +332,11 @@ fn each_unit_is_in_one_stage_and_the_files_follow_the_stages() {
     for flags in ["", "--fan-out"] {
         p.run(&format!("ci setup github {flags}"))
             .says("shared, then dev, then prod");
-        Running::start(&mut p.command(tool("actionlint"), "-verbose"))
+        let workflow = p.read(".github/workflows/tfgraph-apply.yml");
+        assert_eq!(workflow.matches("      queue: max\n").count(), 6);
+        // GitHub has `queue` since May 2026, and this actionlint is older.
+        let newer = ["-ignore", "unexpected key \"queue\" for \"concurrency\""];
+        Running::start(p.command(tool("actionlint"), "-verbose").args(newer))
             .finish()
             .exited(0)
             .says("0 errors in 3 files");
@@ -449,4 +453,32 @@ fn after_a_run_that_was_killed_no_earlier_review_counts() {
     assert_eq!(team.take_log(), NOTHING);
     team.deliver(&merged, &["dev"]).exited(0);
     assert_eq!(team.take_log(), ["made b@dev", "made b@prod"]);
+}
+
+#[test]
+fn a_stage_answers_for_the_commits_that_it_has_passed_over() {
+    let team = applied("tofu", Service::Github, "");
+    let revert = || {
+        team.p.git("revert --no-edit HEAD");
+        team.p.git("push -q origin main");
+        team.head()
+    };
+    team.push("hotfix", |p| {
+        p.write(APP, things(&["a", "fix"]));
+        add_stack(p, "waf", &[], &things(&["w"]));
+    });
+    team.runner("hotfix")
+        .run("-C 'my infra' apply --env prod --auto-approve");
+    assert_eq!(team.take_log(), ["made fix@prod", "made w@prod"]);
+    team.merge("hotfix");
+    team.deliver(&revert(), BOTH).exited(0);
+    assert_eq!(team.take_log(), ["gone fix@prod", "gone w@prod"]);
+
+    // A review that a revert has withdrawn does not serve the same change again.
+    team.propose("more", |p| p.write(APP, things(&["a", "b"])));
+    team.merge("more");
+    team.propose("undo", |p| p.write(APP, things(&["a"])));
+    team.merge("undo");
+    team.deliver(&revert(), &[]);
+    assert_eq!(team.take_log(), NOTHING);
 }

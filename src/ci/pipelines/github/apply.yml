@@ -24,6 +24,6 @@ defaults:
     working-directory: <<dir>>
 
 # A cancelled job signals only its step's own process, so tfgraph takes the shell's place.
-# GitHub drops a job that waits for its group when another comes. The later one takes up its work.
+# Without `queue: max`, GitHub drops a job that waits for its group when another comes, which may be of an older commit.
 jobs:
 <<jobs>>

@@ -2,7 +2,9 @@
 <<start>>
     runs-on: ${{ vars.TFGRAPH_RUNS_ON || 'ubuntu-latest' }}
     environment: "<<stage>>"
-    concurrency: tfgraph-apply-<<stage>>
+    concurrency:
+      group: tfgraph-apply-<<stage>>
+      queue: max
     outputs:
       review: ${{ steps.apply.outputs.review }}
     steps:
@@ -35,7 +37,9 @@
     if: ${{ !cancelled() && needs.review-<<stage>>.result == 'success' }}
     runs-on: ${{ vars.TFGRAPH_RUNS_ON || 'ubuntu-latest' }}
     environment: "<<stage>>"
-    concurrency: tfgraph-apply-<<stage>>
+    concurrency:
+      group: tfgraph-apply-<<stage>>
+      queue: max
     steps:
       - uses: actions/checkout@v5
         with:
