@@ -16,8 +16,8 @@ mod unit;
 pub use inputs::{CommandParts, key_account};
 pub use links::{Edge, Graph, Link, Node, SensitiveOutputs, Via};
 pub use loaded::{
-    Analyzer, Extent, Failures, Fetch, Host, LoadedProject, Options, SourceMap, VarFlag, in_place,
-    is_selector,
+    Analyzer, Extent, Failures, Fetch, Host, LoadedProject, Options, Printed, SourceMap, VarFlag,
+    in_place, is_selector,
 };
 pub use nodes::{Examined, Job};
 pub use summary::{

@@ -101,6 +101,12 @@ impl<'a> Repository<'a> {
         self.text(&["rev-parse", "--verify", "HEAD^{commit}"])
     }
 
+    /// It differs once the clone has been at another commit, even if it has come back.
+    pub fn position(&self) -> Result<(String, String)> {
+        let moves = self.text(&["rev-list", "--walk-reflogs", "--count", "HEAD", "--"]);
+        Ok((self.head()?, moves.unwrap_or_default()))
+    }
+
     pub fn parent_of(&self, commit: &str) -> Option<String> {
         self.text(&["rev-parse", "--verify", &format!("{commit}^1")])
             .ok()

@@ -130,6 +130,7 @@ impl StageApply {
     fn attempt(&self, globals: &Globals) -> Result<End> {
         let session = globals.open()?.fetching();
         let repository = Repository::open(&session.analyzer, &self.remote.name)?;
+        let position = repository.position()?;
         refuse_edits(&repository)?;
         let builder = Builder::new(&session.analyzer);
         let graph = session.settled_graph_with_warnings(&builder)?;
@@ -183,6 +184,7 @@ impl StageApply {
         let mut end = attempt.carry_out(&seen, cause, &reviews);
         if let Ok(End::Applied(applied)) = &mut end {
             let noted = check_whole(applied)
+                .and_then(|()| check_stayed(&repository, &position))
                 .and_then(|()| reviews.spend(&self.stage, &seen))
                 .and_then(|()| progress.note_applied(&head));
             let Err(error) = noted else {
@@ -248,6 +250,13 @@ fn refuse_edits(repository: &Repository) -> Result<()> {
         some_of(&edited, 5)
     ))
     .hint("run it in a fresh clone"))
+}
+
+fn check_stayed(repository: &Repository, position: &(String, String)) -> Result<()> {
+    if repository.position()? == *position {
+        return Ok(());
+    }
+    Err(Diagnostic::new("this clone has left its commit during the run, so the stage may not have applied that whole").hint("run the stage again, in a fresh clone"))
 }
 
 /// An apply can pass with units that it never started.

@@ -21,6 +21,8 @@ enum Answer {
     /// `None` if the path resolves to itself.
     Resolve(Option<ProjectPath>),
     Mode(u32),
+    /// The path changed while a program read it.
+    Unsteady,
 }
 
 impl Answer {
@@ -32,6 +34,7 @@ impl Answer {
                 matches!(files.probe(path), Probe::File { digest, .. } if digest == *read)
             }
             Answer::Mode(mode) => files.mode(path) == *mode,
+            Answer::Unsteady => false,
             Answer::List(digest) => files.listing(path) == *digest,
             Answer::Resolve(real) => files.resolve(path) == *real.as_ref().unwrap_or(path),
         }
@@ -87,14 +90,29 @@ impl Trace {
     /// `is_expected` names the paths that the caller's own work writes. A directory in which one of
     /// those was written is judged by its other entries, so nothing that came and went is seen there.
     pub fn untouched(&self, files: &Files, is_expected: &dyn Fn(&ProjectPath) -> bool) -> bool {
-        self.paths.iter().all(|(path, answers)| {
+        self.touched(files, is_expected).next().is_none()
+    }
+
+    /// The paths that keep it from being [`untouched`](Trace::untouched).
+    pub fn touched(
+        &self,
+        files: &Files,
+        is_expected: &dyn Fn(&ProjectPath) -> bool,
+    ) -> impl Iterator<Item = &ProjectPath> {
+        self.paths.iter().filter_map(move |(path, answers)| {
             let is_listed = answers
                 .iter()
                 .any(|answer| matches!(answer, Answer::List(_)));
-            is_expected(path)
+            let is_untouched = is_expected(path)
                 || files.untouched(path)
-                    && (!is_listed || files.listing_untouched(path, is_expected))
+                    && (!is_listed || files.listing_untouched(path, is_expected));
+            (!is_untouched).then_some(path)
         })
+    }
+
+    /// Whether a program that has run since `files` first saw them has read the files as they are recorded here.
+    pub fn held_throughout(&self, files: &Files, hash: &HashKey) -> bool {
+        self.holds(&files.renewed(), hash) && self.files_read().all(|path| files.untouched(path))
     }
 
     /// Stands for all that was read but these files, and is the same in every clone.
@@ -194,6 +212,11 @@ impl<'a> Tracker<'a> {
         let mode = self.files.mode(path);
         self.record(path, Answer::Mode(mode));
         mode
+    }
+
+    /// Makes a trace that never holds, for a result that may come from other files than the recorded ones.
+    pub fn distrust(&self, path: &ProjectPath) {
+        self.record(path, Answer::Unsteady);
     }
 
     /// Counts another computation's reads as this one's.

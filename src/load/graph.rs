@@ -40,6 +40,17 @@ pub fn load_past_graph(analyzer: &Analyzer, files: Files) -> Result<Graph<'_>> {
     ))
 }
 
+/// The same once more, as if its commands had printed what they print now. That is a guess, which is good for
+/// finding where a state was, and never for telling that a unit is unchanged.
+pub fn with_present_answers<'a>(past: &Graph<'a>, present: &Graph) -> Option<Graph<'a>> {
+    let printed = Some(present.loaded.host.printed()).filter(|it| !it.is_empty())?;
+    let (analyzer, files) = (past.loaded.analyzer, past.files.renewed());
+    let host = RealHost::new(analyzer, &files, true).repeating(printed);
+    let unlock = host.unlock(&files);
+    let loaded = LoadedProject::unmounted(analyzer, &files, Box::new(host), unlock, Extent::Past);
+    Some(with_sources(loaded.ok()?, files))
+}
+
 /// For a project that does not load: the tasks and templates that can be read without the rest.
 pub fn load_generators(analyzer: &Analyzer, files: Files) -> Result<Graph<'_>> {
     Ok(Graph::of(

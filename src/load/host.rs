@@ -5,9 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use parking_lot::Mutex;
+
 use super::console::ask_console;
 use super::sops::Sops;
-use crate::analysis::{self, Analyzer, Fetch};
+use crate::analysis::{self, Analyzer, Fetch, Printed};
 use crate::base::{Context, Diagnostic, Once, ProjectPath, Result};
 use crate::cache::Unlock;
 use crate::cloud::Environment;
@@ -25,6 +27,7 @@ pub struct RealHost<'a> {
     files: Files,
     /// The files are another commit's, so no program runs on them.
     is_past: bool,
+    printed: Mutex<Printed>,
     sops: Arc<Sops>,
     answers: Once<Question, Result<String>>,
     packages: Once<String, Result<ProjectPath>>,
@@ -36,10 +39,30 @@ impl<'a> RealHost<'a> {
             analyzer,
             files: files.fresh(),
             is_past,
+            printed: Mutex::default(),
             sops: Arc::new(Sops::new(&analyzer.workdir, files.root())),
             answers: Once::default(),
             packages: Once::default(),
         }
+    }
+
+    /// For another commit: its commands are taken to print what they have printed for the present one.
+    pub fn repeating(self, printed: Printed) -> RealHost<'a> {
+        RealHost {
+            printed: Mutex::new(printed),
+            ..self
+        }
+    }
+
+    /// A directory that is gone gets the answer on which all others agree.
+    fn repeat(&self, argv: &[String], dir: &ProjectPath) -> Option<String> {
+        let printed = self.printed.lock();
+        let by_dir = printed.get(argv)?;
+        let agreed = by_dir
+            .values()
+            .next()
+            .filter(|first| by_dir.values().all(|it| it == *first));
+        by_dir.get(dir).or(agreed).cloned()
     }
 
     /// Opens the cache entries that are sealed under the clear text of some of these files.
@@ -89,6 +112,9 @@ impl<'a> RealHost<'a> {
                 &self.analyzer.workdir.scratch(),
                 &self.analyzer.cancel,
             ),
+            Question::Command { argv, dir, .. } if self.is_past => self
+                .repeat(argv, dir)
+                .ok_or_else(|| Diagnostic::new("no program runs on another commit")),
             Question::Command {
                 argv, dir, copy_of, ..
             } => {
@@ -111,7 +137,13 @@ impl<'a> RealHost<'a> {
                     );
                 }
                 let printed = String::from_utf8_lossy(&ran.stdout);
-                Ok(printed.strip_suffix('\n').unwrap_or(&printed).to_owned())
+                let printed = printed.strip_suffix('\n').unwrap_or(&printed).to_owned();
+                self.printed
+                    .lock()
+                    .entry(argv.clone())
+                    .or_default()
+                    .insert(dir.clone(), printed.clone());
+                Ok(printed)
             }
         }
     }
@@ -173,7 +205,8 @@ fn copy_files(from: &Path, to: &Path) -> std::io::Result<()> {
 
 impl Host for RealHost<'_> {
     fn answers(&self) -> bool {
-        self.analyzer.options.asks_host && !self.is_past
+        let repeats = || !self.printed.lock().is_empty();
+        self.analyzer.options.asks_host && (!self.is_past || repeats())
     }
 
     fn tells_login(&self) -> bool {
@@ -237,5 +270,9 @@ impl analysis::Host for RealHost<'_> {
 
     fn has_decrypted(&self) -> bool {
         self.sops.has_run()
+    }
+
+    fn printed(&self) -> Printed {
+        self.printed.lock().clone()
     }
 }

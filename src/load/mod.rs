@@ -8,4 +8,5 @@ mod sops;
 
 pub use graph::{
     load_generators, load_graph, load_graph_once, load_past_graph, load_project, load_settings,
+    with_present_answers,
 };

@@ -26,6 +26,9 @@ pub struct UnitRecord {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[serde(rename = "owed_hooks")]
     pub pending_hooks: Option<PendingHooks>,
+    /// The units with which it is in the middle of a move, so that both states may have an object.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub move_partners: BTreeSet<String>,
     /// The units that its applied code reads.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub reads: BTreeSet<String>,

@@ -205,6 +205,13 @@ impl Past {
         }
     }
 
+    /// The units with which it has begun a move that has not ended.
+    pub fn move_partners(&self, id: &str, address: &Address) -> BTreeSet<String> {
+        let mut partners = self.record.shared.move_partners(address);
+        partners.extend(self.record.look(id, |unit| unit.move_partners.clone()));
+        partners
+    }
+
     /// The units that its applied code may read.
     pub fn reads(&self, id: &str) -> BTreeSet<String> {
         let mut reads = self.record.look(id, |unit| unit.reads.clone());

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::record::Record;
 use crate::analysis::Graph;
+use crate::base::Result;
 use crate::graph::NodeId;
 use crate::lang::SecretPlaces;
 use crate::project::{Project, UnitSpec};
@@ -106,6 +107,26 @@ impl Record {
 
     pub fn add_secret_places(&self, id: &str, places: SecretPlaces) {
         self.update(id, move |unit| unit.secret_places.absorb(&places));
+    }
+
+    /// Before the first write of a move, and after its last.
+    pub fn note_move(
+        &self,
+        id: &str,
+        address: &Address,
+        partner: &str,
+        is_under_way: bool,
+    ) -> Result<()> {
+        let partner = partner.to_owned();
+        let change = move |partners: &mut BTreeSet<String>| {
+            partners.remove(&partner);
+            partners.extend(is_under_way.then(|| partner.clone()));
+        };
+        let mut shared = self.shared.move_partners(address);
+        change(&mut shared);
+        self.update(id, move |unit| change(&mut unit.move_partners));
+        self.save_unit(id)?;
+        self.shared.set_move_partners(address, shared)
     }
 
     pub fn forget_location(&self, id: &str) {

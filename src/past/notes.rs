@@ -1,6 +1,8 @@
 //! What all clones know of a state through the shared cache. A state inside a checkout is another
 //! file in each clone, so it has no notes.
 
+use std::collections::BTreeSet;
+
 use super::entries::PendingHooks;
 use crate::base::{Context, Once, ProjectPath, Result};
 use crate::cache::Kept;
@@ -13,6 +15,7 @@ const FILLED: &str = "filled";
 const FORGOTTEN: &str = "forgotten";
 const OWED_HOOKS: &str = "owed hooks";
 const SECRET_PLACES: &str = "secret places";
+const MOVE_PARTNERS: &str = "move partners";
 const BACKUP: &str = "backup";
 /// The names of a unit's backups, one a line.
 const BACKUPS: &str = "backups";
@@ -40,7 +43,8 @@ impl SharedNotes {
     /// notes that stop nothing.
     fn store_for(&self, kind: &str, address: &Address) -> Option<&Kept> {
         let may_be_shared = |path: &ProjectPath| {
-            (path.is_absolute() || path.is_outside()) && matches!(kind, OWED_HOOKS | SECRET_PLACES)
+            (path.is_absolute() || path.is_outside())
+                && matches!(kind, OWED_HOOKS | SECRET_PLACES | MOVE_PARTNERS)
         };
         self.store
             .as_ref()
@@ -182,6 +186,31 @@ impl SharedNotes {
         {
             store.warn(error.message.clone());
         }
+    }
+
+    /// A store that cannot be read has stopped an apply before this.
+    pub fn move_partners(&self, address: &Address) -> BTreeSet<String> {
+        let ids = self
+            .get(MOVE_PARTNERS, address, "")
+            .ok()
+            .flatten()
+            .unwrap_or_default();
+        String::from_utf8_lossy(&ids)
+            .lines()
+            .map(str::to_owned)
+            .collect()
+    }
+
+    pub fn set_move_partners(&self, address: &Address, ids: BTreeSet<String>) -> Result<()> {
+        if !self.store.as_ref().is_some_and(|it| it.is_writable) {
+            return Ok(());
+        }
+        self.set(
+            MOVE_PARTNERS,
+            address,
+            "",
+            Vec::from_iter(ids).join("\n").as_bytes(),
+        )
     }
 
     /// Keeps a copy of a file in `.tfgraph/backups`.

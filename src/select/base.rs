@@ -9,6 +9,7 @@ use crate::analysis::Graph;
 use crate::base::Diagnostic;
 use crate::graph::NodeId;
 use crate::lang::SecretPlaces;
+use crate::load::with_present_answers;
 use crate::state::{Address, Located, StateLocation};
 
 /// A part of the JSON document: fields may be added, and none may change.
@@ -41,11 +42,22 @@ pub struct FormerUnit {
 impl Base {
     /// `changed` are the present nodes that may differ from the base's.
     pub fn of(graph: &Graph, base: &Graph, commit: &str, changed: &BTreeSet<NodeId>) -> Base {
+        let is_unknown = |old| matches!(base.summary(old).state.located, Located::Unknown { .. });
+        let answered = base
+            .units()
+            .any(is_unknown)
+            .then(|| with_present_answers(base, graph))
+            .flatten();
+        let answered_location = |old| {
+            let answered = answered.as_ref()?;
+            FormerUnit::of(answered, answered.project().position(base.id(old))?).location
+        };
         let if_different = |old: NodeId| {
             let Some(node) = graph.project().position(base.id(old)) else {
                 let mut gone = FormerUnit::with_secrets(base, old);
                 gone.location = gone
                     .location
+                    .or_else(|| answered_location(old))
                     .or_else(|| likely_location(base, old, &nearest_location(graph, base, old)?));
                 return Some(gone);
             };
@@ -54,12 +66,10 @@ impl Base {
                 true => FormerUnit::with_secrets(base, old),
                 false => FormerUnit::of(base, old),
             };
-            if former.location.is_none() {
-                former.location = present
-                    .location
-                    .as_ref()
-                    .and_then(|it| likely_location(base, old, it));
-            }
+            former.location = former
+                .location
+                .or_else(|| answered_location(old))
+                .or_else(|| likely_location(base, old, present.location.as_ref()?));
             (former != present).then_some(former)
         };
         let ids = graph.units().map(|unit| graph.id(unit));

@@ -155,8 +155,8 @@ fn a_test_sees_the_files_to_which_its_variables_and_helpers_lead() {
         "stacks/app/tests/setup/main.tf",
         output("file(\"${path.module}/../../../../limit\")"),
     );
-    let setup = "run \"setup\" {\n  module {\n    source = \"./tests/setup\"\n  }\n}\n";
-    let test = expects("length(output.o) <= tonumber(run.setup.o)", "plan");
+    let setup = "run \"setup\" {\n  module {\n    source = \"./tests/setup\"\n  }\n  assert {\n    condition = output.o == \"1\"\n    error_message = \"another limit\"\n  }\n}\n";
+    let test = expects("length(output.o) <= 1", "plan");
     p.write(
         "stacks/app/tests/a.tftest.hcl",
         format!("variables {{\n  env = \"prod\"\n}}\n{setup}{test}"),
@@ -167,6 +167,7 @@ fn a_test_sees_the_files_to_which_its_variables_and_helpers_lead() {
     assert_eq!(p.statuses("test"), ["stacks/app passed"]);
     p.write("catalogue/prod/two", "");
     p.fails("test --since HEAD").says("it is not so");
+    p.remove("catalogue/prod/two");
     p.write("limit", "2");
-    assert_eq!(p.statuses("test"), ["stacks/app passed"]);
+    p.fails("test --since HEAD").says("another limit");
 }

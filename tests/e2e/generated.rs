@@ -441,3 +441,83 @@ fn nothing_is_applied_with_a_local_that_an_upstreams_apply_has_outdated() {
     p.apply("");
     p.run("output app o").says("new");
 }
+
+const ONE_FOR_EACH: &str =
+    "rm -f gen/*.txt; for name in $(cat in); do echo $name >gen/$name.txt; done";
+
+#[test]
+fn an_output_that_is_not_written_again_goes_though_git_tracks_it() {
+    let p = Project::new("tofu");
+    p.write("Buildfile", task(ONE_FOR_EACH, &["gen/*.txt"], ""));
+    // The first takes a run, and the second is a hit.
+    for fewer in ["a", "a"] {
+        p.write("in", "a b");
+        p.run("render");
+        p.commit();
+        p.write("in", fewer);
+        p.run("render");
+        assert!(p.exists("gen/a.txt") && !p.exists("gen/b.txt"));
+        p.commit();
+    }
+}
+
+#[test]
+fn a_file_that_appears_among_the_outputs_makes_the_task_run() {
+    let p = Project::new("tofu");
+    p.write("Buildfile", task(ONE_FOR_EACH, &["gen/*.txt"], ""));
+    p.write("in", "a");
+    p.run("render");
+    p.write("gen/by-hand.txt", "x");
+    p.run("render");
+    assert!(!p.exists("gen/by-hand.txt"));
+}
+
+/// A line that a command runs once: as if a person changed `in` before it is read.
+const MEANWHILE: &str = "if mkdir $SCRATCH/once 2>/dev/null; then echo other >in; fi";
+
+#[test]
+fn an_input_that_changes_and_comes_back_during_a_run_leaves_no_trace() {
+    let p = Project::new("tofu");
+    let line = format!("{MEANWHILE}; cp in out; if grep -q other in; then echo own >in; fi");
+    p.write("Buildfile", task(&line, &["out"], ""));
+    p.write("in", "own\n");
+    p.run("render").says("so it ran again");
+    assert_eq!(p.read("out"), "own\n");
+}
+
+#[test]
+fn a_task_that_touches_its_input_each_time_runs_twice_only_once() {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        task("touch in; cp in out; echo >>$SCRATCH/runs", &["out"], ""),
+    );
+    for (text, runs) in [("a", 2), ("a", 2), ("b", 3)] {
+        p.write("in", text);
+        p.run("render");
+        assert_eq!(p.read("../runs").len(), runs);
+    }
+}
+
+#[test]
+fn a_render_or_a_pass_is_not_kept_for_a_file_that_changed_under_it() {
+    let p = Project::new("tofu");
+    p.write("Buildfile", "renderer \"sh\" {\n suffix = \".sh\"\n command = [\"sh\", render.source]\n files = [\"in\"]\n}\n".to_owned() + &stack("app", &[]));
+    p.write(
+        "stacks/app/main.tf.sh",
+        format!("{MEANWHILE}\necho \"output \\\"o\\\" {{ value = \\\"$(cat in)\\\" }}\""),
+    );
+    p.write("in", "own\n");
+    p.attempt("build");
+    p.write("in", "own\n");
+    p.run("build");
+    assert_eq!(p.value("app", "o"), "own");
+
+    p.remove("../once");
+    let line = format!("{MEANWHILE}; grep -q other in");
+    p.write("Buildfile", format!("hook \"policy\" {{\n on = \"after_plan\"\n files = [\"in\"]\n command = [\"sh\", \"-c\", {line:?}]\n}}\n") + &stack("app", &[]));
+    p.write(APP, output("1"));
+    p.run("build");
+    p.write("in", "own\n");
+    p.fails("build").says("the hook `policy` failed");
+}

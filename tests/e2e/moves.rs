@@ -364,3 +364,34 @@ fn an_encrypted_state_is_never_in_clear_during_a_move() {
             .all(|text| !text.contains(id.as_str().unwrap()))
     );
 }
+
+#[test]
+fn the_revert_of_half_a_move_destroys_nothing() {
+    let mut p = Project::new("tofu");
+    let http = HttpServer::start();
+    http.authorize(&mut p);
+    p.set(
+        "TFGRAPH_CACHE_URL",
+        &format!("file://{}/shared", p.scratch.display()),
+    );
+    p.set("TFGRAPH_CACHE_KEY", &"ab".repeat(32));
+    let at_b = backend(
+        "local",
+        &[&format!("path = \"{}/b.tfstate\"", p.scratch.display())],
+    );
+    split(&p, "", [&http.backend("a"), &at_b]);
+    http.fail("POST", 403);
+    p.fails("apply --auto-approve");
+    http.recover();
+
+    p.write("Buildfile", stack("a", &[]) + &stack("b", &[]));
+    p.write("stacks/a/main.tf", thing("x") + &data("stays", "1"));
+    p.write("stacks/b/main.tf", data("other", "1"));
+    let fresh = p.clone("fresh");
+    let words = "destroy terraform_data.y, which `a` has too";
+    fresh.fails("apply b --auto-approve").says(words);
+    p.fails("apply b --auto-approve --cache-mode off")
+        .says(words);
+    p.run("run b -- state rm terraform_data.y");
+    assert_only_moves(&p, "apply b --auto-approve");
+}

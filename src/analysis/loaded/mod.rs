@@ -12,7 +12,7 @@ mod sources;
 pub use analyzer::Analyzer;
 pub use arguments::{Arguments, CLI_ARGS, VarFlag};
 pub use generated::Generated;
-pub use host::Host;
+pub use host::{Host, Printed};
 pub use options::{Fetch, Options, SourceMap};
 pub use project::{Extent, LoadedProject};
 pub use providers::{ConfigFile, PROVIDERS, Provider, USUAL_ENDINGS, is_selector};

@@ -98,10 +98,9 @@ impl Reader<'_> {
         self.rendered.set(self.rendered.get() + 1);
         self.absorb(&rendered);
         let may_be_decrypted = rendered.value.sensitive && self.loaded.host.has_decrypted();
-        if !*past
-            && !may_be_decrypted
-            && (renderer.is_none() || rendered.trace.holds(&files.fresh(), hash))
-        {
+        if renderer.is_some() && !rendered.trace.held_throughout(files, hash) {
+            self.disk.distrust(source);
+        } else if !*past && !may_be_decrypted {
             analyzer.renders().put(&name, key, rendered.clone());
             if renderer.is_some() && cache.is_shared() {
                 cache.put(&shared_key(&name), RENDER_VERSION, &*rendered);

@@ -57,7 +57,9 @@ impl Inspector<'_> {
             taken_from: former_owner.filter(|owner| !is_given(owner)),
             missing,
             heir: self.heir_of(observed),
-            shared: self.shared_by_marked(observed, effects),
+            shared: self
+                .shared_by_marked(observed, effects)
+                .or_else(|| self.shared_by_half_move(observed, effects)),
             strayed: self.strayed_protected(observed.unit.node, effects),
             dependents: Dependents::default(),
         }

@@ -4,7 +4,7 @@
 use rayon::prelude::*;
 
 use super::inspector::Inspector;
-use crate::base::{Diagnostic, Result};
+use crate::base::{Diagnostic, Result, shell_word};
 use crate::change::guards::hints::{env_of, moved_block};
 use crate::graph::NodeId;
 use crate::plan::{Effects, Observed, state_not_found, state_not_read};
@@ -30,6 +30,49 @@ impl Inspector<'_> {
             None => self.states().read(observed.own_state()?).ok()?,
         };
         self.find_shared_objects(&[(observed.unit.id(), &state)], true)
+            .err()
+    }
+
+    /// A move that was cut off leaves an object in both states. Without its block, one unit would destroy it.
+    pub fn shared_by_half_move(
+        &self,
+        observed: &Observed,
+        effects: &Effects,
+    ) -> Option<Diagnostic> {
+        let (id, own) = (observed.unit.id(), observed.own_state()?);
+        if effects.deleted.is_empty() || observed.state.after_moves().is_some() {
+            return None;
+        }
+        let parse = |state| EditedState::parse(self.states().read(state)?.bytes());
+        let refuse_shared_with = |partner: &String| {
+            let node = self.graph().project().position(partner);
+            let Some(theirs) = node
+                .filter(|&it| it != observed.unit.node)
+                .and_then(|it| self.known.state_of(it))
+            else {
+                return Ok(());
+            };
+            let theirs = EditedState::parse(self.states().read(&theirs)?.bytes())?.identities();
+            let ours = parse(own)?;
+            let Some(address) = effects
+                .deleted
+                .iter()
+                .find(|it| ours.has_any_at(it, &theirs))
+            else {
+                return Ok(());
+            };
+            let message = format!(
+                "this would destroy {address}, which `{partner}` has too, since a move between them was cut off"
+            );
+            let (unit, address) = (shell_word(id), shell_word(address));
+            Err(Diagnostic::new(message).hint(format!(
+                "if it is to stay with `{partner}`, run `tfgraph run {unit} -- state rm {address}`"
+            )))
+        };
+        self.past()
+            .move_partners(id, &own.address)
+            .iter()
+            .try_for_each(refuse_shared_with)
             .err()
     }
 

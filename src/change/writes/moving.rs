@@ -170,6 +170,13 @@ fn write(gate: &Gate, step: &Step, [to_receive, to_give]: [Permit; 2]) -> Result
         let detail = Vec::from_iter(detail).join("\n");
         error.detail(detail)
     };
+    let note_move = |is_under_way| {
+        let sides = [(giver, receiver), (receiver, giver)];
+        sides.iter().try_for_each(|(side, other)| {
+            record.note_move(&side.id, &side.state.address, &other.id, is_under_way)
+        })
+    };
+    note_move(true)?;
     states.note_write();
     push(states, receiver, to_receive).map_err(with_backups)?;
     push(states, giver, to_give).map_err(|error| {
@@ -186,6 +193,8 @@ fn write(gate: &Gate, step: &Step, [to_receive, to_give]: [Permit; 2]) -> Result
     if step.is_rename && record.lies_at(&giver.id, &giver.state.address) {
         record.forget_location(&giver.id);
     }
+    // A note that stays only costs a look at the other state.
+    let _ = note_move(false);
     record.save()
 }
 

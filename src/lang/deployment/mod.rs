@@ -215,6 +215,7 @@ impl<'a> Deployment<'a> {
                         .context()
                         .repeat(block)
                         .iter()
+                        .filter(|it| it.presence() != Presence::Absent)
                         .map(|it| it.address_of(address)),
                 );
             }

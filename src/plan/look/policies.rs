@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::analysis::CommandParts;
 use crate::base::{Diagnostic, Result};
 use crate::engine::PlanDocument;
-use crate::files::{Key, Tracker};
+use crate::files::{Key, Trace, Tracker};
 use crate::plan::hooks::{Hooks, Occasion};
 use crate::plan::shown::marked::learn_marked;
 use crate::plan::shown::plan::Plan;
@@ -16,8 +16,16 @@ use crate::project::{Hook, HookPoint};
 
 const PASS_VERSION: u32 = 1;
 
-/// The policies that a plan has yet to pass, each with the key of its pass. The unit gets the others' remarks.
-pub fn open_policies(analyzed: &Analyzed, plan: &Plan) -> Result<Vec<(Hook, Key)>> {
+pub struct OpenPolicy {
+    pub hook: Hook,
+    /// Of its pass.
+    key: Key,
+    /// The files behind that key.
+    trace: Trace,
+}
+
+/// The policies that a plan has yet to pass. The unit gets the others' remarks.
+pub fn open_policies(analyzed: &Analyzed, plan: &Plan) -> Result<Vec<OpenPolicy>> {
     let graph = analyzed.graph();
     let unit = analyzed.unit;
     let files = analyzed.files();
@@ -39,7 +47,11 @@ pub fn open_policies(analyzed: &Analyzed, plan: &Plan) -> Result<Vec<(Hook, Key)
             .and_then(|_| graph.cache().get::<String>(&key, PASS_VERSION))
         {
             Some(remark) => unit.note_remark(&hook.name, &remark),
-            None => open.push((hook, key)),
+            None => open.push(OpenPolicy {
+                hook,
+                key,
+                trace: tree.trace(),
+            }),
         }
     }
     Ok(open)
@@ -62,7 +74,7 @@ pub fn pass_policies(
         Diagnostic::new("the plan's JSON has just left the cache").hint("run it again")
     })?;
     learn_marked(&analyzed.unit.mask, &PlanDocument::parse(json.as_bytes())?);
-    for (hook, key) in open {
+    for OpenPolicy { hook, key, trace } in open {
         let ran = hooks.run(
             analyzed.unit,
             &hook,
@@ -74,6 +86,12 @@ pub fn pass_policies(
         let remark =
             ran.map_err(|error| Stop::FailedAt(Reached::Denial(plan.clone()), error.into()))?;
         analyzed.unit.note_remark(&hook.name, &remark);
+        if !trace
+            .files_read()
+            .all(|path| analyzed.files().untouched(path))
+        {
+            continue;
+        }
         // It may quote the plan's JSON in a form that no search finds.
         let files = graph.encrypted_files(analyzed.unit.node, analyzed.summary());
         graph

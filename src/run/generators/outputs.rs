@@ -207,14 +207,18 @@ impl<'a> Outputs<'a> {
         Ok(shown.to_string())
     }
 
-    /// Why an output that is not made any more must stay. `file` is where it lies now.
-    pub fn reason_to_keep(&self, path: &ProjectPath, file: &Path) -> Option<&'static str> {
+    /// `file` is where the output lies now.
+    pub fn is_as_written(&self, path: &ProjectPath, file: &Path) -> bool {
         let disk = self.graph.files.fresh();
         let digest = digest_of(&disk, &ProjectPath::from_absolute(self.graph.root(), file));
-        if !digest.is_some_and(|digest| self.has_written(path, digest)) {
+        digest.is_some_and(|digest| self.has_written(path, digest))
+    }
+
+    /// Why an output that nothing declares any more must stay.
+    fn reason_to_keep(&self, path: &ProjectPath, file: &Path) -> Option<&'static str> {
+        if !self.is_as_written(path, file) {
             return Some("it has been edited");
         }
-
         let literal = format!(":(literal){path}");
         let is_tracked = || {
             self.git(&["ls-files", "--error-unmatch", "--", &literal])
@@ -234,6 +238,13 @@ impl<'a> Outputs<'a> {
             });
         self.forget(path);
         told
+    }
+
+    /// The same for a file that a task has written for other inputs. It goes even if git tracks it, or it would stay in the plan.
+    pub fn withdraw_surplus(&self, path: &ProjectPath) -> Option<String> {
+        let is_ours = self.is_as_written(path, &path.absolute(self.graph.root()));
+        self.forget(path);
+        is_ours.then(|| self.remove(path, "nothing writes any more"))
     }
 
     /// The same for a template's output that tells of a unit which is gone.

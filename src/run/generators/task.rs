@@ -8,12 +8,13 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::aside::Aside;
+use super::habits::Habits;
 use super::jobs::{Jobs, out_of_date, up_to_date};
 use super::outputs::{Outputs, digest_of, mode_of, narrowed};
 use super::unfinished::Unfinished;
 use crate::analysis::{Graph, Job, Node};
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
-use crate::files::{Digest, Files, Key, Lock, Probe, Stamp, glob_without, is_glob, make_dir};
+use crate::files::{Digest, Files, Key, Lock, Probe, Stamp, Tree, glob_without, is_glob, make_dir};
 use crate::graph::NodeId;
 use crate::plan::{BODY_VERSION, Stop, body_key};
 use crate::process::{run_command_holding, wait_for_lock};
@@ -141,10 +142,20 @@ impl Jobs<'_> {
         let Some(known) = TaskResult::cached(self.graph, task, job) else {
             return Ok(None);
         };
-        if !known.can_be_restored(files) {
+        let (wrong, surplus) = known.differences(task, files, self.outputs);
+        // Only the command knows whether it would leave or remove a file that its result does not account for.
+        let is_accounted_for = |path: &ProjectPath| {
+            known.files.contains_key(path)
+                || known.found.contains_key(path)
+                || self
+                    .outputs
+                    .is_as_written(path, &path.absolute(files.root()))
+        };
+        if !known.can_be_restored(files)
+            || !self.present_outputs(task)?.keys().all(is_accounted_for)
+        {
             return Ok(None);
         }
-        let (wrong, surplus) = known.differences(task, files, self.outputs);
         if !self.writes_files() {
             let to_restore = wrong.iter().map(|path| format!("{path} is to be restored"));
             let reasons = Vec::from_iter(
@@ -178,7 +189,7 @@ impl Jobs<'_> {
         finished.reasons.extend(
             surplus
                 .iter()
-                .filter_map(|path| self.outputs.withdraw(path)),
+                .filter_map(|path| self.outputs.withdraw_surplus(path)),
         );
         known
             .files
@@ -204,6 +215,29 @@ impl Jobs<'_> {
         let lock = wait_for_lock(graph.workdir(), &name, waiting, graph.cancel())?;
         let aside = Aside::named(graph.workdir(), graph.root(), &name);
         aside.put_all_back()?;
+        let habits = Habits::of(graph, task);
+        let mut notes = Vec::new();
+        let mut finished = self.run_once(node, task, &aside, &lock, &habits)?;
+        if let Some(touched) = habits.unexplained() {
+            notes.append(&mut finished.notes);
+            notes.push(format!(
+                "{touched} was written while it ran, so it ran again"
+            ));
+            finished = self.run_once(node, task, &aside, &lock, &habits)?;
+        }
+        finished.notes.splice(..0, notes);
+        Ok(finished)
+    }
+
+    fn run_once(
+        &self,
+        node: NodeId,
+        task: &Task,
+        aside: &Aside,
+        lock: &Lock,
+        habits: &Habits,
+    ) -> Result<Finished, Stop> {
+        let graph = self.graph;
         let before = graph.files.fresh();
         let job = Job::of_task(&graph.loaded, &before, task);
         Stop::on_errors(&job.error)?;
@@ -217,7 +251,7 @@ impl Jobs<'_> {
             .notes
             .extend(self.clear_after_kill(task, &unfinished)?);
         unfinished.begin(&self.present_outputs(task)?.into_keys().collect())?;
-        let ran = self.run_with_outputs_aside(node, task, &aside, &lock, &mut finished.notes);
+        let ran = self.run_with_outputs_aside(node, task, aside, lock, &mut finished.notes);
         unfinished.end()?;
         let changed = self.runs.note(
             &task.id,
@@ -231,6 +265,8 @@ impl Jobs<'_> {
         let key = key_of(graph, &job);
         if !changed.is_empty() {
             finished.notes.push(restless_note(&changed));
+        } else if !habits.explain_all_writes(&job, &before) {
+            return Ok(finished);
         } else if result.found.is_empty() {
             graph.cache().put(&key, VERSION, &result);
         } else {
@@ -345,18 +381,16 @@ impl Jobs<'_> {
             .iter()
             .filter(|path| !written.contains_key(*path))
         {
-            match self.outputs.reason_to_keep(path, &aside.place(path)) {
-                Some(reason) => {
-                    aside.put_back(path)?;
-                    notes.push(format!(
-                        "it did not write {path} again; that stays, since {reason}"
-                    ));
-                }
-                None => {
-                    let fate = self.drop_output(task, path, &aside.place(path))?;
-                    notes.push(format!("it did not write {path} again; that {fate}"));
-                    self.outputs.remove_empty_dirs_above(path);
-                }
+            if self.outputs.is_as_written(path, &aside.place(path)) {
+                let fate = self.drop_output(task, path, &aside.place(path))?;
+                notes.push(format!("it did not write {path} again; that {fate}"));
+                self.outputs.remove_empty_dirs_above(path);
+            } else {
+                aside.put_back(path)?;
+                found.extend(digest_of(&disk.renewed(), path).map(|digest| (path.clone(), digest)));
+                notes.push(format!(
+                    "it did not write {path} again; that stays, since it has been edited"
+                ));
             }
             self.outputs.forget(path);
         }

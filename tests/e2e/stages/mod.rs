@@ -471,8 +471,10 @@ fn a_stage_answers_for_the_commits_that_it_has_passed_over() {
         .run("-C 'my infra' apply --env prod --auto-approve");
     assert_eq!(team.take_log(), ["made fix@prod", "made w@prod"]);
     team.merge("hotfix");
-    team.deliver(&revert(), BOTH).exited(0);
-    assert_eq!(team.take_log(), ["gone fix@prod", "gone w@prod"]);
+    team.deliver(&revert(), BOTH)
+        .exited(0)
+        .says("terraform_data.fix: Destruction complete");
+    assert_eq!(team.take_log(), ["gone w@prod"]);
 
     // A review that a revert has withdrawn does not serve the same change again.
     team.propose("more", |p| p.write(APP, things(&["a", "b"])));
@@ -481,4 +483,18 @@ fn a_stage_answers_for_the_commits_that_it_has_passed_over() {
     team.merge("undo");
     team.deliver(&revert(), &[]);
     assert_eq!(team.take_log(), NOTHING);
+}
+
+#[test]
+fn a_clone_that_leaves_its_commit_has_not_applied_it() {
+    let team = applied("tofu", Service::Github, "");
+    team.propose("change", |p| p.write(APP, things(&["a", "b"])));
+    let runner = team.runner(&team.merge("change"));
+    let pause = team.p.pause_next("apply");
+    let running = runner.spawn("-C 'my infra' ci apply dev");
+    pause.wait_until_reached();
+    runner.git("checkout -q HEAD~");
+    runner.git("checkout -q -");
+    drop(pause);
+    running.finish().exited(1).says("has left its commit");
 }

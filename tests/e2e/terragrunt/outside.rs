@@ -127,3 +127,23 @@ fn secrets_from_sops_commands_and_the_environment_are_hidden(p: &mut Project) {
         .never_says("marker-")
         .never_says("MARKER-");
 }
+
+#[test]
+fn an_address_from_a_command_is_guarded_in_a_fresh_clone() {
+    let mut p = Project::new("tofu");
+    start(&mut p);
+    let root = ROOT.replace("/.state/", "/.state/${run_cmd(\"echo\", \"account\")}/");
+    p.write("root.hcl", &root);
+    unit(&p, "live/a", "1", "");
+    p.apply("");
+    p.commit();
+    let refused = |words: &str| {
+        p.remove(".tfgraph");
+        p.fails("apply --since HEAD --auto-approve").says(words);
+    };
+    p.write("root.hcl", root.replace("terraform.tfstate", "new.tfstate"));
+    refused("account/live/a/terraform.tfstate");
+    p.write("root.hcl", root);
+    p.rename("live/a", "live/b");
+    refused("would make again the resources of `live/a`");
+}
