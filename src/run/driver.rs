@@ -333,7 +333,12 @@ impl<'a> Driver<'a> {
             ));
         }
         if let Some(Err(error)) = self.moves.get(&node) {
-            return Some(self.stopped_job(error.clone().into()));
+            let record = &stages.known().binder.past.record;
+            let reached = match record.look(graph.id(node), |unit| unit.move_partners.is_empty()) {
+                true => Reached::NoChange,
+                false => Reached::PartOfApply,
+            };
+            return Some(self.stopped_job(Stop::FailedAt(reached, error.clone().into())));
         }
         if let Err(stop) = Stop::on_errors(graph.findings(node).iter().map(|it| &it.diagnostic)) {
             return Some(self.stopped_job(stop));

@@ -381,7 +381,7 @@ fn the_revert_of_half_a_move_destroys_nothing() {
     );
     split(&p, "", [&http.backend("a"), &at_b]);
     http.fail("POST", 403);
-    p.fails("apply --auto-approve");
+    p.fails("apply --auto-approve").says("Half done: a, b");
     http.recover();
 
     p.write("Buildfile", stack("a", &[]) + &stack("b", &[]));
