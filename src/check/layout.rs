@@ -9,10 +9,23 @@ use crate::analysis::{Analyzer, Encrypted, LoadedProject};
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::engine::{Engine, EngineDir, Formatted};
 use crate::files::{Digest, Files, Tree, is_a_tools, load_value, make_dir, save_value};
-use crate::project::BUILDFILE;
+use crate::lang::File;
+use crate::project::{BUILDFILE, reads_as_terragrunt};
 
 const VERSION: u32 = 1;
-const ENDS: [&str; 5] = [".tf", ".tofu", ".tfvars", ".tfbackend", ".hcl"];
+const ENDS: [&str; 11] = [
+    ".tf",
+    ".tofu",
+    ".tfvars",
+    ".tfbackend",
+    ".tftest.hcl",
+    ".tofutest.hcl",
+    ".tfmock.hcl",
+    ".tfquery.hcl",
+    "Buildfile.hcl",
+    "terragrunt.hcl",
+    "terragrunt.stack.hcl",
+];
 
 /// Fewer files are not worth another engine.
 const SMALLEST_SHARE: usize = 200;
@@ -48,12 +61,19 @@ pub fn files_to_format(
                 it.generated.maker(&path).is_some()
                     || entry.depth() > 0 && above.any(|dir| it.project.exclude.is_match(dir))
             });
-            if (is_included || has_hcl_name) && !is_left_out && entry.path().is_file() {
+            let is_code = || is_included || has_hcl_name || is_terragrunts(&path, entry.path());
+            if !is_left_out && entry.path().is_file() && is_code() {
                 found.insert(path);
             }
         }
     }
     Ok(found)
+}
+
+/// Any other `.hcl` file may be a policy or a job that a resource reads, and a new layout would change that resource.
+fn is_terragrunts(path: &ProjectPath, file: &Path) -> bool {
+    let parse = || File::parse(path, &std::fs::read(file).ok()?).ok();
+    path.name().ends_with(".hcl") && parse().is_some_and(|it| reads_as_terragrunt(&it.body))
 }
 
 /// The files that the engine would change, or cannot parse. It sees each text once, and none that it has

@@ -118,8 +118,25 @@ impl<'a> Repository<'a> {
 
     /// The files in which the work tree differs from its commit, but for what git does not track.
     pub fn edited_files(&self) -> Result<Vec<String>> {
-        let names = self.text(&["diff", "--name-only", "-z", "--no-relative", "HEAD", "--"])?;
-        Ok(names.split_terminator('\0').map(str::to_owned).collect())
+        let names = self.text(&[
+            "diff",
+            "--name-only",
+            "-z",
+            "--no-relative",
+            "--ignore-submodules=untracked",
+            "HEAD",
+            "--",
+        ])?;
+        // git sees no difference in a file that a sparse checkout lacks.
+        let tagged = self.text(&["ls-files", "-t", "-z", "--full-name"])?;
+        let left_out = tagged
+            .split_terminator('\0')
+            .filter_map(|it| it.strip_prefix("S "));
+        Ok(names
+            .split_terminator('\0')
+            .chain(left_out)
+            .map(str::to_owned)
+            .collect())
     }
 
     /// It may have been pushed since this clone was made.

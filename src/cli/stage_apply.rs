@@ -249,7 +249,7 @@ fn refuse_edits(repository: &Repository) -> Result<()> {
         "a stage applies a commit, and these files differ from it: {}",
         some_of(&edited, 5)
     ))
-    .hint("run it in a fresh clone"))
+    .hint("run it in a fresh clone that has all of the project"))
 }
 
 fn check_stayed(repository: &Repository, position: &(String, String)) -> Result<()> {

@@ -26,6 +26,7 @@ pub use spec::{
     Task, Template, UnitSpec, Unseen, Verdict, address_matcher, files_under, idle_glob_note,
     is_debris, is_engines_own, may_match_blocks,
 };
+pub use terragrunt::reads_as_terragrunt;
 pub use tested::is_test_file;
 
 #[cfg(fuzzing)]

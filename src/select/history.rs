@@ -75,6 +75,19 @@ impl History<'_> {
 
     /// What each path that differs was at the commit.
     pub fn changes(&self, commit: &str) -> Result<BTreeMap<ProjectPath, Overlay>> {
+        let mut deleted = BTreeSet::new();
+        let mut changes = self.changes_seen_from(self.0.dir, commit, &mut deleted)?;
+        follow_moved_project(&mut changes, &deleted, self.0.dir);
+        Ok(changes)
+    }
+
+    /// In this repository, which may be a submodule, with paths that start at `root`.
+    fn changes_seen_from(
+        &self,
+        root: &Path,
+        commit: &str,
+        deleted: &mut BTreeSet<ProjectPath>,
+    ) -> Result<BTreeMap<ProjectPath, Overlay>> {
         let (tracked, untracked) = rayon::join(
             || {
                 self.text(&[
@@ -84,6 +97,7 @@ impl History<'_> {
                     "--no-renames",
                     "--no-abbrev",
                     "--no-relative",
+                    "--ignore-submodules=none",
                     commit,
                     "--",
                 ])
@@ -103,7 +117,7 @@ impl History<'_> {
         let top = repository_top(self.0.dir);
         let path = |name: &str| {
             ProjectPath::new(
-                &pathdiff::diff_paths(top.join(name), self.0.dir)
+                &pathdiff::diff_paths(top.join(name), root)
                     .unwrap_or_default()
                     .to_string_lossy(),
             )
@@ -116,7 +130,6 @@ impl History<'_> {
         // Each entry is ":OLD_MODE NEW_MODE OLD_ID NEW_ID STATUS", then its path.
         let fields: Vec<&str> = tracked.split_terminator('\0').collect();
         let mut blobs = Vec::new();
-        let mut deleted = BTreeSet::new();
         for [status, name] in fields.as_chunks().0 {
             match status
                 .trim_start_matches(':')
@@ -125,10 +138,23 @@ impl History<'_> {
             {
                 [mode @ ("100644" | "100755" | "120000"), _, id, ..] => {
                     deleted.extend(status.ends_with('D').then(|| path(name)));
-                    blobs.push((path(name), mode, id));
+                    blobs.push((*name, mode, id));
                 }
-                // A submodule at another commit counts as all new.
-                _ => drop(changes.insert(path(name), Overlay::Absent)),
+                [mode, _, id, ..] => {
+                    let dir = top.join(name);
+                    let is_submodule = mode == "160000" && dir.join(".git").exists();
+                    let inside = is_submodule.then(|| {
+                        History(Git {
+                            dir: &dir,
+                            ..self.0
+                        })
+                        .changes_seen_from(root, id, deleted)
+                    });
+                    // A submodule that lacks that commit counts as all new.
+                    let all_new = || [(path(name), Overlay::Absent)].into();
+                    changes.extend(inside.and_then(Result::ok).unwrap_or_else(all_new));
+                }
+                _ => {}
             }
         }
         let ids: String = blobs.iter().map(|(_, _, id)| format!("{id}\n")).collect();
@@ -136,20 +162,53 @@ impl History<'_> {
             .0
             .run_with_input(&["cat-file", "--batch=%(objectsize)"], ids.as_bytes())?;
         let mut rest = contents.as_slice();
-        for (path, mode, _) in blobs {
+        let filtered = self.filtered(top, blobs.iter().map(|(name, ..)| *name))?;
+        for (name, mode, id) in blobs {
+            let path = path(name);
             let bytes = take_blob(&mut rest)
                 .ok_or_else(|| Diagnostic::new(format!("git does not have {path} at {commit}")))?;
             let overlay = match mode {
                 "120000" => Overlay::Symlink(String::from_utf8_lossy(bytes).into_owned()),
                 _ => Overlay::File {
-                    bytes: bytes.to_vec(),
+                    bytes: filtered
+                        .contains(name)
+                        .then(|| self.as_checked_out(top, name, id))
+                        .flatten()
+                        .unwrap_or_else(|| bytes.to_vec()),
                     executable: mode == "100755",
                 },
             };
             changes.insert(path, overlay);
         }
-        follow_moved_project(&mut changes, &deleted, self.0.dir);
         Ok(changes)
+    }
+
+    /// Those of these files that git stores in another form, as with git-crypt. Large files stay where they are.
+    fn filtered<'n>(
+        &self,
+        top: &Path,
+        names: impl Iterator<Item = &'n str>,
+    ) -> Result<BTreeSet<String>> {
+        let names: String = names.map(|name| format!("{name}\0")).collect();
+        if names.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let told = Git { dir: top, ..self.0 }
+            .run_with_input(&["check-attr", "-z", "--stdin", "filter"], names.as_bytes())?;
+        let told = String::from_utf8_lossy(&told);
+        let fields = Vec::from_iter(told.split_terminator('\0'));
+        let with_filter = fields
+            .as_chunks()
+            .0
+            .iter()
+            .filter(|[_, _, filter]| !matches!(*filter, "unspecified" | "unset" | "lfs"));
+        Ok(with_filter.map(|[name, ..]| name.to_string()).collect())
+    }
+
+    fn as_checked_out(&self, top: &Path, name: &str, id: &str) -> Option<Vec<u8>> {
+        let git = Git { dir: top, ..self.0 };
+        git.run(&["cat-file", "--filters", &format!("--path={name}"), id])
+            .ok()
     }
 }
 

@@ -171,3 +171,63 @@ fn a_test_sees_the_files_to_which_its_variables_and_helpers_lead() {
     p.write("limit", "2");
     p.fails("test --since HEAD").says("another limit");
 }
+
+#[test]
+fn a_test_that_makes_resources_never_gets_the_units_names() {
+    let file = |more: &str, name: &str| {
+        format!(
+            "resource \"local_file\" \"f\" {{\n {more}\n filename = \"${{var.dir}}/{name}\"\n content = \"x\"\n}}\n"
+        )
+    };
+    let alias = "provider \"local\" {\n alias = \"east\"\n}\n".to_owned();
+    let remover = "provisioner \"local-exec\" {\n when = destroy\n command = \"rm -f $SCRATCH/${self.input}\"\n}";
+    let removes =
+        format!("resource \"terraform_data\" \"d\" {{\n input = var.name\n {remover}\n}}\n");
+    let (plain, mocked) = (
+        "run \"a\" {}\n",
+        "mock_provider \"local\" {}\nrun \"a\" {}\n",
+    );
+    for (code, test_name, test) in [
+        (
+            alias + &file("provider = local.east", "${var.name}"),
+            "a.tftest.hcl",
+            mocked,
+        ),
+        (file("", "${var.name}") + &removes, "a.tftest.hcl", mocked),
+        (
+            file("", "${var.name}"),
+            "a.tftest.json",
+            "{\"run\": {\"a\": {}}}",
+        ),
+        (file("", "${terraform.workspace}"), "a.tftest.hcl", plain),
+        (file("", "{{ env.name }}"), "a.tftest.hcl", plain),
+    ] {
+        let p = Project::new("tofu");
+        p.write(
+            "Buildfile",
+            "env \"prod\" {}\n".to_owned()
+                + &stack(
+                    "app",
+                    &["workspace = env.name", "inputs = { name = env.name }"],
+                ),
+        );
+        p.write(
+            "stacks/app/main.tf",
+            variable("name", &["default = \"test\""])
+                + &variable("dir", &[&format!("default = {:?}", p.scratch)]),
+        );
+        let is_template = code.contains("{{ ");
+        p.write(
+            if is_template {
+                "stacks/app/f.tf.j2"
+            } else {
+                "stacks/app/f.tf"
+            },
+            &code,
+        );
+        p.write(&format!("stacks/app/{test_name}"), test);
+        p.apply("");
+        p.attempt("test").exited(is_template.into());
+        assert!(p.exists("../prod"), "{code}");
+    }
+}

@@ -82,3 +82,18 @@ fn a_file_that_does_not_parse_is_named_and_stops_no_other() {
     assert!(p.read("bad/7.tf").contains("a7 = = 1") && p.read("good/main.tf") != UNTIDY);
     p.fails("fmt missing").says("missing");
 }
+
+#[test]
+fn hcl_that_a_resource_may_read_stays_as_it_is() {
+    let p = Project::new("tofu");
+    let job = "job \"web\" {\nimage=\"${image}\"\n}\n";
+    p.write(
+        "app/main.tf",
+        output("templatefile(\"job.hcl\", { image = 1 })"),
+    );
+    p.write("app/job.hcl", job);
+    p.write("live/env.hcl", UNTIDY);
+    p.run("fmt");
+    assert_eq!(p.read("app/job.hcl"), job);
+    assert_ne!(p.read("live/env.hcl"), UNTIDY);
+}

@@ -160,3 +160,49 @@ fn a_shallow_clone_gets_the_command_that_mends_it() {
     );
     p.fails("list --since nowhere").says("no merge base");
 }
+
+/// Applies `stacks/app`, and then expects a fresh clone to know that its state has had another address.
+fn assert_new_key_is_refused(p: &Project, commit: impl Fn()) {
+    let at = |name: &str| {
+        backend(
+            "local",
+            &[&format!("path = \"{}/{name}\"", p.scratch.display())],
+        )
+    };
+    p.write("stacks/app/main.tf", data("x", "1") + &at("old.tfstate"));
+    commit();
+    p.apply("");
+    p.write("stacks/app/main.tf", data("x", "1") + &at("new.tfstate"));
+    commit();
+    p.remove(".tfgraph");
+    p.fails("apply --since HEAD~ --auto-approve")
+        .says("old.tfstate");
+}
+
+#[test]
+fn the_base_of_a_file_that_git_filters_is_read_as_it_was_checked_out() {
+    let p = Project::new("tofu");
+    p.git("init -q -b main");
+    p.git("config filter.crypt.clean base64");
+    p.git("config filter.crypt.smudge 'base64 -d'");
+    p.write(".gitattributes", "*.tf filter=crypt\n");
+    assert_new_key_is_refused(&p, || p.commit());
+}
+
+#[test]
+fn the_base_of_a_submodule_is_its_earlier_commit_also_where_git_ignores_it() {
+    let p = Project::new("tofu");
+    p.write("Buildfile", stack("app", &[]));
+    p.write(
+        ".gitmodules",
+        "[submodule \"stacks\"]\n path = stacks\n url = ../stacks\n ignore = all\n",
+    );
+    p.git("init -q -b main");
+    p.git("init -q -b main stacks");
+    assert_new_key_is_refused(&p, || {
+        p.git("-C stacks add app/main.tf");
+        p.git("-C stacks commit -qm next");
+        p.git("add --force Buildfile .gitmodules stacks");
+        p.git("commit -q --allow-empty -m bump");
+    });
+}

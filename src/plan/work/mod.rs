@@ -18,5 +18,6 @@ pub mod quick;
 pub mod reading;
 pub mod review_context;
 pub mod test_files;
+mod test_values;
 pub mod testing;
 pub mod working_dir;

@@ -9,7 +9,6 @@ use crate::analysis::Graph;
 use crate::base::{ProjectPath, Result};
 use crate::files::{Files, Kind, Tree, is_too_wide};
 use crate::lang::{Block, Flavor, is_config_file, is_local_source};
-use crate::plan::values::analyzed::Analyzed;
 use crate::project::{UnitSpec, files_under, is_test_file};
 
 /// By the path at which the engine looks, each with the file in the project. A test may read any file
@@ -84,43 +83,6 @@ pub fn test_files(
         }
     }
     Ok(found)
-}
-
-/// Why the tests get none of the values that tfgraph passes to the unit's plan.
-pub fn reason_to_withhold_values(analyzed: &Analyzed) -> Result<Option<&'static str>> {
-    let (graph, spec, files) = (analyzed.graph(), analyzed.unit.spec, analyzed.files());
-    if spec.test_dirs(files)?.iter().any(|dir| *dir != spec.home) {
-        return Ok(Some("they are those of its source"));
-    }
-    let providers = &analyzed.summary().install.providers;
-    let makes_resources = |source: &ProjectPath| {
-        let Ok(file) = graph.loaded.analyzer.parser.file(files, source) else {
-            return true;
-        };
-        let of_kind =
-            |kind: &'static str| file.body.blocks.iter().filter(move |it| it.kind == kind);
-        let is_mocked = |address: &String| {
-            of_kind("mock_provider").any(|it| {
-                address.rsplit('/').next() == Some(it.label(0))
-                    && it.body.attribute("alias").is_none()
-            })
-        };
-        let applies = |run: &Block| {
-            run.body
-                .expr("command")
-                .is_none_or(|it| it.text().trim() != "plan")
-        };
-        of_kind("run").any(applies) && (providers.is_empty() || !providers.keys().all(is_mocked))
-    };
-    let all = test_files(graph, spec, files)?;
-    let is_own_test = |path: &ProjectPath| {
-        is_test_file(path.name())
-            && [spec.source.clone(), spec.source.join("tests")].contains(&path.parent())
-    };
-    let mut tests = all.iter().filter(|(path, _)| is_own_test(path));
-    Ok(tests
-        .any(|(_, source)| makes_resources(source))
-        .then_some("with those they would make and destroy the unit's own resources"))
 }
 
 /// Such as `../../fixtures/policy.json` or `../mocks`, each with whether it starts at `path.module`. A test may give

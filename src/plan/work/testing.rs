@@ -12,7 +12,7 @@ use crate::files::Key;
 use crate::plan::stop::Stop;
 use crate::plan::values::analyzed::Analyzed;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// Where OpenTofu notes the resources that a test could not destroy.
 const LEFT_BEHIND: &str = "errored_test.tfstate";

@@ -10,7 +10,7 @@ use super::engine_variables::{engine_environment, variables_json};
 use super::locked::Locked;
 use super::mirror::Mirror;
 use super::places::address_dir;
-use super::test_files::reason_to_withhold_values;
+use super::test_values::reason_to_withhold_values;
 use crate::analysis::{Content, Graph, Part};
 use crate::base::{Context, ProjectPath, Result};
 use crate::engine::{Engine, EngineDir, EnginePool, InitSpec};
@@ -172,18 +172,19 @@ impl<'a> WorkingDir<'a> {
         } else {
             &[]
         };
-        let place = Site::make(locked, binder, setup, rewritten)?;
+        let mut place = Site::make(locked, binder, setup, rewritten)?;
 
         let withheld = match setup {
             Setup::TestsApart => reason_to_withhold_values(locked)?,
             _ => None,
         };
-        if let Some(reason) =
-            withheld.filter(|_| !detail.passed.is_empty() || !detail.presets.is_empty())
-        {
+        let has_values =
+            !detail.passed.is_empty() || !detail.presets.is_empty() || place.workspace != "default";
+        if let Some(reason) = withheld.filter(|_| has_values) {
             unit.note(format!(
-                "its tests get no inputs and no layers, since {reason}"
+                "its tests get no inputs, no layers and the default workspace, since {reason}"
             ));
+            place.workspace = "default".into();
         }
         let is_typed = |name: &String| {
             detail

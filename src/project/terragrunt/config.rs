@@ -31,6 +31,16 @@ const BLOCKS: &[&str] = &[
     "remote_state",
     "terraform",
 ];
+/// For a file whose name does not tell.
+pub fn reads_as_terragrunt(body: &crate::lang::Body) -> bool {
+    let has_content = !body.blocks.is_empty() || body.attribute("inputs").is_some();
+    has_content
+        && body
+            .blocks
+            .iter()
+            .all(|it| BLOCKS.contains(&it.kind.as_str()))
+}
+
 const COPY_LISTS: [&str; 2] = ["exclude_from_copy", "include_in_copy"];
 const TERRAFORM: &[&str] = &[
     "copy_terraform_lock_file",

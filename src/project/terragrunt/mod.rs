@@ -30,4 +30,5 @@ mod tflint;
 mod units;
 
 pub use adoption::Adoption;
+pub use config::reads_as_terragrunt;
 pub use front_end::FrontEnd;

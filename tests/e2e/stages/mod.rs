@@ -498,3 +498,13 @@ fn a_clone_that_leaves_its_commit_has_not_applied_it() {
     drop(pause);
     running.finish().exited(1).says("has left its commit");
 }
+
+#[test]
+fn a_sparse_clone_applies_nothing() {
+    let team = applied("tofu", Service::Github, "");
+    let runner = team.runner(&team.head());
+    runner.git("sparse-checkout set --no-cone /* !main.tf");
+    runner
+        .fails("-C 'my infra' ci apply dev")
+        .says("stacks/app/main.tf");
+}
