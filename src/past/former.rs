@@ -11,7 +11,7 @@ use crate::base::Diagnostic;
 use crate::graph::NodeId;
 use crate::lang::SecretPlaces;
 use crate::project::UnitSpec;
-use crate::select::{Base, FormerUnit, with_ancestors};
+use crate::select::{Base, FormerUnit, with_ancestors, with_passing_units};
 use crate::state::{Address, StateLocation, StateRef, Status};
 
 /// A unit of the past that the project no longer has, and whose state has no heir.
@@ -32,6 +32,8 @@ pub struct Past {
     missing: Vec<MissingUnit>,
     /// The same with the base's ancestors.
     longer: OnceLock<Box<Past>>,
+    /// The same with the units that only the commits after the base have had.
+    wider: OnceLock<Box<Past>>,
 }
 
 impl Past {
@@ -76,6 +78,7 @@ impl Past {
             by_address: HashMap::new(),
             missing: Vec::new(),
             longer: OnceLock::new(),
+            wider: OnceLock::new(),
         }
     }
 
@@ -84,17 +87,22 @@ impl Past {
     pub fn for_unit(&self, graph: &Graph, unit: NodeId, status: Option<&Status>) -> &Past {
         let is_vacant = status.is_some_and(|it| it.is_unused() || it.moved_to.is_some());
         let is_heir = || graph.project().moves.iter().any(|block| block.to == unit);
-        if self.base.commit.is_none() || !is_vacant || self.is_new(graph.id(unit)) && !is_heir() {
+        if self.base.commit.is_none() || !is_vacant {
             return self;
         }
+        let (known, extend): (_, fn(&Graph, Base) -> Base) =
+            match self.is_new(graph.id(unit)) && !is_heir() {
+                true => (&self.wider, with_passing_units),
+                false => (&self.longer, with_ancestors),
+            };
         let load = || {
             Box::new(Past::of(
                 graph,
                 self.record.clone(),
-                with_ancestors(graph, self.base.clone()),
+                extend(graph, self.base.clone()),
             ))
         };
-        self.longer.get_or_init(|| on_own_threads(load))
+        known.get_or_init(|| on_own_threads(load))
     }
 
     /// Why the past is not known, although it should be.

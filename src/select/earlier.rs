@@ -91,6 +91,30 @@ pub fn nearest_that_loads<'a>(
     Ok((merge_base.to_owned(), Some(Err(error))))
 }
 
+fn told_by(graph: &Graph, commit: &str) -> Base {
+    match at_commit(graph, commit) {
+        Ok(Some(Ok(earlier))) => Base::of(graph, &earlier.graph, commit, &BTreeSet::new()),
+        _ => Base::default(),
+    }
+}
+
+/// Adds the units that have come and gone since a base. Someone may have applied one from the branch.
+pub fn with_passing_units(graph: &Graph, mut base: Base) -> Base {
+    let commits = base
+        .commit
+        .as_ref()
+        .and_then(|start| with_history(graph, |git| git.commits_after(start, MOST_LOADED)).ok());
+    for commit in commits.unwrap_or_default() {
+        let mut units = told_by(graph, &commit).units;
+        units.retain(|unit| graph.project().position(&unit.id).is_none());
+        base.absorb(Base {
+            units,
+            ..Base::default()
+        });
+    }
+    base
+}
+
 /// Adds what the commits before a base tell: its first, second, fourth ancestor and so on, and the farthest.
 /// Where two of these have other units or addresses, it also looks between them.
 pub fn with_ancestors(graph: &Graph, mut base: Base) -> Base {
@@ -104,10 +128,7 @@ pub fn with_ancestors(graph: &Graph, mut base: Base) -> Base {
         base.doubt
             .get_or_insert(Diagnostic::new(message).hint("run `git fetch --unshallow`"));
     }
-    let told_at = |at: usize| match at_commit(graph, &ancestors[at]) {
-        Ok(Some(Ok(earlier))) => Base::of(graph, &earlier.graph, &ancestors[at], &BTreeSet::new()),
-        _ => Base::default(),
-    };
+    let told_at = |at: usize| told_by(graph, &ancestors[at]);
     let is_sample = |at: &usize| (at + 1).is_power_of_two() || at + 1 == ancestors.len();
     let mut told: BTreeMap<usize, Base> = (0..ancestors.len())
         .filter(is_sample)

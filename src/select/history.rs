@@ -48,6 +48,18 @@ impl History<'_> {
         Ok(listed.lines().map(str::to_owned).collect())
     }
 
+    /// The commits between this one and HEAD, the newest first.
+    pub fn commits_after(&self, commit: &str, most: usize) -> Result<Vec<String>> {
+        let listed = self.text(&[
+            "rev-list",
+            "--skip=1",
+            &format!("--max-count={most}"),
+            &format!("{commit}..HEAD"),
+            "--",
+        ])?;
+        Ok(listed.lines().map(str::to_owned).collect())
+    }
+
     pub fn is_shallow(&self) -> bool {
         self.text(&["rev-parse", "--is-shallow-repository"])
             .as_deref()

@@ -6,8 +6,10 @@ use super::inspector::Inspector;
 use crate::base::{Diagnostic, ProjectPath, Result, shell_word};
 use crate::change::guards::hints::{env_of, migrate_command, stack_of};
 use crate::change::guards::holding::Holding;
+use crate::change::guards::on_protected::Strayed;
 use crate::past::MissingUnit;
-use crate::plan::Observed;
+use crate::plan::{Effects, Observed};
+use crate::project::address_matcher;
 use crate::select::Selection;
 use crate::state::{EditedState, StateRef};
 
@@ -76,6 +78,34 @@ impl Inspector<'_> {
                 .map(str::to_owned)
                 .collect())
         })
+    }
+
+    /// A resource that the unit makes, and that a missing one of its env has protected and still has.
+    pub fn strayed_from_missing(&self, observed: &Observed, effects: &Effects) -> Option<Strayed> {
+        let (id, own) = (observed.unit.id(), observed.own_state()?);
+        let is_near = |it: &&MissingUnit| env_of(&it.id) == env_of(id);
+        self.past()
+            .missing()
+            .iter()
+            .filter(is_near)
+            .find_map(|missing| {
+                let patterns = Vec::from_iter(self.past().protected_resources(&missing.id));
+                let protected = address_matcher(&patterns).ok()?;
+                let mut copies = effects
+                    .created
+                    .iter()
+                    .filter(|it| protected.is_match(it))
+                    .peekable();
+                copies.peek()?;
+                let held = self
+                    .addresses_in(missing, &own.at_former(&missing.location))
+                    .ok()?;
+                Some(Strayed {
+                    address: copies.find(|it| held.contains(it))?.clone(),
+                    from: stack_of(&missing.id).to_owned(),
+                    to: stack_of(id).to_owned(),
+                })
+            })
     }
 
     /// With the engine and the login of the present unit that is most like it.

@@ -60,7 +60,9 @@ impl Inspector<'_> {
             shared: self
                 .shared_by_marked(observed, effects)
                 .or_else(|| self.shared_by_half_move(observed, effects)),
-            strayed: self.strayed_protected(observed.unit.node, effects),
+            strayed: self
+                .strayed_protected(observed.unit.node, effects)
+                .or_else(|| self.strayed_from_missing(observed, effects)),
             dependents: Dependents::default(),
         }
     }

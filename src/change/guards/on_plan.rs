@@ -40,12 +40,12 @@ type PlanGuard = fn(&PlanFacts, &Effects) -> Result<()>;
 const ON_THE_PLAN: [PlanGuard; 9] = [
     refuse_protected,
     refuse_protected_resources,
-    refuse_strayed,
     refuse_remaking_the_moved,
     refuse_shared,
     refuse_takeover,
     refuse_refill,
     refuse_duplicates,
+    refuse_strayed,
     refuse_live_dependents,
 ];
 
@@ -106,7 +106,7 @@ fn refuse_strayed(facts: &PlanFacts, _: &Effects) -> Result<()> {
         "  resources = {{ {0} = {0} }}\n",
         Value::string(address.as_str()).to_hcl()
     );
-    Err(Diagnostic::new(format!("the code of {address} has gone from `{from}` to `{to}`, whose `protect_resources` names it, and the resource has not"))
+    Err(Diagnostic::new(format!("the code of {address} has gone from `{from}` to `{to}`, and the resource, which `protect_resources` names, has not"))
         .detail(moved_block(from, to, &resources))
         .hint("put this block in the Buildfile; if they are two resources, pass `--allow-destroy`"))
 }
@@ -132,11 +132,12 @@ fn refuse_shared(facts: &PlanFacts, _: &Effects) -> Result<()> {
         .map_or(Ok(()), Err)
 }
 
-/// Whether what the plan creates and these addresses share at least half of each.
+/// Whether what the plan creates and these addresses share at least half of each, or it creates several and only those.
 fn creates_most_of(effects: &Effects, addresses: &[String]) -> bool {
     let created: BTreeSet<&String> = effects.created.iter().collect();
     let shared = addresses.iter().filter(|it| created.contains(it)).count();
-    shared > 0 && shared * 2 >= created.len().max(addresses.len())
+    let is_a_part = shared > 1 && shared == created.len();
+    is_a_part || shared > 0 && shared * 2 >= created.len().max(addresses.len())
 }
 
 /// The resources of a state that was deleted or overwritten are most likely still there.
@@ -228,6 +229,10 @@ mod tests {
                 "allow" => facts.allow_destroy = true,
                 "taken" => facts.taken_from = Some("old".into()),
                 "missing-db" => facts.missing.push(("old", Ok(addresses(&["db.main"])))),
+                "missing-many" => facts.missing.push((
+                    "old",
+                    Ok(addresses(&["db.main", "a.a", "a.b", "a.c", "a.d"])),
+                )),
                 "missing-unknown" => facts.missing.push(("old", Err(Diagnostic::new("403")))),
                 "reader" => facts.dependents.readers.push("web".into()),
                 "teardown" => effects.is_teardown = true,
@@ -254,6 +259,7 @@ mod tests {
             "missing-db +others",
             "missing-db +db +others",
             "missing-db +db allow",
+            "missing-many +db",
             "missing-unknown -db",
             "reader -db",
             "lost -db",
@@ -276,6 +282,10 @@ mod tests {
             ("protect-db unknown", "names: db.main"),
             ("taken -other allow", "was that of `old`"),
             ("missing-db +db", "would make again the resources of `old`"),
+            (
+                "missing-many +others",
+                "would make again the resources of `old`",
+            ),
             ("missing-unknown +db", "cannot be compared: 403"),
             ("reader teardown allow", "still depend on it: web"),
         ] {

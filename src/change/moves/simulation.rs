@@ -53,7 +53,10 @@ impl<'a> Simulation<'a> {
         };
         let giver = self.side(giving, giver_node, from)?;
         let status = &giver.before.status;
-        if status.is_empty() || status.moved_to.is_some() {
+        if let Some(heir) = &status.moved_to {
+            return self.note_other_heir(block, &giver, heir, to).map(|()| None);
+        }
+        if status.is_empty() {
             return Ok(None);
         }
 
@@ -136,6 +139,37 @@ impl<'a> Simulation<'a> {
                 },
             )
         }));
+        Ok(())
+    }
+
+    /// The block may have had another `to`, or the receiver another address, when it was carried out.
+    fn note_other_heir(
+        &mut self,
+        block: &Move,
+        giver: &Side,
+        heir: &str,
+        to: StateRef,
+    ) -> Result<()> {
+        let receiver = self.side(self.graph.unit(block.to), Some(block.to), to)?;
+        let blocks = self.graph.project().moves.iter();
+        let renames = blocks.filter(|it| it.to == block.to && it.resources.is_none());
+        if block.resources.is_some() || !receiver.before.status.is_unused() || renames.count() > 1 {
+            return Ok(());
+        }
+        let message = format!(
+            "{} has moved to `{heir}` already, but not to {}",
+            giver.state.address, receiver.state.address
+        );
+        let hint = format!(
+            "add a `moved` block from `{heir}` as it was then, with its `backend_config` if that has changed"
+        );
+        self.unfound.push((
+            block.to,
+            Unfound {
+                problem: Diagnostic::new(message).at(block.place.clone()).hint(hint),
+                harm: Harm::CreatingAnything,
+            },
+        ));
         Ok(())
     }
 

@@ -363,3 +363,64 @@ fn an_old_block_does_not_hide_that_a_new_stack_of_that_name_is_deleted() {
     p.run("build --since HEAD --destroy-removed")
         .says("1 to destroy");
 }
+
+#[test]
+fn a_rename_that_was_applied_and_then_got_another_name() {
+    let p = Project::new("tofu");
+    let named = |name: &str| {
+        let path = format!(
+            "backend_config = {{ path = \"{}/${{self.name}}.tfstate\" }}",
+            p.scratch.display()
+        );
+        format!("stack \"{name}\" {{\n source = \"stacks/app\"\n {path}\n}}\n")
+    };
+    p.write("Buildfile", named("app"));
+    p.write(APP, backend("local", &[]) + &logged("db"));
+    apply_on_main(&p);
+    p.write("Buildfile", named("first") + &moved("app", "first", ""));
+    fresh(&p).apply(SINCE);
+    p.write("Buildfile", named("second") + &moved("app", "second", ""));
+    fresh(&p)
+        .fails("apply --auto-approve --since main")
+        .says("has moved to `first` already");
+    p.append("Buildfile", moved("first", "second", ""));
+    fresh(&p).apply(SINCE);
+    assert_eq!(events(&p), "made ");
+}
+
+#[test]
+fn a_protected_resource_of_a_stack_that_is_gone_is_not_made_again() {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        stack("app", &["protect_resources = [\"terraform_data.db\"]"]) + &stack("net", &[]),
+    );
+    p.write(APP, state_at(&p, "app") + &logged("db"));
+    p.write(NET, state_at(&p, "net") + &data("keep", "1"));
+    apply_on_main(&p);
+    p.remove("stacks/app");
+    p.write("Buildfile", stack("net", &[]));
+    p.append(NET, logged("db"));
+    fresh(&p)
+        .fails("apply --auto-approve --since main")
+        .says("has gone from `app` to `net`");
+    assert_eq!(events(&p), "made ");
+}
+
+#[test]
+fn a_stack_that_was_applied_from_a_branch_and_renamed_there() {
+    let p = Project::new("tofu");
+    p.write(APP, state_at(&p, "app") + &data("keep", "1"));
+    apply_on_main(&p);
+    p.git("checkout -qb hotfix");
+    p.write(NET, state_at(&p, "net") + &logged("db"));
+    p.commit();
+    fresh(&p).apply("");
+    p.remove("stacks/net");
+    p.write("stacks/waf/main.tf", state_at(&p, "waf") + &logged("db"));
+    p.commit();
+    fresh(&p)
+        .fails("apply --auto-approve --since main")
+        .says("would make again the resources of `stacks/net`");
+    assert_eq!(events(&p), "made ");
+}
