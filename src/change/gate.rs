@@ -8,6 +8,7 @@ use super::review::{Review, compare_moves, compare_plan};
 use crate::base::{Diagnostic, Result};
 use crate::change::evidence::inspector::Inspector;
 use crate::change::evidence::of_state::Purpose;
+use crate::change::guards::hints::lost_state_hint;
 use crate::change::guards::on_moves::judge_unfound;
 use crate::change::guards::on_plan::judge_plan;
 use crate::change::guards::on_state::judge_state;
@@ -116,6 +117,14 @@ impl Gate<'_> {
     }
 
     pub fn judge_effects(&self, locked: &Locked, effects: &Effects) -> Result<()> {
+        if let Some(own) = locked.own_state() {
+            let creates = effects.is_unknown || !effects.created.is_empty();
+            self.books.record().shared.read_for_guards(
+                &own.address,
+                creates,
+                !effects.deleted.is_empty(),
+            )?;
+        }
         judge_unfound(&self.inspector.unfound_moves(locked, effects)?, effects)?;
         let mut facts = self.inspector.plan_facts(locked, effects);
         if effects.is_teardown && facts.protection.is_none() {
@@ -125,6 +134,25 @@ impl Gate<'_> {
             .into_iter()
             .next()
             .map_or(Ok(()), Err)
+    }
+
+    /// For a destroy that finds no state. One that was lost most likely has its resources still.
+    pub fn judge_nothing_to_destroy(&self, locked: &Locked) -> Result<()> {
+        let (id, past) = (locked.unit.id(), self.inspector.past());
+        let Some((own, status)) = locked.own_state().zip(locked.state.status()) else {
+            return Ok(());
+        };
+        past.record
+            .shared
+            .read_for_guards(&own.address, true, false)?;
+        if !past.has_lost(id, &own.address, status) {
+            return Ok(());
+        }
+        let message = format!(
+            "{} had resources and is now absent, so nothing can be destroyed",
+            own.address
+        );
+        Err(Diagnostic::new(message).hint(lost_state_hint(id, &past.flags())))
     }
 
     fn agree_to_plan(

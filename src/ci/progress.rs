@@ -3,6 +3,8 @@
 //! They lie in one git ref on the remote, so that they move together and only by compare-and-swap. It
 //! points to a commit of its own with the file `stage.json`, whose parent is the one before.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::repository::Repository;
@@ -28,6 +30,12 @@ struct Commits {
     /// A run is applying, or has ended so that a state may lack what it has made.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     unsettled: bool,
+    /// A later run has said so, and nobody has approved since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    doubted: bool,
+    /// The units that were `manual` in the last whole apply. A variable may have made them so, which no commit shows.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    left_out: BTreeSet<String>,
 }
 
 pub struct Progress<'r> {
@@ -195,22 +203,34 @@ impl<'r> Progress<'r> {
         self.commits.unsettled
     }
 
+    /// Whether that was so for an earlier run, and no plans have been approved since.
+    pub fn is_doubted(&self) -> bool {
+        self.commits.doubted
+    }
+
+    pub fn left_out(&self) -> &BTreeSet<String> {
+        &self.commits.left_out
+    }
+
     /// The run has not applied its commit whole, and the states have all that it did.
-    pub fn note_stop(&mut self, commit: &str) -> Result<()> {
+    pub fn note_stop(&mut self, commit: &str, doubted: bool) -> Result<()> {
         self.write(
             Commits {
                 unsettled: false,
+                doubted,
                 ..self.commits.clone()
             },
             &format!("Stop at {commit}"),
         )
     }
 
-    pub fn note_applied(&mut self, commit: &str) -> Result<()> {
+    pub fn note_applied(&mut self, commit: &str, left_out: BTreeSet<String>) -> Result<()> {
         let mut commits = self.commits.clone();
         commits.attempted.clear();
         commits.all = false;
         commits.unsettled = false;
+        commits.doubted = false;
+        commits.left_out = left_out;
         commits.applied.retain(|it| it != commit);
         commits.applied.insert(0, commit.to_owned());
         commits.applied.truncate(MOST_REMEMBERED);

@@ -1,5 +1,6 @@
 //! `ci apply`: one stage after a merge. It applies what people have seen, and shows them the rest.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -152,7 +153,8 @@ impl StageApply {
             (None, Some(applied)) => reviews.of_merges(&self.stage, applied, &head)?,
             (None, None) => Default::default(),
         };
-        let was_unsettled = progress.is_unsettled();
+        let was_unsettled =
+            progress.is_unsettled() || progress.is_doubted() && self.approved.is_none();
         if was_unsettled {
             reviews.spend(&self.stage, &seen)?;
             seen.review.clear();
@@ -165,6 +167,7 @@ impl StageApply {
         let request = Request {
             earlier: progress.commits_to_compare_with(&head)?,
             passed,
+            owed: progress.left_out().clone(),
             takes_unaffected: self.all || progress.owes_all() || is_far_behind,
             destroy_removed: true,
             ..request_of_stage(&self.stage, session.request(&Selectors::default(), true))?
@@ -186,7 +189,7 @@ impl StageApply {
             let noted = check_whole(applied)
                 .and_then(|()| check_stayed(&repository, &position))
                 .and_then(|()| reviews.spend(&self.stage, &seen))
-                .and_then(|()| progress.note_applied(&head));
+                .and_then(|()| progress.note_applied(&head, self.manual_units(&graph)));
             let Err(error) = noted else {
                 return end;
             };
@@ -198,9 +201,19 @@ impl StageApply {
         }
         // Where this fails, the next run asks once too often.
         if Record::open(&session.analyzer.workdir, None).is_ok_and(|it| it.unsaved().is_empty()) {
-            let _ = progress.note_stop(&head);
+            let _ = progress.note_stop(&head, was_unsettled);
         }
         end
+    }
+
+    fn manual_units(&self, graph: &Graph) -> BTreeSet<String> {
+        let manual = graph
+            .project()
+            .units
+            .iter()
+            .filter(|unit| unit.settings.manual);
+        let ids = manual.map(|unit| unit.id.to_string());
+        ids.filter(|id| self.may_have(graph, id)).collect()
     }
 
     /// A pull request's report has the units of all stages. Which has one that is gone shows in the selection.

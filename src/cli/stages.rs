@@ -61,6 +61,7 @@ impl Remote {
             stage,
             Request {
                 earlier,
+                owed: progress.left_out().clone(),
                 destroy_removed: true,
                 ..request
             },
@@ -199,12 +200,10 @@ impl StagePlan {
                     since: Some(self.since.clone()),
                     ..session.request(&Selectors::default(), true)
                 };
-                select_since(
-                    graph,
-                    &self
-                        .remote
-                        .request_to_plan(session, graph, &self.stage, request)?,
-                )
+                let request = self
+                    .remote
+                    .request_to_plan(session, graph, &self.stage, request)?;
+                select_since(graph, &request)
             },
             |session| Ok(session.options(Mode::Build)),
         )?;
@@ -230,12 +229,10 @@ impl StageDrift {
                     takes_unaffected: true,
                     ..session.request(&Selectors::default(), true)
                 };
-                select_since(
-                    graph,
-                    &self
-                        .remote
-                        .request_to_plan(session, graph, &self.stage, request)?,
-                )
+                let request = self
+                    .remote
+                    .request_to_plan(session, graph, &self.stage, request)?;
+                select_since(graph, &request)
             },
             |session| Ok(session.options(Mode::Drift)),
         )?;

@@ -127,6 +127,13 @@ impl SharedNotes {
         }
     }
 
+    /// A preview does without the notes that it cannot read, and a write must not.
+    pub fn read_for_guards(&self, address: &Address, creates: bool, deletes: bool) -> Result<()> {
+        let needed = [(FILLED, creates), (MOVE_PARTNERS, deletes)];
+        let mut kinds = needed.iter().filter(|(_, is_needed)| *is_needed);
+        kinds.try_for_each(|(kind, _)| self.get(kind, address, "").map(drop))
+    }
+
     pub fn remove_filled(&self, address: &Address) -> Result<()> {
         self.remove(FILLED, address, "")
     }
@@ -188,7 +195,6 @@ impl SharedNotes {
         }
     }
 
-    /// A store that cannot be read has stopped an apply before this.
     pub fn move_partners(&self, address: &Address) -> BTreeSet<String> {
         let ids = self
             .get(MOVE_PARTNERS, address, "")

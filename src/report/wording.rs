@@ -145,10 +145,17 @@ impl Document {
             .iter()
             .flat_map(|unit| &unit.resources)
             .any(|it| it.moved_from.is_some());
-        let moves = if moved { ", with moves" } else { "" };
+        let others = [
+            (moved, ", with moves"),
+            (self.sum(|it| it.import) > 0, ", with imports"),
+        ];
+        let others: String = others
+            .iter()
+            .filter_map(|(holds, words)| holds.then_some(*words))
+            .collect();
         match self.has_applied() {
-            true => format!("{add} added, {change} changed, {destroy} destroyed{moves}"),
-            false => format!("{add} to add, {change} to change, {destroy} to destroy{moves}"),
+            true => format!("{add} added, {change} changed, {destroy} destroyed{others}"),
+            false => format!("{add} to add, {change} to change, {destroy} to destroy{others}"),
         }
     }
 

@@ -24,6 +24,8 @@ pub struct Request {
     /// The commits that the stage has passed over, the newest first. Another stage or a person may have applied
     /// them, so they select; they are no part of the past.
     pub passed: Vec<String>,
+    /// The ids of the units that count as affected, whatever the commits show.
+    pub owed: BTreeSet<String>,
     /// The commits tell only of the past, and a unit that equals them all is selected too.
     pub takes_unaffected: bool,
     pub dependents: bool,
@@ -51,6 +53,7 @@ impl Request {
             stage: None,
             earlier: Vec::new(),
             passed: Vec::new(),
+            owed: BTreeSet::new(),
             takes_unaffected: false,
             dependents: false,
             dependencies: false,

@@ -90,7 +90,13 @@ pub fn select_since<'a>(
         ..Selection::default()
     };
     let mut bases = compare_with_all(graph, request)?;
-    let stirred = add_passed_commits(graph, request, &mut bases)?;
+    let mut stirred = add_passed_commits(graph, request, &mut bases)?;
+    let owed = request.owed.iter().filter_map(|id| project.position(id));
+    stirred.extend(
+        graph
+            .dag_with_cycles()
+            .with_dependents(&owed.filter(|&it| scope.allows(it)).collect()),
+    );
     if !bases.is_empty() && !request.takes_unaffected {
         let is_affected = |node: &NodeId| {
             stirred.contains(node) || bases.iter().any(|since| since.affected.contains(node))

@@ -201,8 +201,10 @@ pub fn floats(source: &str, version: Option<&str>) -> bool {
     }
     let is_commit =
         |name: &str| name.len() >= 40 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    // Branches are often called `1.4.0-dev`.
+    let is_release = |name: &str| is_version(name) && !name.contains('-');
     let has_fixed_ref =
-        option(source, "ref").is_some_and(|name| is_commit(&name) || is_version(&name));
+        option(source, "ref").is_some_and(|name| is_commit(&name) || is_release(&name));
     !has_fixed_ref && option(source, "checksum").is_none()
 }
 
@@ -226,6 +228,17 @@ mod tests {
 
     fn source(text: &str) -> ModuleSource {
         ModuleSource::new(text, None, Flavor::Tofu)
+    }
+
+    #[test]
+    fn only_a_ref_like_a_release_is_fixed() {
+        for (name, expected) in [("v1.2.3", false), ("v1.2.3-hotfix", true), ("v1.2", true)] {
+            assert_eq!(
+                floats(&format!("git::https://example.com/m.git?ref={name}"), None),
+                expected,
+                "{name}"
+            );
+        }
     }
 
     #[test]

@@ -27,3 +27,8 @@ pub fn moved_block(from: &str, to: &str, rest: &str) -> String {
 pub fn migrate_command(id: &str, flags: &str) -> String {
     format!("tfgraph migrate {}{flags}", shell_word(id))
 }
+
+pub fn lost_state_hint(id: &str, flags: &str) -> String {
+    let migrate = migrate_command(id, flags);
+    format!("restore that state; or, if its resources are gone, run `{migrate} --forget`")
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::hints::{migrate_command, moved_block};
+use super::hints::{lost_state_hint, migrate_command, moved_block};
 use super::on_dependents::{Dependents, judge_dependents};
 use super::on_protected::{Protected, Strayed};
 use crate::base::{Diagnostic, Place, Result};
@@ -152,10 +152,7 @@ fn refuse_refill(facts: &PlanFacts, effects: &Effects) -> Result<()> {
     let message = format!(
         "{address} had resources and is now absent, empty or another state, so this may make them again"
     );
-    let migrate = migrate_command(facts.id, &facts.flags);
-    Err(Diagnostic::new(message).hint(format!(
-        "restore that state; or, if its resources are gone, run `{migrate} --forget`"
-    )))
+    Err(Diagnostic::new(message).hint(lost_state_hint(facts.id, &facts.flags)))
 }
 
 /// A unit at another's former address is most often that one under a new name. If its plan would

@@ -191,23 +191,33 @@ impl<'e> Names<'e> {
         &self,
         mut features: BTreeMap<String, Value>,
     ) -> Result<BTreeMap<String, Value>> {
-        let given = FEATURES.get(self.tree()).unwrap_or_default();
-        for (name, text) in given.split(',').filter_map(|pair| pair.split_once('=')) {
-            let is_text = features
-                .get(name)
-                .is_none_or(|default| default.as_str().is_some());
-            let value = match is_text {
-                true => Value::string(text),
-                false => Value::from_json(&serde_json::from_str(text).map_err(|_| {
-                    Diagnostic::new(format!(
-                        "TG_FEATURE gives `{name}` a value of another type than its default"
-                    ))
-                })?),
-            };
+        for pair in FEATURES.items(self.tree()) {
+            let (name, text) = pair
+                .split_once('=')
+                .ok_or_else(|| Diagnostic::new("TG_FEATURE has an item that is no `NAME=VALUE`"))?;
+            let (name, text) = (name.trim(), text.trim());
+            let value = read_feature(text, features.get(name)).ok_or_else(|| {
+                Diagnostic::new(format!(
+                    "TG_FEATURE gives `{name}` a value of another type than its default"
+                ))
+            })?;
             features.insert(name.into(), value);
         }
         Ok(features)
     }
+}
+
+/// A flag's words are those of Go's `ParseBool`.
+fn read_feature(text: &str, default: Option<&Value>) -> Option<Value> {
+    let json = match (default, text) {
+        (None, _) => return Some(Value::string(text)),
+        (Some(default), _) if default.as_str().is_some() => return Some(Value::string(text)),
+        (Some(default), _) if default.as_bool().is_none() => serde_json::from_str(text).ok()?,
+        (_, "1" | "t" | "T" | "true" | "True" | "TRUE") => true.into(),
+        (_, "0" | "f" | "F" | "false" | "False" | "FALSE") => false.into(),
+        _ => return None,
+    };
+    Some(Value::from_json(&json))
 }
 
 impl Scope for Names<'_> {

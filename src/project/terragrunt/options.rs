@@ -85,6 +85,17 @@ impl Variable {
         names.into_iter().find_map(with_value)
     }
 
+    /// For a list: the items under both names, the older name's first.
+    pub fn items(self, tree: &dyn Tree) -> Vec<String> {
+        let names = [format!("TERRAGRUNT_{}", self.1), format!("TG_{}", self.0)];
+        let lists = Vec::from_iter(names.iter().filter_map(|name| tree.getenv(name)));
+        let items = lists.iter().flat_map(|list| list.split(',')).map(str::trim);
+        items
+            .filter(|it| !it.is_empty())
+            .map(str::to_owned)
+            .collect()
+    }
+
     pub fn get(self, tree: &dyn Tree) -> Option<String> {
         self.find(tree).map(|(_, value)| value)
     }

@@ -87,6 +87,7 @@ impl Stages<'_> {
         assignment: &Assignment,
     ) -> Result<Option<Finished>, Stop> {
         if has_nothing_to_destroy(locked) {
+            self.gate.judge_nothing_to_destroy(locked)?;
             return Ok(Some(self.finish(locked, Verdict::Unchanged(None))));
         }
         if locked.unit.goal.destroy {

@@ -100,3 +100,29 @@ fn a_warning_rests_on_a_look() {
     pipeline.run("destroy app --auto-approve");
     p.run("build").never_says("is gone");
 }
+
+#[test]
+fn a_lost_state_is_not_taken_for_one_with_nothing_to_destroy() {
+    let p = Project::new("tofu");
+    p.write(APP, state_at(&p, "app") + &logged("db"));
+    p.apply("");
+    p.remove("../states");
+    p.fails("destroy stacks/app --auto-approve")
+        .says("nothing can be destroyed");
+}
+
+#[test]
+fn a_cache_that_fails_during_the_plan_stops_the_apply() {
+    let (mut p, server) = (Project::new("tofu"), HttpServer::start());
+    server.authorize(&mut p);
+    share_a_cache(&mut p);
+    p.write(APP, server.backend("app") + &logged("db"));
+    p.apply("");
+    server.put("app", b"");
+    p.before_next(
+        "plan",
+        "rm -r \"$scratch/shared\"; touch \"$scratch/shared\"",
+    );
+    fresh(&p).fails("apply --auto-approve");
+    assert_eq!(events(&p), "made ");
+}

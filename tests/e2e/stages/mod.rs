@@ -451,8 +451,17 @@ fn after_a_run_that_was_killed_no_earlier_review_counts() {
         .exited(0)
         .says("was killed or could not save");
     assert_eq!(team.take_log(), NOTHING);
-    team.deliver(&merged, &["dev"]).exited(0);
-    assert_eq!(team.take_log(), ["made b@dev", "made b@prod"]);
+    team.propose("more", |p| p.write(APP, things(&["a", "b", "c"])));
+    let merged = team.merge("more");
+    team.deliver(&merged, &[])
+        .exited(0)
+        .says("was killed or could not save");
+    assert_eq!(team.take_log(), NOTHING);
+    team.deliver(&merged, BOTH).exited(0);
+    assert_eq!(
+        team.take_log(),
+        ["made b@dev", "made b@prod", "made c@dev", "made c@prod"]
+    );
 }
 
 #[test]
@@ -507,4 +516,25 @@ fn a_sparse_clone_applies_nothing() {
     runner
         .fails("-C 'my infra' ci apply dev")
         .says("stacks/app/main.tf");
+}
+
+#[test]
+fn a_change_that_was_merged_during_a_freeze_is_planned_after_it() {
+    let team = applied("tofu", Service::Github, "");
+    team.propose("change", |p| {
+        p.replace(
+            BUILDFILE,
+            "stack \"app\" {",
+            "stack \"app\" {\n manual = getenv(\"FREEZE\", \"\") != \"\"",
+        );
+        p.write(APP, things(&["a", "b"]));
+    });
+    let merged = team.merge("change");
+    let mut frozen = team.runner(&merged);
+    frozen.set("FREEZE", "yes");
+    frozen.run("-C 'my infra' ci apply dev");
+    team.runner(&merged)
+        .attempt("-C 'my infra' ci apply dev")
+        .exited(2)
+        .says("terraform_data.b");
 }

@@ -236,7 +236,7 @@ fn a_stack_file_gives_units_with_values_features_and_exclusions(p: &mut Project)
         )
     };
     p.write("live/terragrunt.stack.hcl", member("on") + &member("off"));
-    p.set("TG_FEATURE", "loud=true");
+    p.set("TG_FEATURE", "other=x, loud = 1");
     assert_eq!(
         p.statuses("apply --auto-approve"),
         ["live/.terragrunt-stack/on applied"]
