@@ -60,7 +60,7 @@ impl Mask {
     /// A shorter one may be a common word in its other case.
     const SHORTEST_IN_ANY_CASE: usize = 10;
 
-    /// Adds a secret as it is, line by line, in either case, in a URL, in base64, and as the engines spell it inside quotes.
+    /// Adds a secret as it is, line by line, in either case, in a URL, in base64, and as the engines, Python and shells spell it inside quotes.
     pub fn add(&self, secret: &str) {
         if secret.len() < Self::SHORTEST {
             return;
@@ -72,6 +72,9 @@ impl Mask {
             .replace('>', "\\u003e")
             .replace('&', "\\u0026");
         let in_hcl = quoted.replace("${", "$${").replace("%{", "%%{");
+        let in_ascii_json = ascii_only(quoted);
+        let in_shell = secret.replace('\'', "'\\''");
+        let in_python = secret.replace('\\', "\\\\").replace('\'', "\\'");
         let in_base64 = BASE64_STANDARD_NO_PAD.encode(secret);
         let in_query = crate::base::percent_encoded(secret);
         let in_form = in_query.replace("%20", "+");
@@ -81,6 +84,9 @@ impl Mask {
             quoted,
             &in_go_json,
             &in_hcl,
+            &in_ascii_json,
+            &in_shell,
+            &in_python,
             &in_base64,
             &in_query,
             &in_form,
@@ -166,6 +172,14 @@ impl Mask {
     }
 }
 
+fn ascii_only(json: &str) -> String {
+    let spell = |unit: u16| match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    json.encode_utf16().map(spell).collect()
+}
+
 /// The letters that only the secret gives in the base64 of a longer text, if its first whole group of
 /// three bytes starts after `offset` of its own. `None` if so few could be chance.
 fn inside_base64(secret: &str, offset: usize) -> Option<String> {
@@ -190,6 +204,15 @@ mod tests {
         assert_eq!(mask.text("x abcdefghi y"), "x (sensitive) y");
         assert_eq!(mask.text(r#"v = "say \"hi\"""#), r#"v = "(sensitive)""#);
         assert_eq!(mask.text("  + second line, no"), "  + (sensitive), no");
+    }
+
+    #[test]
+    fn a_secret_is_found_as_scripts_quote_it() {
+        let mask = Mask::default();
+        mask.add("it's §ecret");
+        for spelling in [r"it's \u00a7ecret", r"it'\''s §ecret", r"it\'s §ecret"] {
+            assert_eq!(mask.text(spelling), Mask::TEXT);
+        }
     }
 
     #[test]

@@ -433,3 +433,21 @@ fn verify_catches_what_no_key_can_see(p: &mut Project) {
     p.assert_no_work();
     assert_eq!(p.value("a", "o"), "two");
 }
+
+#[test]
+fn a_zip_that_another_unit_reads_follows_a_revert() {
+    let p = Project::new("tofu");
+    p.write("stacks/pack/main.tf", "data \"archive_file\" \"z\" {\n type = \"zip\"\n source_dir = \"../../src\"\n output_path = \"../../out/z.zip\"\n}\n");
+    p.write("stacks/app/main.tf", output("filemd5(\"../../out/z.zip\")"));
+    p.write(
+        "Buildfile",
+        stack("pack", &[]) + &stack("app", &["after = [\"pack\"]"]),
+    );
+    let [first, second, reverted] = ["one", "two", "one"].map(|text| {
+        p.write("src/main.py", text);
+        p.run("build");
+        p.value("app", "o")
+    });
+    assert_ne!(first, second);
+    assert_eq!(first, reverted);
+}

@@ -319,3 +319,27 @@ fn one_that_a_task_quotes_is_hidden_however_the_task_got_it() {
             .never_says("H4sI");
     }
 }
+
+#[test]
+fn a_provisioner_does_not_print_a_password_that_the_same_apply_makes() {
+    let p = Project::new("tofu");
+    p.write(
+        "app/main.tf",
+        r#"
+        resource "random_password" "p" {
+          length  = 20
+          special = false
+        }
+        resource "local_sensitive_file" "f" {
+          filename = "password"
+          content  = random_password.p.result
+        }
+        resource "terraform_data" "x" {
+          depends_on = [local_sensitive_file.f]
+          provisioner "local-exec" { command = "echo login $(cat password)" }
+        }"#,
+    );
+    p.apply("")
+        .says("login (sensitive)")
+        .never_says(&p.read("app/password"));
+}

@@ -4,16 +4,18 @@ use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::Mutex;
+
 use crate::base::{Diagnostic, Result};
 use crate::change::bookkeeper::Bookkeeper;
 use crate::change::evidence::of_state::Purpose;
 use crate::change::gate::{Gate, StateChange};
 use crate::change::pending_hooks::{expect_hooks, run_pending_hooks};
-use crate::engine::{Failure, Permit};
+use crate::engine::{Failure, Permit, PlanDocument};
 use crate::past::{ERRORED, Record, Rescuer, advice_on_rescued};
 use crate::plan::{
     Applied, Hooks, Locked, Narrator, OutputValue, OwnState, Planned, Prepared, Reached, Stop,
-    UnitOutputs, learn_made,
+    UnitOutputs, is_from_provisioner, learn_made, makes_secrets,
 };
 use crate::project::HookPoint;
 use crate::secrets::Secret;
@@ -44,18 +46,28 @@ pub fn apply_plan(
     share(&meanwhile);
     record.add_secret_places(unit.id(), places.clone());
     record.save_unit(unit.id())?;
-    let result = call_engine(permit, prepared, record);
+    let new_secrets = planned
+        .json
+        .as_ref()
+        .map(|it| &it.document)
+        .filter(|it| makes_secrets(it));
+    let held_back = new_secrets.map(|_| Mutex::default());
+    let result = call_engine(permit, prepared, record, held_back.as_ref());
     prepared.upstreams.states.note_write();
+    if let Some((document, lines)) = new_secrets.zip(held_back) {
+        tell_held_back(
+            prepared,
+            document,
+            lines.into_inner(),
+            result.as_ref().err(),
+        );
+    }
     if let Err(failure) = result {
         forget_hooks();
         if failure.met_lock {
             return Err(failure.into());
         }
         let _ = record_part(prepared, books);
-        // Its error may quote a secret that this very apply has made.
-        if let (Some(json), Ok(state)) = (&planned.json, prepared.read_state()) {
-            learn_made(&unit.mask, &json.document, &state);
-        }
         return Err(Stop::FailedAt(Reached::PartOfApply, failure));
     }
 
@@ -88,8 +100,41 @@ pub fn create_workspace(gate: &Gate, locked: &mut Locked, purpose: Purpose) -> R
     Ok(())
 }
 
-/// Whatever the engine does, a state that it could not save is safe when this returns.
-fn call_engine(permit: Permit, prepared: &Prepared, record: &Record) -> Result<(), Failure> {
+/// Provisioners and errors may quote a secret that this very apply has made, and that only its state tells.
+fn tell_held_back(
+    prepared: &Prepared,
+    plan: &PlanDocument,
+    lines: Vec<String>,
+    failure: Option<&Failure>,
+) {
+    if lines.is_empty() && failure.is_none() {
+        return;
+    }
+    let unit = prepared.unit;
+    let state = prepared.read_state().ok();
+    state
+        .iter()
+        .for_each(|state| learn_made(&unit.mask, plan, state));
+    let knows_all = state.is_some() && !failure.is_some_and(|it| it.left_unsaved_state);
+    if knows_all {
+        lines
+            .iter()
+            .for_each(|line| prepared.dir.narrator.line(unit.id(), &unit.mask.text(line)));
+    } else if !lines.is_empty() {
+        unit.note(
+            "what its provisioners printed is only in its log, since it may hold a new secret",
+        );
+    }
+}
+
+/// Whatever the engine does, a state that it could not save is safe when this returns. `held_back` takes
+/// what provisioners print.
+fn call_engine(
+    permit: Permit,
+    prepared: &Prepared,
+    record: &Record,
+    held_back: Option<&Mutex<Vec<String>>>,
+) -> Result<(), Failure> {
     let unit = prepared.unit;
     let dir = &prepared.dir;
     let secrets = prepared.secrets();
@@ -102,7 +147,10 @@ fn call_engine(permit: Permit, prepared: &Prepared, record: &Record) -> Result<(
             && !line.trim().is_empty()
             && let Some(shown) = secrets.apply_line(line)
         {
-            narrator.line(unit.id(), &shown);
+            match held_back.filter(|_| is_from_provisioner(line)) {
+                Some(lines) => lines.lock().push(shown),
+                None => narrator.line(unit.id(), &shown),
+            }
         }
     };
     let before = dir.inventory();

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde_json::Value as Json;
 
-use crate::analysis::Detail;
+use crate::analysis::{Detail, Part};
 use crate::base::{LONGEST_PATH, ProjectPath};
 use crate::engine::PlanDocument;
 use crate::files::{Digest, Files, Kind, Tree, is_likely_meant, is_too_wide};
@@ -109,6 +109,47 @@ pub fn named_paths(
         })
     };
     paths.into_iter().map(named).collect()
+}
+
+/// The products that have been written since the plan `started`.
+pub fn written_products(
+    analyzed: &Analyzed,
+    detail: &Detail,
+    started: SystemTime,
+) -> Vec<(ProjectPath, Digest)> {
+    let files = analyzed.files().renewed();
+    let written = detail
+        .products
+        .iter()
+        .filter(|path| !path.is_absolute() && files.is_written_since(path, started));
+    written
+        .filter_map(|path| Some((path.clone(), digest_of_product(analyzed, &files, path)?)))
+        .collect()
+}
+
+/// One that another unit reads, and that the plan of other inputs has left. One that is absent, as in a fresh clone, misleads no reader.
+pub fn first_overwritten<'p>(
+    analyzed: &Analyzed,
+    products: &'p [(ProjectPath, Digest)],
+) -> Option<&'p ProjectPath> {
+    let differs = |(path, left): &&(ProjectPath, Digest)| {
+        digest_of_product(analyzed, analyzed.files(), path).is_some_and(|now| now != *left)
+    };
+    products
+        .iter()
+        .filter(differs)
+        .map(|(path, _)| path)
+        .find(|path| has_other_readers(analyzed, path))
+}
+
+pub fn has_other_readers(analyzed: &Analyzed, product: &ProjectPath) -> bool {
+    let (graph, part) = (analyzed.graph(), Part::File(product.clone()));
+    let mut others = graph.units().filter(|&unit| unit != analyzed.unit.node);
+    others.any(|unit| graph.summary(unit).inputs.parts.contains_key(&part))
+}
+
+fn digest_of_product(analyzed: &Analyzed, files: &Files, path: &ProjectPath) -> Option<Digest> {
+    (files.kind(path) == Kind::File).then(|| analyzed.graph().hash().digest(&files.probe(path)))
 }
 
 /// The first of them that is no longer as the plan found it.

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use super::decide::{CachedPlan, Cause, Decision, Demand, PlanUse, decide};
 use super::key::PlanKey;
-use super::named_paths::first_changed;
+use super::named_paths::{first_changed, first_overwritten};
 use super::observed::Observed;
 use super::policies::open_policies;
 use crate::analysis::{Graph, Summary};
@@ -220,7 +220,9 @@ fn why_outdated(observed: &Observed, key: &Key, plan: &Plan) -> Option<String> {
     if !plan.drift.is_empty() && may_be_mended(observed, key, plan) {
         return Some("its last plan showed drift, and its state has been written since".into());
     }
-    first_changed(observed, &plan.named_paths).map(|path| format!("{path} changed"))
+    first_changed(observed, &plan.named_paths)
+        .or_else(|| first_overwritten(observed, &plan.products))
+        .map(|path| format!("{path} changed"))
 }
 
 /// An apply that mends drift may leave the state with the same content, and even the same serial.

@@ -149,9 +149,8 @@ impl<'a> Secrets<'a> {
     /// A line that an apply prints; `None` for one of a provisioner that a secret reaches.
     pub fn apply_line(&self, line: &str) -> Option<String> {
         let resource = resource_of(line);
-        let is_provisioner = !resource.ends_with(':');
         let resource = resource.trim_end_matches(':');
-        if is_provisioner && self.hides_provisioners(resource) {
+        if is_from_provisioner(line) && self.hides_provisioners(resource) {
             return None;
         }
         // An id is often made of a resource's attributes.
@@ -161,6 +160,11 @@ impl<'a> Secrets<'a> {
         };
         Some(self.mask.text(shown))
     }
+}
+
+/// As in `a.b (local-exec): text`. The engine's own lines have a colon after the address.
+pub fn is_from_provisioner(line: &str) -> bool {
+    !resource_of(line).ends_with(':')
 }
 
 /// Cuts an address into pieces, each with whether it is an instance key with its brackets.

@@ -21,10 +21,19 @@ pub fn learn_marked(mask: &Mask, plan: &PlanDocument) {
     add(mask, plan.sensitive_values());
 }
 
+fn has_new_secret(change: &Difference) -> bool {
+    any_true(&change.after_sensitive) && any_true(&change.after_unknown)
+}
+
+/// Whether its apply may make a secret, which no mask knows before that has ended.
+pub fn makes_secrets(plan: &PlanDocument) -> bool {
+    plan.resource_changes
+        .iter()
+        .any(|it| has_new_secret(&it.change))
+}
+
 /// The values that an apply has given to what its plan marked and did not know.
 pub fn learn_made(mask: &Mask, plan: &PlanDocument, state: &State) {
-    let has_new_secret =
-        |change: &Difference| any_true(&change.after_sensitive) && any_true(&change.after_unknown);
     for resource in plan
         .resource_changes
         .iter()

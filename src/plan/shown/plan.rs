@@ -15,7 +15,7 @@ use crate::engine::{Action, PlanEntry};
 use crate::files::{Digest, Key};
 
 /// It is in the key too, so releases that share a store never meet each other's plans.
-pub const PLAN_VERSION: u32 = 5;
+pub const PLAN_VERSION: u32 = 6;
 
 /// Of texts and files, which are named by their content.
 pub const BODY_VERSION: u32 = 1;
@@ -44,6 +44,8 @@ pub struct Plan {
     pub json: Option<Digest>,
     /// The files that only its real values name.
     pub named_paths: Vec<NamedPath>,
+    /// What making it has written into the project, such as a zip that another unit may read.
+    pub products: Vec<(ProjectPath, Digest)>,
     /// That of the state from which it starts.
     pub serial: Option<u64>,
 }
@@ -119,6 +121,7 @@ impl Plan {
             text: Digest::of(&[]),
             json: None,
             named_paths: Vec::new(),
+            products: Vec::new(),
             serial: None,
         }
     }

@@ -11,7 +11,7 @@ use crate::base::{Diagnostic, Place, Result};
 use crate::engine::{Failure, NeedOfValue, PlanJson};
 use crate::files::{Digest, Key, Stamp};
 use crate::plan::look::key::PlanKey;
-use crate::plan::look::named_paths::named_paths;
+use crate::plan::look::named_paths::{has_other_readers, named_paths, written_products};
 use crate::plan::look::observed::OwnState;
 use crate::plan::look::plans::Plans;
 use crate::plan::renders::Renders;
@@ -77,6 +77,14 @@ impl Prepared<'_> {
         );
         let are_files_settled = named.is_some();
         plan.named_paths = named.unwrap_or_default();
+        plan.products = written_products(self, self.detail(), start_time);
+        if plan
+            .products
+            .iter()
+            .any(|(path, _)| has_other_readers(self, path))
+        {
+            self.upstreams.states.note_write();
+        }
         plan.warnings.extend(self.warning_about_place(&plan));
         let planned = Planned {
             plan: Arc::new(plan),

@@ -92,6 +92,7 @@ pub fn read_plan(locked: &Locked, answer: &Answer, applied: Option<&State>) -> (
         context: serde_json::to_string(&context).unwrap_or_default(),
         text: Digest::of(text.as_bytes()),
         named_paths: Vec::new(),
+        products: Vec::new(),
         serial: applied.map(|state| state.status.serial),
         json: json.as_ref().map(|json| Digest::of(json.text.as_bytes())),
     };
