@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::base::Base;
+use super::base::{Base, FormerUnit};
 use super::history::History;
 use crate::analysis::Graph;
 use crate::base::{Diagnostic, ProjectPath, Result};
@@ -98,7 +98,7 @@ fn told_by(graph: &Graph, commit: &str) -> Base {
     }
 }
 
-/// Adds the units that have come and gone since a base. Someone may have applied one from the branch.
+/// Adds the units that have come since a base, and then gone or got another key. Someone may have applied one from the branch.
 pub fn with_passing_units(graph: &Graph, mut base: Base) -> Base {
     let commits = base
         .commit
@@ -106,7 +106,19 @@ pub fn with_passing_units(graph: &Graph, mut base: Base) -> Base {
         .and_then(|start| with_history(graph, |git| git.commits_after(start, MOST_LOADED)).ok());
     for commit in commits.unwrap_or_default() {
         let mut units = told_by(graph, &commit).units;
-        units.retain(|unit| graph.project().position(&unit.id).is_none());
+        // A bucket that was corrected on the way may not exist, which would stop the unit.
+        let had_other_key = |unit: &FormerUnit, now| {
+            let present = graph.summary(now).state.located.address();
+            present
+                .zip(unit.location.as_ref())
+                .is_some_and(|(present, then)| present.object() != then.address.object())
+        };
+        units.retain(|unit| {
+            graph
+                .project()
+                .position(&unit.id)
+                .is_none_or(|now| had_other_key(unit, now))
+        });
         base.absorb(Base {
             units,
             ..Base::default()

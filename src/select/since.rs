@@ -109,17 +109,25 @@ pub fn compare_as<'a>(graph: &Graph<'a>, reference: &str, name: &str) -> Result<
     changed.extend(unreadable);
     // The base has the present content of an output that git lacks, so what that shapes is not known.
     let stirred = graph.dag.with_dependents(&changed);
-    for (maker, path) in graph.outputs_read_by_project() {
-        if stirred.contains(&maker) && !files.contains(&path) {
-            for unit in graph.units().filter(|&unit| changed.insert(unit)) {
-                since.edits.insert(
-                    unit,
-                    vec![format!(
-                        "the project reads {path}, and {} changed",
-                        graph.id(maker)
-                    )],
-                );
-            }
+    let of_present = graph.outputs_read_by_project().into_iter();
+    let of_present = of_present
+        .filter(|(maker, _)| stirred.contains(maker))
+        .map(|(maker, path)| (graph.id(maker), path));
+    let generators = BTreeSet::from_iter(graph.generators().map(|node| graph.id(node)));
+    let of_base = base
+        .outputs_read_by_project()
+        .into_iter()
+        .map(|(maker, path)| (base.id(maker), path));
+    let of_gone = of_base.filter(|(id, _)| !generators.contains(id));
+    for (maker, path) in of_present
+        .chain(of_gone)
+        .filter(|(_, path)| !files.contains(path))
+    {
+        for unit in graph.units().filter(|&unit| changed.insert(unit)) {
+            since.edits.insert(
+                unit,
+                vec![format!("the project reads {path}, and {maker} changed")],
+            );
         }
     }
     // A move that an earlier run has left undone needs both of its units.

@@ -353,3 +353,20 @@ fn a_marked_secret_appears_nowhere(p: &mut Project) {
         .never_says(MARKER);
     assert!(!(p.read("../r.json") + &p.read("../r2.json") + &p.read("../calls")).contains(MARKER));
 }
+
+#[test]
+fn an_input_that_the_evaluator_does_not_know_is_refused() {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        stack("app", &["inputs = { v = base64gzip(\"a\") }"]),
+    );
+    p.write(
+        "stacks/app/main.tf",
+        variable("v", &[]) + &data("x", "var.v"),
+    );
+    for command in ["build", "apply --auto-approve"] {
+        p.fails(command).says("the value of the input `v`");
+    }
+    assert_eq!(p.count("plan"), 0);
+}

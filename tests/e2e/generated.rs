@@ -521,3 +521,37 @@ fn a_render_or_a_pass_is_not_kept_for_a_file_that_changed_under_it() {
     p.write("in", "own\n");
     p.fails("build").says("the hook `policy` failed");
 }
+
+fn with_a_rule(declared: &str, written: &str) -> Project {
+    let p = Project::new("tofu");
+    let rule = format!(
+        "task \"pack\" {{\n for_each = fileset(\"src\", \"*\")\n command = [\"cp\", \"src/${{each.key}}\", \"{written}\"]\n outputs = [\"{declared}\"]\n}}\n"
+    );
+    p.write(
+        "Buildfile",
+        rule + &stack("app", &["inputs = { v = fileset(\"dist\", \"*.zip\") }"]),
+    );
+    p.write(APP, variable("v", &[]) + &output("var.v"));
+    p.write(".gitignore", "dist\n*.tfstate*\n");
+    p.write("src/api", "1");
+    p.write("src/api-worker", "1");
+    p
+}
+
+#[test]
+fn a_file_under_the_globs_of_two_tasks_is_refused() {
+    let p = with_a_rule("dist/${each.key}-*.zip", "dist/${each.key}-1.zip");
+    p.fails("build")
+        .says("dist/api-worker-1.zip matches the outputs of both");
+}
+
+#[test]
+fn since_notices_that_a_key_of_a_rule_is_gone() {
+    let p = with_a_rule("dist/${each.key}.zip", "dist/${each.key}.zip");
+    p.apply("");
+    p.commit();
+    p.remove("src/api");
+    p.remove("dist");
+    p.attempt("build --since HEAD --detailed-exitcode")
+        .exited(2);
+}

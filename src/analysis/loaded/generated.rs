@@ -62,6 +62,14 @@ impl Generated {
             .copied()
     }
 
+    /// All the tasks whose globs match the file.
+    pub fn claimants(&self, path: &ProjectPath) -> impl Iterator<Item = NodeId> {
+        let globs = self.globs_above(path).into_iter();
+        globs
+            .filter(|(_, globs)| globs.is_match(path.as_str()))
+            .map(|(glob, _)| self.makers[glob])
+    }
+
     /// The outputs that may be this path, or lie under it.
     pub fn under<'a>(&'a self, dir: &'a ProjectPath) -> impl Iterator<Item = &'a ProjectPath> {
         let (start, prefix) = match dir.is_root() {

@@ -16,7 +16,7 @@ use crate::state::{EditedState, StateRef};
 impl Inspector<'_> {
     /// The missing units that this one may be: under a new name in its env, or in another env.
     pub fn may_duplicate(&self, observed: &Observed) -> Vec<&MissingUnit> {
-        if !observed.state.is_empty() || self.allow_destroy {
+        if self.allow_destroy {
             return Vec::new();
         }
         let id = observed.unit.id();
@@ -91,10 +91,15 @@ impl Inspector<'_> {
             .find_map(|missing| {
                 let patterns = Vec::from_iter(self.past().protected_resources(&missing.id));
                 let protected = address_matcher(&patterns).ok()?;
+                let protects_all = observed.state.is_empty()
+                    && self
+                        .past()
+                        .versions_of(&missing.id)
+                        .any(|it| it.is_protected);
                 let mut copies = effects
                     .created
                     .iter()
-                    .filter(|it| protected.is_match(it))
+                    .filter(|it| protects_all || protected.is_match(it))
                     .peekable();
                 copies.peek()?;
                 let held = self

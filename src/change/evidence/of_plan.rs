@@ -26,10 +26,11 @@ impl Inspector<'_> {
             && (effects.is_unknown || !effects.created.is_empty())
         {
             for unit in self.may_duplicate(observed) {
-                missing.push((
-                    unit.id.as_str(),
-                    self.addresses_in(unit, &own.at_former(&unit.location)),
-                ));
+                let addresses = self.addresses_in(unit, &own.at_former(&unit.location));
+                // A state that cannot be read must not stop every unit that makes something.
+                if addresses.is_ok() || observed.state.is_empty() {
+                    missing.push((unit.id.as_str(), addresses));
+                }
             }
             if let Some(status) = observed.state.status()
                 && self.past().has_lost(id, &own.address, status)
@@ -56,6 +57,8 @@ impl Inspector<'_> {
             allow_destroy: self.allow_destroy,
             taken_from: former_owner.filter(|owner| !is_given(owner)),
             missing,
+            has_resources: !observed.state.is_empty(),
+            is_targeted: observed.unit.goal.is_targeted(),
             heir: self.heir_of(observed),
             shared: self
                 .shared_by_marked(observed, effects)
@@ -113,7 +116,46 @@ impl Inspector<'_> {
                 }
             }
         }
+        if !effects.created.is_empty() {
+            found.extend(
+                self.moves
+                    .iter()
+                    .flat_map(|block| self.left_out_of(block, node)),
+            );
+        }
         Ok(found)
+    }
+
+    /// What a receiver must not make, since the block leads to its stack in other envs only.
+    fn left_out_of(&self, block: &Move, unit: NodeId) -> Vec<Unfound> {
+        let graph = self.graph();
+        let spec = graph.unit(unit);
+        let MoveSource::Unit(giver) = block.from else {
+            return Vec::new();
+        };
+        if graph.unit(block.to).stack != spec.stack || self.moves.iter().any(|it| it.to == unit) {
+            return Vec::new();
+        }
+        let is_own_giver = |&it: &NodeId| {
+            it != unit
+                && graph.unit(it).stack == graph.unit(giver).stack
+                && graph.unit(it).env_name() == spec.env_name()
+        };
+        let held = graph
+            .units()
+            .find(is_own_giver)
+            .and_then(|it| self.addresses_of(it))
+            .unwrap_or_default();
+        let problem = Diagnostic::new(format!("`moved` does not lead to {}", spec.id))
+            .at(block.place.clone())
+            .hint("name the stacks without an env, so that it holds in each");
+        let pairs = block.resources.iter().flatten();
+        let left = pairs.filter(|(old, _)| held.iter().any(|it| is_within(it, old)));
+        left.map(|(_, new)| Unfound {
+            problem: problem.clone(),
+            harm: Harm::Creating(new.clone()),
+        })
+        .collect()
     }
 
     /// Whether the block takes from this unit's stack in other envs only.

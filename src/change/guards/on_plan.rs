@@ -25,7 +25,9 @@ pub struct PlanFacts<'a> {
     pub allow_destroy: bool,
     /// The unit whose resources its state held when it got that address.
     pub taken_from: Option<String>,
-    /// If its state is empty, the missing units that it may be, each with the addresses in its state.
+    pub has_resources: bool,
+    pub is_targeted: bool,
+    /// The missing units that it may be or take in, each with the addresses in its state.
     pub missing: Vec<(&'a str, Result<Vec<String>>)>,
     /// The unit that its state has moved to, with the addresses in that one's.
     pub heir: Option<(&'a str, Vec<String>)>,
@@ -96,17 +98,23 @@ fn refuse_protected_resources(facts: &PlanFacts, effects: &Effects) -> Result<()
     .hint("pass `--allow-destroy` to `tfgraph apply` or `destroy` if that is meant"))
 }
 
+/// The `resources` of a `moved` block.
+fn under_the_same_names<'a>(addresses: impl IntoIterator<Item = &'a String>) -> String {
+    let pair = |address: &String| format!("{0} = {0}", Value::string(address.as_str()).to_hcl());
+    format!(
+        "  resources = {{ {} }}\n",
+        Vec::from_iter(addresses.into_iter().map(pair)).join(", ")
+    )
+}
+
 fn refuse_strayed(facts: &PlanFacts, _: &Effects) -> Result<()> {
     let Some(Strayed { address, from, to }) =
         facts.strayed.as_ref().filter(|_| !facts.allow_destroy)
     else {
         return Ok(());
     };
-    let resources = format!(
-        "  resources = {{ {0} = {0} }}\n",
-        Value::string(address.as_str()).to_hcl()
-    );
-    Err(Diagnostic::new(format!("the code of {address} has gone from `{from}` to `{to}`, and the resource, which `protect_resources` names, has not"))
+    let resources = under_the_same_names([address]);
+    Err(Diagnostic::new(format!("the code of {address} has gone from `{from}` to `{to}`, and the resource, which is protected, has not"))
         .detail(moved_block(from, to, &resources))
         .hint("put this block in the Buildfile; if they are two resources, pass `--allow-destroy`"))
 }
@@ -132,11 +140,11 @@ fn refuse_shared(facts: &PlanFacts, _: &Effects) -> Result<()> {
         .map_or(Ok(()), Err)
 }
 
-/// Whether what the plan creates and these addresses share at least half of each, or it creates several and only those.
+/// Whether what the plan creates and these addresses share at least half of each, or are several of which one side has all.
 fn creates_most_of(effects: &Effects, addresses: &[String]) -> bool {
     let created: BTreeSet<&String> = effects.created.iter().collect();
     let shared = addresses.iter().filter(|it| created.contains(it)).count();
-    let is_a_part = shared > 1 && shared == created.len();
+    let is_a_part = shared > 1 && shared == created.len().min(addresses.len());
     is_a_part || shared > 0 && shared * 2 >= created.len().max(addresses.len())
 }
 
@@ -184,9 +192,19 @@ fn refuse_duplicates(facts: &PlanFacts, effects: &Effects) -> Result<()> {
             );
             Diagnostic::new(message).hint("if this is another stack, pass `--allow-destroy`")
         })?;
-        if creates_most_of(effects, addresses) {
+        let begins_a_copy = facts.is_targeted
+            && !facts.has_resources
+            && effects.created.iter().all(|it| addresses.contains(it));
+        if begins_a_copy || creates_most_of(effects, addresses) {
+            // A whole state moves only into an empty one.
+            let copies = effects.created.iter().filter(|it| addresses.contains(it));
+            let resources = if facts.has_resources {
+                under_the_same_names(copies)
+            } else {
+                String::new()
+            };
             return Err(Diagnostic::new(format!("it would make again the resources of `{id}`, which is gone"))
-                .detail(moved_block(id, facts.id, ""))
+                .detail(moved_block(id, facts.id, &resources))
                 .hint("if it was renamed, put this block in the Buildfile; if it is another stack, pass `--allow-destroy`"));
         }
     }
@@ -223,6 +241,7 @@ mod tests {
                 "protected-giver" => facts.protected_giver = Some("old".into()),
                 "lost" => facts.lost_state = Some("s3://b/k".into()),
                 "-all" => effects.deletes_all = true,
+                "partial" => facts.is_targeted = true,
                 "allow" => facts.allow_destroy = true,
                 "taken" => facts.taken_from = Some("old".into()),
                 "missing-db" => facts.missing.push(("old", Ok(addresses(&["db.main"])))),
@@ -281,6 +300,10 @@ mod tests {
             ("missing-db +db", "would make again the resources of `old`"),
             (
                 "missing-many +others",
+                "would make again the resources of `old`",
+            ),
+            (
+                "missing-many partial +db",
                 "would make again the resources of `old`",
             ),
             ("missing-unknown +db", "cannot be compared: 403"),

@@ -57,6 +57,11 @@ impl<'a> Simulation<'a> {
             return self.note_other_heir(block, &giver, heir, to).map(|()| None);
         }
         if status.is_empty() {
+            // A unit that is new has nothing to give, so it may be a renamed one whose own block is missing.
+            let past = &self.known.binder.past;
+            if past.is_new(&giver.id) && !past.is_new(graph.id(block.to)) {
+                self.note_missing(block, Some(giver.state.address.to_string()), to)?;
+            }
             return Ok(None);
         }
 
@@ -227,7 +232,10 @@ impl<'a> Simulation<'a> {
         receiving.start_like(&giving);
         giving.move_into(&mut receiving, &receiver.id);
         giver.after = self.written(&giving)?;
+        // A write to the receiver shows whether the two addresses are spellings of one.
+        let may_be_one = giver.before.status.content == receiver.before.status.content;
         if is_vacant
+            || may_be_one
             || is_outdated_copy && giver.before.status.content != receiver.before.status.content
         {
             receiver.after = self.written(&receiving)?;

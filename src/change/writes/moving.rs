@@ -179,6 +179,18 @@ fn write(gate: &Gate, step: &Step, [to_receive, to_give]: [Permit; 2]) -> Result
     note_move(true)?;
     states.note_write();
     push(states, receiver, to_receive).map_err(with_backups)?;
+    if states.observe_now(&giver.state)?.status.serial != giver.before.status.serial
+        && giver.before.status.content == receiver.before.status.content
+    {
+        let _ = note_move(false);
+        let message = format!(
+            "{} and {} are one state under two spellings",
+            giver.state.address, receiver.state.address
+        );
+        return Err(
+            Diagnostic::new(message).hint("nothing has to move, so remove the `moved` block")
+        );
+    }
     push(states, giver, to_give).map_err(|error| {
         with_backups(error).hint(format!(
             "`{}` has the resources already; the next `apply` takes them from `{}`",

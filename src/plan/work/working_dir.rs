@@ -12,7 +12,7 @@ use super::mirror::Mirror;
 use super::places::address_dir;
 use super::test_values::reason_to_withhold_values;
 use crate::analysis::{Content, Graph, Part};
-use crate::base::{Context, ProjectPath, Result};
+use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::engine::{Engine, EngineDir, EnginePool, InitSpec};
 use crate::files::{PrivateFile, make_dir, remove_all, write_atomic};
 use crate::lang::{LOCK_FILE, Value};
@@ -62,6 +62,23 @@ pub struct WorkingDir<'a> {
     state_name: String,
     /// Declared last, so that the files above are removed while it is held.
     lock: UnitLock,
+}
+
+/// An unknown that comes from no other unit is one of the evaluator's, and no apply would make it known.
+fn refuse_own_unknowns(locked: &Locked) -> Result<()> {
+    let detail = locked.detail();
+    let Some((name, _)) = detail
+        .passed
+        .iter()
+        .find(|(_, value)| !value.is_wholly_known())
+    else {
+        return Ok(());
+    };
+    if !locked.upstreams.unknowns(locked.summary()).is_empty() {
+        return Ok(());
+    }
+    let place = locked.unit.spec.place.clone();
+    Err(Diagnostic::new(format!("tfgraph cannot be sure of the value of the input `{name}`")).at(place).hint("work it out in the stack's own code; `base64gzip`, `timestamp`, `uuid` and YAML with tags have a value only in the engine"))
 }
 
 /// Where the engine runs, and on which state.
@@ -167,6 +184,7 @@ impl<'a> WorkingDir<'a> {
         let unit = locked.unit;
         let summary = locked.summary();
         let detail = locked.detail();
+        refuse_own_unknowns(locked)?;
         let rewritten = if setup == Setup::Plan {
             rewritten_files(locked, &locked.evaluation)?
         } else {

@@ -446,6 +446,24 @@ impl Jobs<'_> {
             let found = glob_without(&disk, &root, glob.as_str(), &is_engines_own)?;
             paths.extend(found.into_iter().filter(|path| task.writes(path)));
         }
+        // Each would take the other's file for an earlier output of its own, and remove it.
+        for path in &paths {
+            let mut ids = self
+                .graph
+                .loaded
+                .generated
+                .claimants(path)
+                .map(|node| self.graph.id(node));
+            if let Some(other) = ids.find(|id| *id != task.id) {
+                let message = format!(
+                    "{path} matches the outputs of both `{}` and `{other}`",
+                    task.id
+                );
+                return Err(Diagnostic::new(message).hint(
+                    "give each a directory of its own, or a glob that matches only its files",
+                ));
+            }
+        }
         let stamped = |path: ProjectPath| {
             let found = path
                 .absolute(self.graph.root())

@@ -395,7 +395,10 @@ fn a_protected_resource_of_a_stack_that_is_gone_is_not_made_again() {
         "Buildfile",
         stack("app", &["protect_resources = [\"terraform_data.db\"]"]) + &stack("net", &[]),
     );
-    p.write(APP, state_at(&p, "app") + &logged("db"));
+    p.write(
+        APP,
+        state_at(&p, "app") + &logged("db") + &data("a", "1") + &data("b", "1"),
+    );
     p.write(NET, state_at(&p, "net") + &data("keep", "1"));
     apply_on_main(&p);
     p.remove("stacks/app");
@@ -423,4 +426,86 @@ fn a_stack_that_was_applied_from_a_branch_and_renamed_there() {
         .fails("apply --auto-approve --since main")
         .says("would make again the resources of `stacks/net`");
     assert_eq!(events(&p), "made ");
+}
+
+#[test]
+fn a_forgotten_rename_is_noticed_though_a_move_has_filled_the_state() {
+    let p = Project::new("tofu");
+    let named = |name: &str| {
+        format!(
+            "stack \"{name}\" {{\n source = \"stacks/net\"\n backend_config = {{ path = \"{}/{name}.tfstate\" }}\n}}\n",
+            p.scratch.display()
+        )
+    };
+    p.write("Buildfile", stack("app", &[]) + &named("net"));
+    p.write(
+        APP,
+        state_at(&p, "app") + &data("keep", "1") + &data("db", "1"),
+    );
+    p.write(NET, backend("local", &[]) + &logged("vpc"));
+    apply_on_main(&p);
+    p.write(APP, state_at(&p, "app") + &data("keep", "1"));
+    p.append(NET, data("db", "1"));
+    p.write(
+        "Buildfile",
+        stack("app", &[]) + &named("new") + &moved("app", "new", &pair("db", "db")),
+    );
+    fresh(&p)
+        .fails("apply --auto-approve --since main")
+        .says("would make again the resources of `net`");
+    assert_eq!(events(&p), "made ");
+}
+
+#[test]
+fn a_block_for_one_env_lets_no_other_make_a_copy() {
+    let p = Project::new("tofu");
+    let stacks =
+        "env \"dev\" {}\nenv \"prod\" {}\n".to_owned() + &stack("app", &[]) + &stack("net", &[]);
+    p.write("Buildfile", &stacks);
+    p.write(APP, data("keep", "1") + &logged("db"));
+    p.write(NET, data("keep", "1"));
+    p.apply("");
+    p.write(APP, data("keep", "1"));
+    p.append(NET, logged("db"));
+    p.write(
+        "Buildfile",
+        stacks + &moved("app@dev", "net@dev", &pair("db", "db")),
+    );
+    p.fails("apply --auto-approve")
+        .says("`moved` does not lead to net@prod");
+    assert_eq!(events(&p), "made made ");
+}
+
+#[test]
+fn a_new_stack_whose_key_changes_after_it_was_applied() {
+    let p = Project::new("tofu");
+    p.write(APP, state_at(&p, "app") + &data("keep", "1"));
+    apply_on_main(&p);
+    p.git("checkout -qb new");
+    p.write(NET, state_at(&p, "first") + &logged("db"));
+    p.commit();
+    fresh(&p).apply("");
+    p.write(NET, state_at(&p, "second") + &logged("db"));
+    p.commit();
+    fresh(&p)
+        .fails("apply --auto-approve --since main")
+        .says("first.tfstate");
+    assert_eq!(events(&p), "made ");
+}
+
+#[test]
+fn a_move_between_two_spellings_of_one_state_empties_nothing() {
+    let (mut p, server) = (Project::new("tofu"), HttpServer::start());
+    server.authorize(&mut p);
+    p.write("Buildfile", stack("app", &[]));
+    p.write(APP, server.backend("app") + &logged("db"));
+    p.apply("");
+    p.write(
+        APP,
+        server.backend("app").replace("127.0.0.1", "localhost") + &logged("db"),
+    );
+    p.append("Buildfile", moved("app", "app", ""));
+    p.fails("apply --auto-approve")
+        .says("one state under two spellings");
+    assert_eq!(server.state("app").unwrap()["resources"][0]["name"], "db");
 }
