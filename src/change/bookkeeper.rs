@@ -45,6 +45,17 @@ impl Bookkeeper {
         }
     }
 
+    /// Tells other clones where the state holds secrets: where it has before, and where the present code puts them.
+    pub fn share_all_secret_places(&self, locked: &Locked) {
+        let mut places = locked.evaluation.former_secret_places.clone();
+        places.absorb(&locked.evaluation.secret_places);
+        if let Some(own) = locked.own_state() {
+            self.record()
+                .shared
+                .set_secret_places(&own.address, &places);
+        }
+    }
+
     /// Notes that the state is as the code says. `has_output` tells which outputs it holds: the others
     /// are truly null.
     pub fn note_converged(

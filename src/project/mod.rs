@@ -24,7 +24,7 @@ pub use spec::{
     Hook, HookDir, HookFact, HookPoint, Host, Input, Late, LateContext, Moment, Mount, Move,
     MoveSource, Outline, OutputRead, OverExisting, Project, Question, Renderer, Rule, Selector,
     Task, Template, UnitSpec, Unseen, Verdict, address_matcher, files_under, idle_glob_note,
-    is_debris, is_engines_own, may_match_blocks,
+    is_debris, is_engines_own, lies_with_a_tool, may_match_blocks,
 };
 pub use terragrunt::reads_as_terragrunt;
 pub use tested::is_test_file;

@@ -451,3 +451,18 @@ fn a_zip_that_another_unit_reads_follows_a_revert() {
     assert_ne!(first, second);
     assert_eq!(first, reverted);
 }
+
+#[test]
+fn a_file_of_gits_that_a_provider_reads_counts() {
+    let p = Project::new("tofu");
+    p.write(
+        "a/main.tf",
+        "data \"local_file\" \"id\" { filename = \"../.git/refs/heads/main\" }\n".to_owned()
+            + &output("data.local_file.id.content"),
+    );
+    p.commit();
+    p.run("build");
+    p.git("commit -q --allow-empty -m next");
+    p.run("build");
+    assert_eq!(p.value("a", "o"), p.git("rev-parse HEAD"));
+}

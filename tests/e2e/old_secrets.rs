@@ -343,3 +343,37 @@ fn a_provisioner_does_not_print_a_password_that_the_same_apply_makes() {
         .says("login (sensitive)")
         .never_says(&p.read("app/password"));
 }
+
+#[test]
+fn an_apply_without_changes_tells_other_clones_where_secrets_lie() {
+    let mut p = Project::new("tofu");
+    p.set(
+        "TFGRAPH_CACHE_URL",
+        &format!("file://{}/shared", p.scratch.display()),
+    );
+    p.set("TFGRAPH_CACHE_KEY", &"5a".repeat(32));
+    p.set("DB_PASSWORD", "marker-of-a-secret");
+    let state = backend(
+        "local",
+        &[&format!("path = \"{}/app.tfstate\"", p.scratch.display())],
+    );
+    p.write(
+        "Buildfile",
+        stack("app", &["inputs = { v = getenv(\"DB_PASSWORD\") }"]),
+    );
+    p.write(
+        "stacks/app/main.tf",
+        state.clone() + &variable("v", &[]) + &data("x", "var.v"),
+    );
+    p.apply("--cache-mode off");
+    p.clone("adopting").apply("");
+    p.unset("DB_PASSWORD");
+    p.write("Buildfile", stack("app", &[]));
+    p.write("stacks/app/main.tf", state);
+    let later = p.clone("later");
+    later.run("build");
+    later
+        .run("show app")
+        .says("will be destroyed")
+        .never_says("marker-of-a-secret");
+}

@@ -17,7 +17,7 @@ use crate::files::{
     is_too_wide, matcher, unreadable,
 };
 use crate::lang::{Flavor, LOCK_FILE, Read, Survey, Target, is_config_file};
-use crate::project::{BUILDFILE, is_debris, is_engines_own};
+use crate::project::{BUILDFILE, is_debris, is_engines_own, lies_with_a_tool};
 use crate::sources::InStore;
 
 pub struct Collector<'a> {
@@ -321,7 +321,7 @@ impl<'a> Collector<'a> {
 
     /// A string counts if it names something. Returns the files that it names.
     pub fn mention(&mut self, path: &ProjectPath) -> Vec<ProjectPath> {
-        let is_in_tools_dir = path.parent().as_str().split('/').any(is_engines_own);
+        let is_in_tools_dir = lies_with_a_tool(self.view, path);
         if is_in_tools_dir || self.may_be_product(path) {
             return Vec::new();
         }

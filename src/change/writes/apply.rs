@@ -35,15 +35,7 @@ pub fn apply_plan(
     // From here on tfgraph may be killed while the engine goes on.
     let forget_hooks = expect_hooks(hooks, record, unit, &planned.plan)?;
     let places = &prepared.evaluation.secret_places;
-    let share = |places| {
-        prepared
-            .own_state()
-            .into_iter()
-            .for_each(|own| record.shared.set_secret_places(&own.address, places))
-    };
-    let mut meanwhile = prepared.evaluation.former_secret_places.clone();
-    meanwhile.absorb(places);
-    share(&meanwhile);
+    books.share_all_secret_places(prepared);
     record.add_secret_places(unit.id(), places.clone());
     record.save_unit(unit.id())?;
     let new_secrets = planned
@@ -73,7 +65,9 @@ pub fn apply_plan(
 
     // A targeted apply leaves the rest of the state as it was.
     if !unit.goal.is_targeted() {
-        share(places);
+        if let Some(own) = prepared.own_state() {
+            record.shared.set_secret_places(&own.address, places);
+        }
         record.set_secret_places(unit.id(), places.clone());
     }
     let after = record_whole(prepared, books).and_then(|outputs| {

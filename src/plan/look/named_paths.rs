@@ -14,7 +14,7 @@ use crate::lang::locate;
 use crate::plan::shown::plan::NamedPath;
 use crate::plan::values::analyzed::Analyzed;
 use crate::plan::values::evaluation::product_matcher;
-use crate::project::{files_under, is_engines_own};
+use crate::project::{files_under, is_engines_own, lies_with_a_tool};
 use crate::state::State;
 
 /// The strings that may be paths, each with whether its attribute says that it is a directory.
@@ -84,8 +84,9 @@ pub fn named_paths(
     for (text, is_dir) in texts.0.iter().filter(|(text, _)| !text.is_empty()) {
         let path = locate(&files, &analyzed.unit.spec.source, text);
         let is_counted = detail.observed.reads(&path) || detail.files.contains_key(&path);
-        let is_written =
-            is_product.is_match(path.as_str()) || path.as_str().split('/').any(is_engines_own);
+        let is_written = is_product.is_match(path.as_str())
+            || is_engines_own(path.name())
+            || lies_with_a_tool(&files, &path);
         let is_there = || match files.kind(&path) {
             Kind::File => true,
             Kind::Dir => !is_too_wide(&files, &path),

@@ -1,6 +1,7 @@
 //! The files that tools and editors leave, told by their names.
 
-use crate::files::is_a_tools;
+use crate::base::ProjectPath;
+use crate::files::{Kind, Tree, is_a_tools};
 
 /// What tools leave in a directory, and no one means as an input.
 pub fn is_debris(name: &str) -> bool {
@@ -39,4 +40,14 @@ pub fn is_engines_own(name: &str) -> bool {
         || matches!(name, "errored.tfstate" | "terraform.tfstate")
         || is_backup
         || name.starts_with('.') && name.ends_with(".lock.info")
+}
+
+/// Whether a path that the code names lies in a tool's directory, and so is no input. One of git's files is: a provider
+/// may read the commit's id there.
+pub fn lies_with_a_tool(tree: &dyn Tree, path: &ProjectPath) -> bool {
+    let is_gits_file = |name: &str| name == ".git" && tree.kind(path) == Kind::File;
+    path.parent()
+        .as_str()
+        .split('/')
+        .any(|name| is_engines_own(name) && !is_gits_file(name))
 }

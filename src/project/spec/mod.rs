@@ -29,7 +29,7 @@ pub use command::{CommandFiles, CommandInputs, files_under, idle_glob_note};
 pub use declaration::Declaration;
 pub use env::Env;
 pub use env_filter::EnvFilter;
-pub use file_names::{is_debris, is_engines_own};
+pub use file_names::{is_debris, is_engines_own, lies_with_a_tool};
 pub use given::{Given, JOINED};
 pub use hook::{Hook, HookDir, HookFact, HookPoint, Moment};
 pub use host::{Host, Question, Silent};

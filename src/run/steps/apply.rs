@@ -120,6 +120,8 @@ impl Stages<'_> {
             .map_err(|error| Stop::FailedAt(Reached::Denial(planned.plan.clone()), error.into()))?;
         if !planned.plan.has_changes {
             catch_up_on_hooks(&self.hooks, books.record(), unit)?;
+            // It may have been applied by hand, or its resources renamed by `state mv`.
+            books.share_all_secret_places(prepared);
             books.note_planned(prepared, &planned.plan);
             if let Some(status) = prepared.state.status()
                 && !unit.goal.is_targeted()
