@@ -53,6 +53,7 @@ impl Inspector<'_> {
             protection: settings.protect.then(|| settings.protection()),
             protected_giver,
             protected_resources,
+            own_patterns: &settings.protect_resources,
             lost_state,
             allow_destroy: self.allow_destroy,
             taken_from: former_owner.filter(|owner| !is_given(owner)),

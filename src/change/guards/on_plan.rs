@@ -8,6 +8,7 @@ use super::on_protected::{Protected, Strayed};
 use crate::base::{Diagnostic, Place, Result};
 use crate::lang::Value;
 use crate::plan::Effects;
+use crate::project::address_matcher;
 
 #[derive(Default)]
 pub struct PlanFacts<'a> {
@@ -20,6 +21,8 @@ pub struct PlanFacts<'a> {
     /// A protected unit whose state it gets in this very change.
     pub protected_giver: Option<String>,
     pub protected_resources: Vec<Protected<'a>>,
+    /// Its present `protect_resources`.
+    pub own_patterns: &'a [String],
     /// Its state's address, if that had resources and is now absent or another state.
     pub lost_state: Option<String>,
     pub allow_destroy: bool,
@@ -39,9 +42,10 @@ pub struct PlanFacts<'a> {
 
 type PlanGuard = fn(&PlanFacts, &Effects) -> Result<()>;
 
-const ON_THE_PLAN: [PlanGuard; 9] = [
+const ON_THE_PLAN: [PlanGuard; 10] = [
     refuse_protected,
     refuse_protected_resources,
+    refuse_slipping_out,
     refuse_remaking_the_moved,
     refuse_shared,
     refuse_takeover,
@@ -96,6 +100,25 @@ fn refuse_protected_resources(facts: &PlanFacts, effects: &Effects) -> Result<()
     ))
     .at(facts.place.clone())
     .hint("pass `--allow-destroy` to `tfgraph apply` or `destroy` if that is meant"))
+}
+
+/// The pattern may still match in another env, and then nothing else would tell.
+fn refuse_slipping_out(facts: &PlanFacts, effects: &Effects) -> Result<()> {
+    if facts.allow_destroy || facts.own_patterns.is_empty() || effects.renamed.is_empty() {
+        return Ok(());
+    }
+    let protected = address_matcher(facts.own_patterns)?;
+    let slips_out = |(new, old): &(&String, &String)| {
+        protected.is_match(old) && !protected.is_match(new) && !effects.destroyed.contains(new)
+    };
+    let Some((new, old)) = effects.renamed.iter().find(slips_out) else {
+        return Ok(());
+    };
+    Err(Diagnostic::new(format!(
+        "{old} becomes {new}, which `protect_resources` does not name"
+    ))
+    .at(facts.place.clone())
+    .hint("add the new address there; or remove the old one, to end the protection"))
 }
 
 /// The `resources` of a `moved` block.
@@ -241,6 +264,9 @@ mod tests {
                 "protected-giver" => facts.protected_giver = Some("old".into()),
                 "lost" => facts.lost_state = Some("s3://b/k".into()),
                 "-all" => effects.deletes_all = true,
+                "own-db" => facts.own_patterns = &patterns,
+                "db>other" => effects.renamed = [("db.other".into(), "db.main".into())].into(),
+                "other>db" => effects.renamed = [("db.main".into(), "db.other".into())].into(),
                 "partial" => facts.is_targeted = true,
                 "allow" => facts.allow_destroy = true,
                 "taken" => facts.taken_from = Some("old".into()),
@@ -276,6 +302,8 @@ mod tests {
             "missing-db +db +others",
             "missing-db +db allow",
             "missing-many +db",
+            "own-db other>db",
+            "own-db db>other allow",
             "missing-unknown -db",
             "reader -db",
             "lost -db",
@@ -306,6 +334,7 @@ mod tests {
                 "missing-many partial +db",
                 "would make again the resources of `old`",
             ),
+            ("own-db db>other", "db.main becomes db.other"),
             ("missing-unknown +db", "cannot be compared: 403"),
             ("reader teardown allow", "still depend on it: web"),
         ] {
