@@ -33,6 +33,8 @@ impl Run {
         session.analyzer.options.command = command.verb().to_owned();
         if command.applies() {
             session.analyzer.options.fetch = Fetch::Branches;
+        } else if command.upgrades() && !session.analyzer.options.offline {
+            session.analyzer.options.fetch = Fetch::Upgrade;
         }
         let builder = Builder::new(&session.analyzer);
         let graph = session.settled_graph_with_warnings(&builder)?;

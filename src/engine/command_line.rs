@@ -146,8 +146,29 @@ impl EngineCommand {
         words.nth(position)
     }
 
+    /// As in Go, the last one counts.
     fn has_flag(&self, wanted: &str) -> bool {
-        self.items.iter().any(|item| matches!(item, Item::Flag { name, value } if name == wanted && value.as_deref() != Some("false")))
+        let last = self.items.iter().rev().find_map(|item| match item {
+            Item::Flag { name, value } if name == wanted => Some(value.as_deref()),
+            _ => None,
+        });
+        last.is_some_and(|value| {
+            !matches!(value, Some("0" | "f" | "F" | "false" | "False" | "FALSE"))
+        })
+    }
+
+    pub fn selected_workspace(&self) -> Option<&str> {
+        let selects = self.verb() == "workspace" && matches!(self.word(1), Some("select" | "new"));
+        self.word(2).filter(|_| selects)
+    }
+
+    pub fn configures_backend(&self) -> bool {
+        self.verb() == "init" && self.has_flag("backend-config")
+    }
+
+    pub fn upgrades(&self) -> bool {
+        self.verb() == "init" && self.has_flag("upgrade")
+            || self.verb() == "get" && self.has_flag("update")
     }
 
     fn asks_for_help(&self) -> bool {
@@ -381,6 +402,21 @@ mod tests {
             "new-verb",
         ] {
             assert!(command(line).may_write_state(), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_flag_is_read_as_go_reads_it() {
+        for (flags, expected) in [
+            ("-auto-approve=False", false),
+            ("-auto-approve -auto-approve=0", false),
+            ("-auto-approve=f -auto-approve", true),
+        ] {
+            assert_eq!(
+                command(&format!("apply {flags}")).is_auto_approved(),
+                expected,
+                "{flags}"
+            );
         }
     }
 

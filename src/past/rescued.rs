@@ -10,7 +10,7 @@ use super::record::Record;
 use super::slug::slug;
 use crate::analysis::Graph;
 use crate::base::{Context, Diagnostic, ProjectPath, Result, shell_word};
-use crate::files::{Files, Tree, remove_all, sync_to_disk};
+use crate::files::{Digest, Files, Tree, remove_all, sync_to_disk};
 use crate::graph::NodeId;
 use crate::project::UnitSpec;
 use crate::secrets::Secret;
@@ -32,6 +32,14 @@ fn new_file(dir: &Path, slug: &str) -> io::Result<tempfile::NamedTempFile> {
         .prefix(&prefix)
         .suffix(SUFFIX)
         .tempfile_in(dir)
+}
+
+/// In the temporary directory, which other checkouts use too. The disk that is full may not take the record either.
+fn outside_name(slug: &str, root: &Path) -> String {
+    format!(
+        "{slug}-{}",
+        Digest::of(root.as_os_str().as_encoded_bytes()).short()
+    )
 }
 
 /// Takes care of one unit's rescued states.
@@ -101,9 +109,12 @@ impl<'a> Rescuer<'a> {
 
     /// Saves a state that the engine could only print, in its home or else in a temporary directory.
     pub fn keep(&self, state: &Secret) -> Option<PathBuf> {
-        let dirs = [self.home.clone(), std::env::temp_dir()];
-        let write = |dir: &PathBuf| {
-            let mut file = new_file(dir, &self.slug)?;
+        let dirs = [
+            (self.home.clone(), self.slug.clone()),
+            (std::env::temp_dir(), outside_name(&self.slug, self.root)),
+        ];
+        let write = |(dir, name): &(PathBuf, String)| {
+            let mut file = new_file(dir, name)?;
             file.write_all(state.expose().as_bytes())?;
             sync_to_disk(file.path())?;
             io::Result::Ok(file.keep()?.1)
@@ -183,6 +194,18 @@ pub fn find_rescued(
     for entry in files.list(&ProjectPath::root())?.iter() {
         if entry.name.starts_with(NO_UNIT) && owner_in(&entry.name).is_some_and(is_ownerless) {
             found.push(ProjectPath::new(&entry.name));
+        }
+    }
+    let outside = outside_name(&slug(unit.id.as_str()), graph.root());
+    for entry in fs::read_dir(std::env::temp_dir())
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        if owner_in(&entry.file_name().to_string_lossy())
+            .is_some_and(|rest| rest.starts_with(&outside))
+        {
+            found.push(ProjectPath::from_absolute(graph.root(), &entry.path()));
         }
     }
     for unsaved in record.unsaved() {

@@ -555,3 +555,43 @@ fn since_notices_that_a_key_of_a_rule_is_gone() {
     p.attempt("build --since HEAD --detailed-exitcode")
         .exited(2);
 }
+
+#[test]
+fn an_output_behind_a_symlink_is_made_first() {
+    for (link, target, read) in [
+        ("linked", "../../gen/v", "file(\"linked\")"),
+        (
+            "linked",
+            "../../gen",
+            "one([for name in fileset(\"linked\", \"*\") : file(\"linked/${name}\")])",
+        ),
+    ] {
+        let p = Project::new("tofu");
+        p.write(
+            "Buildfile",
+            task("cp in gen/v", &["gen/v"], "") + &stack("app", &[]),
+        );
+        p.write(APP, output(read));
+        p.symlink(&format!("stacks/app/{link}"), target);
+        for text in ["one", "two"] {
+            p.write("in", text);
+            p.run("build app");
+            assert_eq!(p.value("app", "o"), text);
+        }
+    }
+}
+
+#[test]
+fn an_output_whose_path_another_unit_gives_is_read_anew() {
+    let p = Project::new("tofu");
+    let stacks = stack("up", &["files = [\"../../gen/v\"]"])
+        + &stack("app", &["inputs = { v = stack.up.o }"]);
+    p.write("Buildfile", task("cp in gen/v", &["gen/v"], "") + &stacks);
+    p.write("stacks/up/main.tf", output("\"../../gen/v\""));
+    p.write(APP, variable("v", &[]) + &output("file(var.v)"));
+    for text in ["one", "two", "three"] {
+        p.write("in", text);
+        p.run("build");
+        assert_eq!(p.value("app", "o"), text);
+    }
+}

@@ -329,3 +329,16 @@ fn run_passes_any_command_on_in_order(p: &mut Project) {
         .collect();
     assert_eq!(order, [p.path("stacks/down"), p.path("stacks/up")]);
 }
+
+#[test]
+fn a_setting_that_would_not_last_is_refused() {
+    let p = Project::new("tofu");
+    p.write("a/main.tf", data("x", "1"));
+    for words in [
+        "workspace new scratch",
+        "workspace select scratch",
+        "init -reconfigure -backend-config=path=scratch",
+    ] {
+        p.fails(&format!("run a -- {words}")).says("would not last");
+    }
+}

@@ -112,3 +112,21 @@ fn a_mirror_has_the_tests(p: &mut Project) {
     p.write(NET, data("x", "2"));
     p.fails("run net@dev -- test").says("is wrong");
 }
+
+#[test]
+fn what_a_provisioner_writes_after_tfgraph_was_killed_arrives_with_the_next_run() {
+    let p = Project::new("tofu");
+    p.write(
+        "Buildfile",
+        "env \"dev\" {}\n".to_owned() + &stack("app", &[]),
+    );
+    let line = "touch $SCRATCH/began; until [ -e $SCRATCH/killed ]; do sleep 0.05; done; echo new >endpoint";
+    p.write("stacks/app/main.tf", provisioner("x", line));
+    let killed = p.spawn("apply --auto-approve");
+    wait_until("the provisioner runs", || p.exists("../began"));
+    killed.signal(rustix::process::Signal::KILL);
+    p.write("../killed", "");
+    killed.finish();
+    p.apply("");
+    assert_eq!(p.read("stacks/app/endpoint"), "new\n");
+}

@@ -302,6 +302,18 @@ pub fn generated_reads(
             .cloned(),
     );
     let mut dirs: Vec<ProjectPath> = modules.iter().map(|module| module.dir.clone()).collect();
+    let disk = view.reader.disk.files();
+    found.extend(generated.behind_links(
+        disk,
+        trace.paths().filter(|path| disk.kind(path) != Kind::Dir),
+        dirs.iter(),
+    ));
+    let is_no_module = |dir: &&ProjectPath| !dirs.contains(dir);
+    found.extend(generated.behind_links(
+        disk,
+        trace.listed().filter(is_no_module),
+        std::iter::empty(),
+    ));
     dirs.extend(view.unit.settings.layers.iter().map(ProjectPath::parent));
     // A module's directory may itself be yet to come.
     let called = survey.calls.iter().filter_map(|call| call.local.as_ref());

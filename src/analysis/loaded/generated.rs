@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use crate::base::ProjectPath;
-use crate::files::{fixed_part, is_glob, may_overlap};
+use crate::files::{Tree, fixed_part, is_glob, may_overlap};
 use crate::graph::NodeId;
 use crate::project::{CommandFiles, CommandInputs, Project};
 
@@ -60,6 +60,36 @@ impl Generated {
             .get(path)
             .or_else(|| self.makers.get(&by_glob()?.0))
             .copied()
+    }
+
+    /// The outputs to which symlinks lead: those among `paths`, and those in the `listed` directories.
+    pub fn behind_links<'p>(
+        &self,
+        tree: &dyn Tree,
+        paths: impl Iterator<Item = &'p ProjectPath>,
+        listed: impl Iterator<Item = &'p ProjectPath>,
+    ) -> Vec<ProjectPath> {
+        if self.is_empty() {
+            return Vec::new();
+        }
+        let mut candidates = Vec::from_iter(paths.cloned());
+        for dir in listed {
+            let entries = tree.list(dir).unwrap_or_default();
+            candidates.extend(
+                entries
+                    .iter()
+                    .filter(|it| it.symlink)
+                    .map(|it| dir.join(&it.name)),
+            );
+        }
+        let mut found = Vec::new();
+        for path in candidates {
+            let real = tree.resolve(&path);
+            if real != path {
+                found.extend(self.under(&real).cloned());
+            }
+        }
+        found
     }
 
     /// All the tasks whose globs match the file.

@@ -51,6 +51,17 @@ impl Job {
                         .generated
                         .read_by(&task.inputs, &found, &task.outputs),
                 );
+                let read = tree.trace();
+                let linked = loaded.generated.behind_links(
+                    files,
+                    found.files.iter().chain(&found.named),
+                    read.listed().filter(|dir| !dir.is_root()),
+                );
+                job.generated.extend(
+                    linked
+                        .into_iter()
+                        .filter(|path| !task.outputs.contains(path)),
+                );
                 let makers = BTreeSet::from_iter(
                     job.generated
                         .iter()

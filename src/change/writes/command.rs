@@ -1,6 +1,7 @@
 //! `run`: any engine command in a prepared unit, on the user's terminal.
 
 use super::apply::{create_workspace, record_part, record_whole};
+use crate::analysis::Graph;
 use crate::base::{Context, Diagnostic, Result};
 use crate::change::bookkeeper::Bookkeeper;
 use crate::change::consent::Proposal;
@@ -26,12 +27,16 @@ pub fn run_engine_command<'a>(
     if command.verb() == "fmt" {
         return Ok(format_in_place(&hooks.launcher, root, unit, command)?);
     }
+    refuse_passing_settings(hooks.graph, unit, command)?;
     let prepared = prepare(gate, hooks, unit, command)?;
     let home = unit.spec.home.absolute(root);
     let current = std::env::current_dir().unwrap_or_default();
     let command = command.with_files_from(&home, &current, &prepared.dir.place.dir);
     let mut status = None;
-    let before = prepared.dir.inventory();
+    let before = command
+        .may_write_state()
+        .then(|| prepared.dir.inventory())
+        .flatten();
     let pass_through = || {
         let (final_command, effects) = match command.applies() {
             true => settle_plan(gate, hooks, &prepared, &command)?,
@@ -55,6 +60,23 @@ pub fn run_engine_command<'a>(
         Some(failed) if failed != 0 => Ok(failed),
         _ => ran.map(|()| 0),
     }
+}
+
+/// The next command would work on the unit's own state all the same, while the user takes it to be another.
+fn refuse_passing_settings(graph: &Graph, unit: &Unit, command: &EngineCommand) -> Result<()> {
+    let own = graph.summary(unit.node).state.workspace.as_deref();
+    let (what, hint) = match command.selected_workspace() {
+        Some(name) if Some(name) != own => (
+            "another workspace",
+            "give the stack `workspace = …`, or set `TF_WORKSPACE`",
+        ),
+        _ if command.configures_backend() => (
+            "other backend settings",
+            "give the stack `backend_config`; a `moved` block or `tfgraph migrate` takes the state along",
+        ),
+        _ => return Ok(()),
+    };
+    Err(Diagnostic::new(format!("{what} would not last beyond this command")).hint(hint))
 }
 
 fn prepare<'a>(

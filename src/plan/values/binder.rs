@@ -43,8 +43,11 @@ impl<'a> Binder<'a> {
         let likely = graph.loaded.engine(unit.spec).likely_flavor();
         let flavor = flavor.unwrap_or(likely);
         let reads_generated = graph.reads_generated_files(unit.node);
+        // A path that another unit gives may lead to any output.
+        let may_read_generated =
+            reads_generated || !graph.loaded.generated.is_empty() && unbound.value.needs_values();
         let newer_files =
-            (reads_generated || self.states.has_written()).then(|| graph.files.renewed());
+            (may_read_generated || self.states.has_written()).then(|| graph.files.renewed());
         let files = newer_files.as_ref().unwrap_or(&graph.files);
         let is_sound =
             newer_files.is_none() || !reads_generated && unbound.trace.holds(files, graph.hash());

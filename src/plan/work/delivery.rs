@@ -7,32 +7,55 @@ use std::path::Path;
 
 use super::mirror::{Inventory, Mirror, Touched};
 use super::working_dir::WorkingDir;
-use crate::analysis::{Copies, is_engine_file};
-use crate::base::{Context, ProjectPath, Result};
+use crate::analysis::{Copies, Graph, is_engine_file};
+use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::files::{Digest, Probe, Tree, remove_all, write_atomic};
 use crate::lang::LOCK_FILE;
+use crate::plan::unit::Unit;
 use crate::plan::values::evaluation::product_matcher;
 use crate::project::is_engines_own;
 
 impl WorkingDir<'_> {
     /// To be taken before the engine may write.
     pub fn inventory(&self) -> Option<Inventory> {
-        Some(self.place.mirror.as_ref()?.inventory(&self.graph.files))
+        let mirror = self.place.mirror.as_ref()?;
+        let before = mirror.inventory(&self.graph.files);
+        // Without it, only a kill costs the delivery.
+        let _ = mirror.expect_delivery(&before);
+        Some(before)
     }
 
-    /// What cannot be delivered stays in the mirror, and is named.
     pub fn deliver(&self, before: Option<Inventory>) -> Result<()> {
         let Some((mirror, before)) = self.place.mirror.as_ref().zip(before) else {
             return Ok(());
         };
-        let products = &self.evaluation.detail.products;
+        Delivery {
+            unit: self.unit,
+            graph: self.graph,
+            products: &self.evaluation.detail.products,
+        }
+        .deliver(mirror, &before)
+    }
+}
+
+pub struct Delivery<'a> {
+    pub unit: &'a Unit<'a>,
+    pub graph: &'a Graph<'a>,
+    pub products: &'a [ProjectPath],
+}
+
+impl Delivery<'_> {
+    /// What has no place in the project stays in the mirror, and is named. After an error, the unit's next run tries again.
+    pub fn deliver(&self, mirror: &Mirror, before: &Inventory) -> Result<()> {
+        let products = self.products;
         let problem = || {
             format!(
                 "cannot keep what the engine wrote in {}",
                 mirror.base().display()
             )
         };
-        let delivered = self.deliver_all(mirror, &before)?;
+        let delivered = self.deliver_all(mirror, before)?;
+        mirror.end_delivery().context(problem)?;
         mirror
             .take_for_copies(&delivered, self.graph.root())
             .context(problem)?;
@@ -53,16 +76,26 @@ impl WorkingDir<'_> {
             return Ok(Vec::new());
         }
         let _lock = self.graph.workdir().lock(".deliveries", || (), &|| false)?;
-        let is_product = product_matcher(&self.evaluation.detail.products);
+        let is_product = product_matcher(self.products);
         let mut delivered = Vec::new();
+        let mut failure = None;
         for it in touched {
             match self.deliver_one(&it, is_product.is_match(it.path.as_str())) {
                 Ok(true) => delivered.push(it.path),
                 Ok(false) => {}
-                Err(error) => self.unit.note(format!("cannot write {}: {error}", it.path)),
+                Err(error) => {
+                    failure = Some(
+                        Diagnostic::new(format!("cannot write {}: {error}", it.path)).hint(
+                            format!(
+                                "the engine's file is {}; the unit's next plan tries again",
+                                it.file.display()
+                            ),
+                        ),
+                    )
+                }
             }
         }
-        Ok(delivered)
+        failure.map_or(Ok(delivered), Err)
     }
 
     /// A source that is mounted has no place in the project, and a state has a way of its own.

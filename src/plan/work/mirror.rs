@@ -24,6 +24,8 @@ const VERSION: u32 = 1;
 
 const MANIFEST: &str = "manifest";
 
+/// The inventory from before an engine whose files have yet to reach the project.
+const UNDELIVERED: &str = "undelivered";
 const DATA_DIR: &str = ".terraform";
 
 pub enum Item {
@@ -49,10 +51,11 @@ pub struct Synced {
 }
 
 /// A mirror's files at one moment, by their paths inside it.
+#[derive(Serialize, Deserialize)]
 pub struct Inventory(BTreeMap<PathBuf, (Stamp, Earlier)>);
 
 /// What a file was before the engine worked.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Earlier {
     /// Of its [`Probe`], if it was a copy or the engine's own.
     pub digest: Digest,
@@ -348,6 +351,19 @@ impl Mirror {
             ))
         };
         Inventory(self.contents().into_iter().filter_map(entry).collect())
+    }
+
+    /// From here on tfgraph may be killed while the engine goes on.
+    pub fn expect_delivery(&self, before: &Inventory) -> io::Result<()> {
+        save_value(&self.home.join(UNDELIVERED), VERSION, before)
+    }
+
+    pub fn undelivered(&self) -> Option<Inventory> {
+        load_value(&self.home.join(UNDELIVERED), VERSION)
+    }
+
+    pub fn end_delivery(&self) -> io::Result<()> {
+        remove_all(&self.home.join(UNDELIVERED))
     }
 
     pub fn touched_since(&self, before: &Inventory, root: &Path) -> Vec<Touched> {

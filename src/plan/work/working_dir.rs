@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::contents::{Contents, check_mirror_fits, local_paths, rewritten_files};
+use super::delivery::Delivery;
 use super::engine_variables::{engine_environment, variables_json};
 use super::locked::Locked;
 use super::mirror::Mirror;
@@ -135,6 +136,15 @@ impl Site {
                 _ if stand_in.is_some() => "preview",
                 _ => "mirror",
             }));
+            if let Some(before) = mirror.undelivered() {
+                Delivery {
+                    unit,
+                    graph: binder.graph,
+                    products: &detail.products,
+                }
+                .deliver(&mirror, &before)?;
+                binder.states.note_write();
+            }
             place.dir = mirror.path(&unit.spec.source, root);
             // A downloaded module's `path.module` lies in the data directory, and must be as by hand.
             let downloads = summary.install.calls.iter().any(|call| call.is_remote());

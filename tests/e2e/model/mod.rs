@@ -249,7 +249,10 @@ impl Model {
         );
         let generated = self.generated();
         let (clean, by_hand) = self.build_clean();
-        assert_eq!(generated, by_hand, "{story}");
+        assert_eq!(
+            generated, by_hand,
+            "{story}\nincremental differs from clean in what tasks wrote"
+        );
         assert!(
             clean.iter().all(|unit| unit["status"] != "cached"),
             "{story}\nunits share a plan: {clean:#?}"
