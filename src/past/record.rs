@@ -108,6 +108,8 @@ pub struct Record {
     edited: Mutex<HashSet<String>>,
     /// As they were when first asked for.
     owners: OnceLock<HashMap<Address, String>>,
+    /// The names of the rescued states in the temporary directory, likewise.
+    pub(super) rescued_outside: OnceLock<Vec<String>>,
 }
 
 impl Record {
@@ -118,6 +120,7 @@ impl Record {
             file: SharedFile::open(workdir, FILE)?,
             damaged: workdir.path().join(DAMAGED),
             owners: OnceLock::new(),
+            rescued_outside: OnceLock::new(),
         })
     }
 

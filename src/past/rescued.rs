@@ -42,6 +42,15 @@ fn outside_name(slug: &str, root: &Path) -> String {
     )
 }
 
+fn names_outside() -> Vec<String> {
+    let entries = fs::read_dir(std::env::temp_dir())
+        .into_iter()
+        .flatten()
+        .flatten();
+    let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    names.filter(|name| owner_in(name).is_some()).collect()
+}
+
 /// Takes care of one unit's rescued states.
 pub struct Rescuer<'a> {
     record: &'a Record,
@@ -196,16 +205,14 @@ pub fn find_rescued(
             found.push(ProjectPath::new(&entry.name));
         }
     }
-    let outside = outside_name(&slug(unit.id.as_str()), graph.root());
-    for entry in fs::read_dir(std::env::temp_dir())
-        .into_iter()
-        .flatten()
-        .flatten()
-    {
-        if owner_in(&entry.file_name().to_string_lossy())
-            .is_some_and(|rest| rest.starts_with(&outside))
-        {
-            found.push(ProjectPath::from_absolute(graph.root(), &entry.path()));
+    for name in record.rescued_outside.get_or_init(names_outside) {
+        if owner_in(name).is_some_and(|rest| {
+            rest.starts_with(&outside_name(&slug(unit.id.as_str()), graph.root()))
+        }) {
+            found.push(ProjectPath::from_absolute(
+                graph.root(),
+                &std::env::temp_dir().join(name),
+            ));
         }
     }
     for unsaved in record.unsaved() {
@@ -228,4 +235,22 @@ pub fn find_rescued(
 /// The part of a rescued state's file name that starts with its unit's slug.
 fn owner_in(name: &str) -> Option<&str> {
     name.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_state_in_the_temporary_directory_is_found_by_its_own_checkout_alone() {
+        let [own, other] = ["/one", "/other"].map(|root| outside_name("app-1234", Path::new(root)));
+        let _file = new_file(&std::env::temp_dir(), &own).unwrap();
+        let has = |name: &str| {
+            names_outside()
+                .iter()
+                .filter_map(|it| owner_in(it))
+                .any(|it| it.starts_with(name))
+        };
+        assert!(has(&own) && !has(&other));
+    }
 }
