@@ -4,7 +4,20 @@ use crate::engines::{PLAN, terragrunt};
 use crate::measure::{TFGRAPH, against, project, repeated, row, tfgraph};
 use crate::monorepo::{State, apply, write, write_for_terragrunt};
 
+use crate::support::Project;
+
 const UNITS: usize = 100;
+
+const FIND: &str = "terragrunt find --dag --dependencies";
+
+/// With an empty catalogue. With the real one and 1,000 units it had not ended after seven minutes, and held 12 GB.
+pub fn terragrunt_find(p: &Project) -> f64 {
+    let catalogue = p.read("catalogue.yaml");
+    p.write("catalogue.yaml", "{}");
+    let seconds = repeated(p, 3, "true", FIND).seconds;
+    p.write("catalogue.yaml", catalogue);
+    seconds
+}
 
 pub fn plans() {
     let (plain, p) = (project(), project());
@@ -38,8 +51,7 @@ pub fn list() {
     let p = project();
     write_for_terragrunt(&p, 1000, &State::Beside);
     assert_eq!(p.units("list").len(), 1000);
-    let find = "terragrunt find --dag --dependencies";
-    let theirs = repeated(&p, 3, "true", find).seconds;
+    let theirs = terragrunt_find(&p);
     for (cache, prepare) in [
         ("nothing cached", "rm -rf .tfgraph"),
         ("a second time", "true"),
@@ -48,7 +60,7 @@ pub fn list() {
         let work = format!("One Terragrunt tree, `list` of 1,000 units, {cache}");
         row(
             &work,
-            against(ours, &format!("`{find}`"), theirs),
+            against(ours, &format!("`{FIND}`"), theirs),
             "5× as fast",
             theirs / ours >= 5.0,
         );

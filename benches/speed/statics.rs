@@ -2,6 +2,7 @@
 
 use crate::measure::{FORGET, TFGRAPH, against, once, project, repeated, row, tfgraph, time};
 use crate::monorepo::{State, stack, write, write_for_terragrunt};
+use crate::same_tree::terragrunt_find;
 use crate::support::tool;
 
 pub fn graph() {
@@ -11,7 +12,7 @@ pub fn graph() {
     p.commit();
     p.write(&format!("{}/boot.sh", stack(504)), "edited\n");
     assert_eq!(p.units("list --since main").len(), 1);
-    let terragrunt = repeated(&theirs, 3, "true", "terragrunt find --dag --dependencies").seconds;
+    let terragrunt = terragrunt_find(&theirs);
     for command in ["graph", "list --since main"] {
         let ours = repeated(&p, 7, FORGET, &format!("{TFGRAPH} {command}")).seconds;
         let work = format!("`{command}`, 1,000 units, nothing cached");
