@@ -6,7 +6,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::mirror::{Inventory, Mirror, Touched};
-use super::working_dir::WorkingDir;
 use crate::analysis::{Copies, Graph, is_engine_file};
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::files::{Digest, Probe, Tree, remove_all, write_atomic};
@@ -14,29 +13,6 @@ use crate::lang::LOCK_FILE;
 use crate::plan::unit::Unit;
 use crate::plan::values::evaluation::product_matcher;
 use crate::project::is_engines_own;
-
-impl WorkingDir<'_> {
-    /// To be taken before the engine may write.
-    pub fn inventory(&self) -> Option<Inventory> {
-        let mirror = self.place.mirror.as_ref()?;
-        let before = mirror.inventory(&self.graph.files);
-        // Without it, only a kill costs the delivery.
-        let _ = mirror.expect_delivery(&before);
-        Some(before)
-    }
-
-    pub fn deliver(&self, before: Option<Inventory>) -> Result<()> {
-        let Some((mirror, before)) = self.place.mirror.as_ref().zip(before) else {
-            return Ok(());
-        };
-        Delivery {
-            unit: self.unit,
-            graph: self.graph,
-            products: &self.evaluation.detail.products,
-        }
-        .deliver(mirror, &before)
-    }
-}
 
 pub struct Delivery<'a> {
     pub unit: &'a Unit<'a>,

@@ -9,7 +9,7 @@ use super::contents::{Contents, check_mirror_fits, local_paths, rewritten_files}
 use super::delivery::Delivery;
 use super::engine_variables::{engine_environment, variables_json};
 use super::locked::Locked;
-use super::mirror::Mirror;
+use super::mirror::{Inventory, Mirror};
 use super::places::address_dir;
 use super::test_values::reason_to_withhold_values;
 use crate::analysis::{Content, Graph, Part};
@@ -303,6 +303,27 @@ impl<'a> WorkingDir<'a> {
             state_name: state_name(summary),
             lock: locked.lock.clone(),
         })
+    }
+
+    /// To be taken before the engine may write.
+    pub fn inventory(&self) -> Option<Inventory> {
+        let mirror = self.place.mirror.as_ref()?;
+        let before = mirror.inventory(&self.graph.files);
+        // Without it, only a kill costs the delivery.
+        let _ = mirror.expect_delivery(&before);
+        Some(before)
+    }
+
+    pub fn deliver(&self, before: Option<Inventory>) -> Result<()> {
+        let Some((mirror, before)) = self.place.mirror.as_ref().zip(before) else {
+            return Ok(());
+        };
+        Delivery {
+            unit: self.unit,
+            graph: self.graph,
+            products: &self.evaluation.detail.products,
+        }
+        .deliver(mirror, &before)
     }
 
     pub fn engine_dir(&self) -> EngineDir<'_> {
