@@ -15,7 +15,7 @@ use super::remote::Remote;
 use super::sealed::{self, Sealed, Unlock};
 use super::shared::Shared;
 use super::usage::Usage;
-use crate::base::{Diagnostic, ProjectPath, Result};
+use crate::base::{Diagnostic, ProjectPath, Result, inherited_variables};
 use crate::files::{CacheKey, Digest, Key, pack, unpack};
 
 /// A local entry's note is one of these, or the identity of the shared store that is known to have
@@ -56,9 +56,7 @@ impl Cache {
     /// The key and the shared store's credentials come from the environment. Nothing is asked of
     /// that store yet.
     pub fn open(dir: PathBuf, cap_bytes: u64, shared: Option<SharedConfig>) -> Result<Cache> {
-        let env = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        Cache::open_with(dir, cap_bytes, shared, env.collect())
+        Cache::open_with(dir, cap_bytes, shared, inherited_variables().collect())
     }
 
     pub fn open_with(

@@ -32,6 +32,8 @@ pub struct Gate<'a> {
 pub enum StateChange<'c> {
     /// A plan of tfgraph's own, which is shown and agreed to at the gate.
     Plan(&'c Planned),
+    /// The file of a plan without changes, for the new order that it notes. No engine asks about that either.
+    Reordering(Digest),
     /// The workspace in which a plan is about to be made.
     NewWorkspace(Purpose),
     /// One state's side of a `moved` block. A unit that is gone is judged with its heir.
@@ -66,6 +68,10 @@ impl Gate<'_> {
                 self.admit(locked, Purpose::Change)?;
                 self.judge_effects(locked, &Effects::of(&json.document))?;
                 self.agree_to_plan(locked, planned, &json.document)?;
+                StateWrite::Plan(file)
+            }
+            StateChange::Reordering(file) => {
+                self.admit(locked, Purpose::Change)?;
                 StateWrite::Plan(file)
             }
             StateChange::NewWorkspace(purpose) => {

@@ -33,7 +33,7 @@ pub use review::{
     Identity, Review, Reviewed, await_review, check_review, compare_before_hooks, compare_moves,
     compare_plan, pending_in,
 };
-pub use writes::apply::{apply_plan, create_workspace};
+pub use writes::apply::{apply_plan, create_workspace, store_order};
 pub use writes::command::run_engine_command;
 pub use writes::migrate::{Migration, migrate_state};
 pub use writes::moving::{BACKUPS, move_all};

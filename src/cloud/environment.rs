@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::Doubt;
+use crate::base::inherited_variables;
 use crate::process::run_piped;
 
 pub(super) type Variables = BTreeMap<String, String>;
@@ -28,11 +29,8 @@ pub struct Environment {
 impl Environment {
     /// This process's variables, with `own` laid over them.
     pub fn of_process(own: impl IntoIterator<Item = (String, String)>, dir: PathBuf) -> Self {
-        static INHERITED: LazyLock<Arc<Variables>> = LazyLock::new(|| {
-            let variables = std::env::vars_os()
-                .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-            Arc::new(variables.collect())
-        });
+        static INHERITED: LazyLock<Arc<Variables>> =
+            LazyLock::new(|| Arc::new(inherited_variables().collect()));
         Environment {
             inherited: INHERITED.clone(),
             own: own.into_iter().collect(),

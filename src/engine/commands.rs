@@ -63,6 +63,11 @@ impl EngineDir<'_> {
         Ok(PlanJson::parse(&self.query_json(command)?)?)
     }
 
+    /// Whether the saved plan changes the order in which resources would be destroyed.
+    pub fn plan_may_reorder(&self) -> bool {
+        super::ordering::may_reorder(&self.plan_file())
+    }
+
     /// Names the saved plan in a permit.
     pub fn plan_digest(&self) -> Result<Digest> {
         let bytes = std::fs::read(self.plan_file()).context(|| "cannot read the saved plan")?;

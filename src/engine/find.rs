@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::pins::Pin;
-use crate::base::{Context, Diagnostic, Once, Result};
+use crate::base::{Context, Diagnostic, Once, Result, inherited_variables};
 use crate::files::{Digest, Entry, Stamp, Workdir, load_value, save_value};
 use crate::lang::{Flavor, VERSION_FILES};
 use crate::process::{Cancel, Rules, run_to_end};
@@ -77,9 +77,9 @@ pub struct Engines {
 
 impl Engines {
     pub fn new(workdir: &Workdir) -> Engines {
-        let own = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let variables = own.filter(|(name, _)| steers(name)).collect();
+        let variables = inherited_variables()
+            .filter(|(name, _)| steers(name))
+            .collect();
         let dir = workdir.path().join("engines");
         Engines {
             dir,

@@ -50,6 +50,9 @@ impl EngineDir<'_> {
             return Ok(resolved);
         }
 
+        if spec.modules_beside_code {
+            modules::refuse_downgrade(&self.dir, &spec.calls)?;
+        }
         let keep_modules =
             both.is_some_and(|(receipt, (_, modules_key))| receipt.modules_key == modules_key);
         self.clear(keep_modules)

@@ -12,6 +12,7 @@ mod init;
 mod installer;
 mod lock_file;
 mod modules;
+mod ordering;
 mod packages;
 mod permit;
 mod phrases;
@@ -30,7 +31,7 @@ pub use hosting::Hosting;
 pub use installer::{InitSpec, Installer, Resolved};
 pub use modules::ModuleCall;
 pub use permit::{Permit, StateWrite};
-pub use phrases::{NeedOfValue, Symptom};
+pub use phrases::{NeedOfValue, Symptom, warns_of_clear_text};
 pub use plan_document::{
     Action, Difference, PlanDocument, PlanEntry, PlanJson, ResourceChange, ResourceMode,
     add_marked, any_true,

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::base::ProjectPath;
+use crate::base::{Diagnostic, ProjectPath};
 use crate::files::{Digest, copy_tree, make_dir, remove_all, tree_digest, write_atomic};
-use crate::lang::{Flavor, is_config_file, is_local_source};
+use crate::lang::{Flavor, is_config_file, is_local_source, meets_constraint};
 use crate::sources::{Package, floats};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,6 +119,35 @@ pub(super) fn installed(data_dir: &Path, call: &ModuleCall) -> io::Result<String
         .into_iter()
         .map(|record| record.version.map_or_else(|| content(&record.key), Ok));
     Ok(found.collect::<io::Result<Vec<_>>>()?.join(" "))
+}
+
+/// An engine by hand keeps a version that fits. Going back from it would undo what it has applied.
+pub(super) fn refuse_downgrade(dir: &Path, calls: &[ModuleCall]) -> crate::base::Result<()> {
+    let manifest = std::fs::read(dir.join(".terraform/modules/modules.json")).unwrap_or_default();
+    let records = serde_json::from_slice(&manifest).map_or(Vec::new(), |it: Manifest| it.modules);
+    for record in &records {
+        let Some(call) = calls
+            .iter()
+            .find(|it| it.key == record.key && record.source.ends_with(&it.source))
+        else {
+            continue;
+        };
+        let stored = call.package.as_ref().and_then(|it| it.version.as_ref());
+        let Some((stored, installed)) = stored.zip(record.version.as_ref()) else {
+            continue;
+        };
+        let meets = |constraint: &str| meets_constraint(installed, constraint) == Ok(true);
+        if meets(&format!("> {stored}")) && call.version.as_deref().is_none_or(meets) {
+            let message = format!(
+                "`.terraform` has version {installed} of module `{}`, and tfgraph's copy is the older {stored}",
+                call.key
+            );
+            return Err(Diagnostic::new(message).hint(
+                "run `tfgraph build --upgrade`; or remove `.terraform/modules`, to go back",
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Makes a data directory share its modules with the `.terraform` of a run by hand.

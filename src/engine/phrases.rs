@@ -95,6 +95,11 @@ pub fn say_locked(errors: &[Diagnostic]) -> bool {
     !has_written && (is_creation || errors.iter().all(is_lock))
 }
 
+/// OpenTofu's warning of a method that reads or writes a state in clear.
+pub fn warns_of_clear_text(warning: &Diagnostic) -> bool {
+    warning.message == "Unencrypted method configured"
+}
+
 /// The id in an error about a held lock.
 pub fn lock_id(error: &Diagnostic) -> Option<&str> {
     let (_, info) = error.detail.as_deref()?.split_once("Lock Info:")?;

@@ -218,6 +218,11 @@ impl PlanDocument {
         !self.action_invocations.is_empty() || self.changes().any(|it| it.action().is_some())
     }
 
+    pub fn shows_old_values(&self) -> bool {
+        let mut shown = self.changes().chain(self.drift());
+        shown.any(|it| it.action().is_some() && !it.change.before.is_null())
+    }
+
     /// Those of all modules.
     pub fn prior_resources(&self) -> Vec<&PriorResource> {
         let mut found = Vec::new();

@@ -112,7 +112,12 @@ impl Trace {
 
     /// Whether a program that has run since `files` first saw them has read the files as they are recorded here.
     pub fn held_throughout(&self, files: &Files, hash: &HashKey) -> bool {
-        self.holds(&files.renewed(), hash) && self.files_read().all(|path| files.untouched(path))
+        self.holds(&files.renewed(), hash) && self.files_are_untouched(files)
+    }
+
+    /// Whether no file that was read has been written since `files` first saw it.
+    pub fn files_are_untouched(&self, files: &Files) -> bool {
+        self.files_read().all(|path| files.untouched(path))
     }
 
     /// Stands for all that was read but these files, and is the same in every clone.

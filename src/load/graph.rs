@@ -12,7 +12,7 @@ use crate::analysis::{
 use crate::base::{Diagnostic, Result};
 use crate::files::{Digest, Files};
 use crate::graph::NodeId;
-use crate::lang::Flavor;
+
 use crate::project::UnitSpec;
 use crate::sources::{Fetcher, ModuleSource, module_store};
 
@@ -38,6 +38,12 @@ pub fn load_past_graph(analyzer: &Analyzer, files: Files) -> Result<Graph<'_>> {
         unmounted(analyzer, &files, Extent::Past)?,
         files,
     ))
+}
+
+/// The same with only the remote sources that are at hand.
+pub fn load_past_graph_offline(analyzer: &Analyzer, files: Files) -> Result<Graph<'_>> {
+    let loaded = unmounted(analyzer, &files, Extent::Past)?;
+    Ok(Graph::of(loaded.mounted(&files, &Failures::new()), files))
 }
 
 /// The same once more, as if its commands had printed what they print now. That is a guess, which is good for
@@ -81,7 +87,7 @@ fn unmounted<'a>(
 
 fn with_sources(loaded: LoadedProject<'_>, files: Files) -> Graph<'_> {
     let wanted = wanted_sources(&loaded, &files);
-    let failures = fetch_sources(&loaded, &wanted);
+    let failures = fetch_sources(&loaded, &wanted, &files);
     let files = match wanted.is_empty() {
         true => files,
         false if loaded.past => files.renewed(),
@@ -142,7 +148,10 @@ struct WantedModule {
 /// Each package once.
 fn wanted_modules(graph: &Graph) -> BTreeMap<Digest, WantedModule> {
     let options = &graph.loaded.analyzer.options;
-    let is_renewed = |source: &ModuleSource| source.floats() && options.renews(source);
+    let is_renewed = |source: &ModuleSource| {
+        (source.floats() || source.is_on_a_branch(&graph.files))
+            && options.renews(source, &graph.files)
+    };
     let may_want = |&unit: &NodeId| {
         let install = &graph.summary(unit).install;
         !install.unfetched.is_empty()
@@ -152,7 +161,7 @@ fn wanted_modules(graph: &Graph) -> BTreeMap<Digest, WantedModule> {
                         && is_renewed(&ModuleSource::new(
                             &call.source,
                             call.version.as_deref(),
-                            Flavor::Tofu,
+                            graph.loaded.engine(graph.unit(unit)).likely_flavor(),
                         ))
                 })
     };
@@ -223,7 +232,7 @@ fn wanted_sources<'u>(loaded: &'u LoadedProject, files: &Files) -> Wanted<'u> {
         };
         let is_missing = is_missing.entry(source.clone()).or_insert_with(|| {
             in_place(&source, options, files).is_none()
-                && (options.renews(&source) && !loaded.past || source.find(files).is_none())
+                && (options.renews(&source, files) && !loaded.past || source.find(files).is_none())
         });
         if !*is_missing {
             continue;
@@ -240,7 +249,7 @@ fn wanted_sources<'u>(loaded: &'u LoadedProject, files: &Files) -> Wanted<'u> {
     wanted
 }
 
-fn fetch_sources(loaded: &LoadedProject, wanted: &Wanted) -> Failures {
+fn fetch_sources(loaded: &LoadedProject, wanted: &Wanted, files: &Files) -> Failures {
     let Analyzer {
         workdir,
         cancel,
@@ -251,7 +260,11 @@ fn fetch_sources(loaded: &LoadedProject, wanted: &Wanted) -> Failures {
     let fetch = |(package, users): (&Digest, &Vec<(&UnitSpec, ModuleSource)>)| {
         let mut failure = None;
         for (unit, source) in users {
-            let fetcher = Fetcher::new(workdir, cancel, options.renews(source) && !loaded.past);
+            let fetcher = Fetcher::new(
+                workdir,
+                cancel,
+                options.renews(source, files) && !loaded.past,
+            );
             if options.offline {
                 fetcher.adopt_source(source);
                 return None;

@@ -156,7 +156,7 @@ impl<'a> RealHost<'a> {
             ..
         } = self.analyzer;
         let source = ModuleSource::new(address, None, Flavor::Tofu);
-        let upgrade = options.renews(&source) && !self.is_past;
+        let upgrade = options.renews(&source, &self.files.fresh()) && !self.is_past;
         let is_wanted = upgrade || source.find(&self.files.fresh()).is_none();
         if is_wanted && options.fetch != Fetch::Never && !options.offline {
             Fetcher::new(workdir, cancel, upgrade).fetch_source(&source, self.engine(), &[])?;

@@ -7,6 +7,6 @@ mod host;
 mod sops;
 
 pub use graph::{
-    load_generators, load_graph, load_graph_once, load_past_graph, load_project, load_settings,
-    with_present_answers,
+    load_generators, load_graph, load_graph_once, load_past_graph, load_past_graph_offline,
+    load_project, load_settings, with_present_answers,
 };

@@ -1,7 +1,7 @@
 //! What the record holds of one unit. These structs are its format: fields may be added, and none
 //! may change.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +38,19 @@ pub struct UnitRecord {
     /// The places in its state that a secret has reached.
     #[serde(skip_serializing_if = "SecretPlaces::is_empty")]
     pub secret_places: SecretPlaces,
+    /// Whether those are all: the state was seen to be as its code said, or git's history was searched.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_all_secret_places: bool,
+    /// The resources that `moved` blocks have taken from its state, by their addresses there.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub moved_out: BTreeMap<String, NewPlace>,
+}
+
+/// Where a resource has moved to.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct NewPlace {
+    pub unit: String,
+    pub address: String,
 }
 
 /// The `after_apply` hooks that have yet to succeed after an apply.

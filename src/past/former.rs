@@ -11,7 +11,9 @@ use crate::base::Diagnostic;
 use crate::graph::NodeId;
 use crate::lang::SecretPlaces;
 use crate::project::UnitSpec;
-use crate::select::{Base, FormerUnit, with_ancestors, with_passing_units};
+use crate::select::{
+    Base, FormerUnit, secret_places_of_ancestors, with_ancestors, with_passing_units,
+};
 use crate::state::{Address, StateLocation, StateRef, Status};
 
 /// A unit of the past that the project no longer has, and whose state has no heir.
@@ -34,6 +36,8 @@ pub struct Past {
     longer: OnceLock<Box<Past>>,
     /// The same with the units that only the commits after the base have had.
     wider: OnceLock<Box<Past>>,
+    /// By unit, where earlier commits have put secrets.
+    earlier_secrets: OnceLock<HashMap<String, SecretPlaces>>,
 }
 
 impl Past {
@@ -79,6 +83,7 @@ impl Past {
             missing: Vec::new(),
             longer: OnceLock::new(),
             wider: OnceLock::new(),
+            earlier_secrets: OnceLock::new(),
         }
     }
 
@@ -268,6 +273,35 @@ impl Past {
             self.record
                 .add_secret_places(id, former.secret_places.clone());
         }
+    }
+
+    /// A state may lag behind the base. Unless this checkout or the shared cache has seen it as its code
+    /// said, it may hold a secret that only an earlier commit had. A checkout looks for those once.
+    pub fn earlier_secret_places(
+        &self,
+        graph: &Graph,
+        id: &str,
+        address: &Address,
+    ) -> SecretPlaces {
+        let is_known = |id: &str| self.record.look(id, |unit| unit.has_all_secret_places);
+        if is_known(id) {
+            return self.secret_places(id);
+        }
+        if matches!(self.record.shared.filled(address), Ok(Some(_))) {
+            return SecretPlaces::default();
+        }
+        let search = || on_own_threads(|| secret_places_of_ancestors(graph));
+        let found = self.earlier_secrets.get_or_init(search);
+        for id in graph
+            .units()
+            .map(|unit| graph.id(unit))
+            .filter(|id| !is_known(id))
+        {
+            let mut places = self.secret_places(id);
+            found.get(id).into_iter().for_each(|it| places.absorb(it));
+            self.record.set_secret_places(id, places);
+        }
+        self.secret_places(id)
     }
 
     /// The places in its state that a secret has reached.

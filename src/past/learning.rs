@@ -1,7 +1,8 @@
 //! What a run writes into the record.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::entries::NewPlace;
 use super::record::Record;
 use crate::analysis::Graph;
 use crate::base::Result;
@@ -102,7 +103,10 @@ impl Record {
 
     /// For a state that holds only what the present code has put there.
     pub fn set_secret_places(&self, id: &str, places: SecretPlaces) {
-        self.update(id, move |unit| unit.secret_places = places.clone());
+        self.update(id, move |unit| {
+            unit.secret_places = places.clone();
+            unit.has_all_secret_places = true;
+        });
     }
 
     pub fn add_secret_places(&self, id: &str, places: SecretPlaces) {
@@ -127,6 +131,33 @@ impl Record {
         self.update(id, move |unit| change(&mut unit.move_partners));
         self.save_unit(id)?;
         self.shared.set_move_partners(address, shared)
+    }
+
+    /// Before resources leave a unit's state. `addresses` are their old and new ones.
+    pub fn note_moved_out(
+        &self,
+        id: &str,
+        state: &Address,
+        heir: &str,
+        addresses: &[(String, String)],
+    ) -> Result<()> {
+        let mut moved = self.moved_out(id, state);
+        for (old, new) in addresses {
+            let place = NewPlace {
+                unit: heir.to_owned(),
+                address: new.clone(),
+            };
+            moved.insert(old.clone(), place);
+        }
+        self.shared.set_moved_out(state, &moved)?;
+        self.update(id, move |unit| unit.moved_out = moved.clone());
+        Ok(())
+    }
+
+    pub fn moved_out(&self, id: &str, state: &Address) -> BTreeMap<String, NewPlace> {
+        let mut moved = self.look(id, |unit| unit.moved_out.clone());
+        moved.extend(self.shared.moved_out(state));
+        moved
     }
 
     pub fn forget_location(&self, id: &str) {

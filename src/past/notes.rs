@@ -1,9 +1,9 @@
 //! What all clones know of a state through the shared cache. A state inside a checkout is another
 //! file in each clone, so it has no notes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::entries::PendingHooks;
+use super::entries::{NewPlace, PendingHooks};
 use crate::base::{Context, Once, ProjectPath, Result};
 use crate::cache::Kept;
 use crate::lang::SecretPlaces;
@@ -16,6 +16,7 @@ const FORGOTTEN: &str = "forgotten";
 const OWED_HOOKS: &str = "owed hooks";
 const SECRET_PLACES: &str = "secret places";
 const MOVE_PARTNERS: &str = "move partners";
+const MOVED_OUT: &str = "moved out";
 const BACKUP: &str = "backup";
 /// The names of a unit's backups, one a line.
 const BACKUPS: &str = "backups";
@@ -44,7 +45,7 @@ impl SharedNotes {
     fn store_for(&self, kind: &str, address: &Address) -> Option<&Kept> {
         let may_be_shared = |path: &ProjectPath| {
             (path.is_absolute() || path.is_outside())
-                && matches!(kind, OWED_HOOKS | SECRET_PLACES | MOVE_PARTNERS)
+                && matches!(kind, OWED_HOOKS | SECRET_PLACES | MOVE_PARTNERS | MOVED_OUT)
         };
         self.store
             .as_ref()
@@ -129,7 +130,11 @@ impl SharedNotes {
 
     /// A preview does without the notes that it cannot read, and a write must not.
     pub fn read_for_guards(&self, address: &Address, creates: bool, deletes: bool) -> Result<()> {
-        let needed = [(FILLED, creates), (MOVE_PARTNERS, deletes)];
+        let needed = [
+            (FILLED, creates),
+            (MOVED_OUT, creates),
+            (MOVE_PARTNERS, deletes),
+        ];
         let mut kinds = needed.iter().filter(|(_, is_needed)| *is_needed);
         kinds.try_for_each(|(kind, _)| self.get(kind, address, "").map(drop))
     }
@@ -216,6 +221,28 @@ impl SharedNotes {
             address,
             "",
             Vec::from_iter(ids).join("\n").as_bytes(),
+        )
+    }
+
+    pub(super) fn moved_out(&self, address: &Address) -> BTreeMap<String, NewPlace> {
+        let json = self.get(MOVED_OUT, address, "").ok().flatten();
+        json.and_then(|it| serde_json::from_slice(&it).ok())
+            .unwrap_or_default()
+    }
+
+    pub(super) fn set_moved_out(
+        &self,
+        address: &Address,
+        moved: &BTreeMap<String, NewPlace>,
+    ) -> Result<()> {
+        if !self.store.as_ref().is_some_and(|it| it.is_writable) {
+            return Ok(());
+        }
+        self.set(
+            MOVED_OUT,
+            address,
+            "",
+            &serde_json::to_vec(moved).unwrap_or_default(),
         )
     }
 

@@ -1,7 +1,7 @@
 //! The secrets in a unit's environment, and what its `credentials_command` prints.
 
 use crate::analysis::Graph;
-use crate::base::{Diagnostic, Result};
+use crate::base::{Diagnostic, Result, inherited_variables};
 use crate::process::run_command;
 use crate::secrets::{Mask, inherited_secrets};
 use crate::state::Variables;
@@ -78,9 +78,7 @@ pub fn secrets_in_environment(graph: &Graph) -> Mask {
     };
     let mask = Mask::default();
     mask.add_all(inherited_secrets());
-    for (name, value) in std::env::vars_os() {
-        let name = name.to_string_lossy();
-        let value = value.to_string_lossy();
+    for (name, value) in inherited_variables() {
         if name.strip_prefix("TF_VAR_").is_some_and(is_declared_secret) {
             mask.add(&value);
         }

@@ -1,5 +1,7 @@
 //! The names of variables that say that they hold a secret.
 
+use crate::base::inherited_variables;
+
 const WORDS: [&str; 8] = [
     "APIKEY",
     "CREDENTIALS",
@@ -40,13 +42,7 @@ pub fn holds_secret(name: &str, value: &str) -> bool {
 
 /// Those of tfgraph's own environment, which every program inherits.
 pub fn inherited_secrets() -> Vec<String> {
-    let variables = std::env::vars_os().map(|(name, value)| {
-        (
-            name.to_string_lossy().into_owned(),
-            value.to_string_lossy().into_owned(),
-        )
-    });
-    variables
+    inherited_variables()
         .filter(|(name, value)| holds_secret(name, value))
         .map(|(_, value)| value)
         .collect()

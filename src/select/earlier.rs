@@ -1,13 +1,17 @@
 //! The project at earlier commits.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use rayon::prelude::*;
 
 use super::base::{Base, FormerUnit};
 use super::history::History;
 use crate::analysis::Graph;
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{Overlay, Tree};
-use crate::load::load_past_graph;
+use crate::graph::NodeId;
+use crate::lang::SecretPlaces;
+use crate::load::{load_past_graph, load_past_graph_offline};
 use crate::process::Git;
 
 /// How far before a base tfgraph looks.
@@ -42,12 +46,18 @@ pub fn head_commit(graph: &Graph) -> Option<String> {
     with_history(graph, |git| git.commit_of("HEAD").ok())
 }
 
-pub fn at_commit<'a>(graph: &Graph<'a>, commit: &str) -> Result<AtCommit<'a>> {
+/// What each path that differs was at the commit.
+fn changes_since(graph: &Graph, commit: &str) -> Result<BTreeMap<ProjectPath, Overlay>> {
     let mut changes = with_history(graph, |git| git.changes(commit))?;
     // An output that git does not track is taken to have been there, as an ignored one is.
     changes.retain(|path, was| {
         *was != Overlay::Absent || graph.loaded.generated.maker(path).is_none()
     });
+    Ok(changes)
+}
+
+pub fn at_commit<'a>(graph: &Graph<'a>, commit: &str) -> Result<AtCommit<'a>> {
+    let changes = changes_since(graph, commit)?;
     if changes.is_empty() {
         return Ok(None);
     }
@@ -127,7 +137,50 @@ pub fn with_passing_units(graph: &Graph, mut base: Base) -> Base {
     base
 }
 
-/// Adds what the commits before a base tell: its first, second, fourth ancestor and so on, and the farthest.
+/// The positions of the first, second, fourth commit and so on, and of the farthest.
+fn samples(count: usize) -> impl Iterator<Item = usize> {
+    (0..count).filter(move |at| (at + 1).is_power_of_two() || at + 1 == count)
+}
+
+/// By unit, the places that secrets have reached at HEAD and at samples of its ancestors, where its inputs were other ones.
+pub fn secret_places_of_ancestors(graph: &Graph) -> HashMap<String, SecretPlaces> {
+    let mut found: HashMap<String, SecretPlaces> = HashMap::new();
+    let Ok(ancestors) = with_history(graph, |git| git.ancestors("HEAD", MOST_ANCESTORS)) else {
+        return found;
+    };
+    let commits = samples(ancestors.len()).map(|at| ancestors[at].as_str());
+    for commit in ["HEAD"].into_iter().chain(commits) {
+        let changes = changes_since(graph, commit).unwrap_or_default();
+        if changes.is_empty() {
+            continue;
+        }
+        let Ok(then) =
+            load_past_graph_offline(graph.loaded.analyzer, graph.files.overlaid(changes))
+        else {
+            continue;
+        };
+        let differs = |&old: &NodeId| {
+            let present = graph.project().position(then.id(old));
+            present.is_some_and(|now| {
+                graph.summary(now).inputs.digest != then.summary(old).inputs.digest
+            })
+        };
+        let units = Vec::from_iter(then.units().filter(differs));
+        let places: Vec<SecretPlaces> = units
+            .par_iter()
+            .map(|&old| then.secret_places(old))
+            .collect();
+        for (old, places) in units.into_iter().zip(places) {
+            found
+                .entry(then.id(old).to_owned())
+                .or_default()
+                .absorb(&places);
+        }
+    }
+    found
+}
+
+/// Adds what samples of the commits before a base tell.
 /// Where two of these have other units or addresses, it also looks between them.
 pub fn with_ancestors(graph: &Graph, mut base: Base) -> Base {
     let Some(start) = base.commit.clone() else {
@@ -141,9 +194,7 @@ pub fn with_ancestors(graph: &Graph, mut base: Base) -> Base {
             .get_or_insert(Diagnostic::new(message).hint("run `git fetch --unshallow`"));
     }
     let told_at = |at: usize| told_by(graph, &ancestors[at]);
-    let is_sample = |at: &usize| (at + 1).is_power_of_two() || at + 1 == ancestors.len();
-    let mut told: BTreeMap<usize, Base> = (0..ancestors.len())
-        .filter(is_sample)
+    let mut told: BTreeMap<usize, Base> = samples(ancestors.len())
         .map(|at| (at, told_at(at)))
         .collect();
     while told.len() < MOST_LOADED {

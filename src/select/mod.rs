@@ -10,7 +10,7 @@ mod selection;
 mod since;
 
 pub use base::{Base, FormerUnit};
-pub use earlier::{head_commit, with_ancestors, with_passing_units};
+pub use earlier::{head_commit, secret_places_of_ancestors, with_ancestors, with_passing_units};
 pub use notices::BEHIND;
 pub use request::Request;
 pub use selection::{Selection, one_generator, one_unit, select, select_since};

@@ -150,9 +150,9 @@ impl ModuleSource {
         floats(&self.written, self.version.as_deref())
     }
 
-    /// It floats, and not within a range of versions.
-    pub fn is_on_a_branch(&self) -> bool {
-        self.version.is_none() && self.floats()
+    /// Its `ref`, if that is named like a release.
+    pub(super) fn release(&self) -> Option<String> {
+        option(&self.written, "ref").filter(|name| is_release(name))
     }
 
     fn split(&self) -> (&str, impl Iterator<Item = &str>) {
@@ -201,11 +201,15 @@ pub fn floats(source: &str, version: Option<&str>) -> bool {
     }
     let is_commit =
         |name: &str| name.len() >= 40 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-    // Branches are often called `1.4.0-dev`.
-    let is_release = |name: &str| is_version(name) && !name.contains('-');
+
     let has_fixed_ref =
         option(source, "ref").is_some_and(|name| is_commit(&name) || is_release(&name));
     !has_fixed_ref && option(source, "checksum").is_none()
+}
+
+/// Branches are often called `1.4.0-dev`.
+fn is_release(name: &str) -> bool {
+    is_version(name) && !name.contains('-')
 }
 
 /// `1.2.3`, `v1.2.3` or `1.2.3-rc1`.

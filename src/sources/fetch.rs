@@ -11,7 +11,7 @@ use super::source_cache::{SourceCache, is_intact};
 use crate::base::{Context, Diagnostic, ProjectPath, Result};
 use crate::files::{Workdir, copy_tree, make_dir, remove_all, tree_digest, write_atomic};
 use crate::lang::escape_hcl;
-use crate::process::{Cancel, Rules, run_to_end};
+use crate::process::{Cancel, Git, Rules, run_to_end};
 use crate::secrets::Mask;
 
 pub struct Fetcher<'a> {
@@ -140,6 +140,27 @@ impl<'a> Fetcher<'a> {
             .ok_or_else(|| Diagnostic::new("`get` failed").detail(ran.stderr.trim()))
     }
 
+    /// Whether a `ref` that is named like a release is none of the clone's tags.
+    fn lacks_tag(&self, source: &ModuleSource, clone: &Path) -> bool {
+        let Some(name) = source.release().filter(|_| clone.join(".git").is_dir()) else {
+            return false;
+        };
+        let git = Git {
+            dir: clone,
+            env: &[],
+            scratch: &self.workdir.scratch(),
+            cancel: self.cancel,
+            timeout: None,
+        };
+        git.run(&[
+            "--git-dir=.git",
+            "show-ref",
+            "--verify",
+            &format!("refs/tags/{name}"),
+        ])
+        .is_err()
+    }
+
     fn keep(&self, source: &ModuleSource, modules: &Path, installed: Installed) -> io::Result<()> {
         let Installed { dir, version } = installed;
         let files = modules.join("m");
@@ -167,6 +188,7 @@ impl<'a> Fetcher<'a> {
         let package = Package {
             content,
             dir: base.to_owned(),
+            is_of_a_branch: self.lacks_tag(source, &files),
             version,
         };
         write_atomic(

@@ -35,6 +35,9 @@ pub struct Package {
     pub dir: String,
     /// A registry's.
     pub version: Option<String>,
+    /// Its `ref` is named like a release, and is no tag.
+    #[serde(default)]
+    pub is_of_a_branch: bool,
 }
 
 impl Package {
@@ -67,6 +70,12 @@ impl ModuleSource {
             .join(self.subdir())
             .to_string();
         is_there.then_some(package)
+    }
+
+    /// It may give other code tomorrow, and not within a range of versions.
+    pub fn is_on_a_branch(&self, tree: &dyn Tree) -> bool {
+        self.version.is_none()
+            && (self.floats() || self.find(tree).is_some_and(|it| it.is_of_a_branch))
     }
 
     pub(super) fn record_name(&self) -> String {

@@ -40,7 +40,9 @@ impl SourceCache {
 
     /// Takes in what the checkout has fetched.
     pub fn collect(&self) {
-        if let Some(shared) = &self.shared {
+        let record = fs::read(self.checkout.join(&self.record)).unwrap_or_default();
+        let is_pinned = Package::from_record(&record).is_some_and(|it| !it.is_of_a_branch);
+        if let Some(shared) = self.shared.as_ref().filter(|_| is_pinned) {
             let _ = self.copy(&self.checkout, shared);
         }
     }

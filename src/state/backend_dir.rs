@@ -54,13 +54,22 @@ impl<'a> BackendDir<'a> {
             // It takes the settings for templates.
             configuration = configuration.replace("${", "$${").replace("%{", "%%{");
         }
+        remove_code(&dir);
         let mut files = vec![PrivateFile::write(
             dir.join("backend.tf.json"),
             configuration.as_bytes(),
         )?];
-        let encryption_file = dir.join("encryption.tf");
-        let _ = std::fs::remove_file(&encryption_file);
-        if let Some(body) = state.encryption.as_ref().filter(|_| state.is_encrypted) {
+        for (at, body) in state
+            .encryption
+            .iter()
+            .enumerate()
+            .filter(|_| state.is_encrypted)
+        {
+            // The engine merges them, in the order of their names.
+            let encryption_file = match at {
+                0 => dir.join("encryption.tf"),
+                _ => dir.join(format!("encryption_{at:04}_override.tf")),
+            };
             let body = with_programs_in(&access.owners.home(state.unit), body.expose());
             let text = format!("terraform {{\nencryption {{\n{body}}}\n}}\n");
             files.push(PrivateFile::write(encryption_file, text.as_bytes())?);
@@ -162,6 +171,16 @@ impl<'a> BackendDir<'a> {
             let error = self.mask.diagnostic(failure.errors.swap_remove(0).at(None));
             hint_at_bootstrap(&self.state.backend, error)
         })
+    }
+}
+
+/// What a killed run has left.
+fn remove_code(dir: &Path) {
+    let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
+    for file in entries.map(|it| it.path()) {
+        if file.extension().is_some_and(|it| it == "tf") {
+            let _ = std::fs::remove_file(file);
+        }
     }
 }
 

@@ -15,8 +15,8 @@ pub struct StateRef {
     pub workspace: Option<String>,
     pub address: Address,
     pub is_encrypted: bool,
-    /// The body of the unit's `encryption` block, with its values filled in.
-    pub encryption: Option<Secret>,
+    /// The body of the unit's `encryption` block and of each that overrides it, with their values filled in.
+    pub encryption: Vec<Secret>,
 }
 
 impl StateRef {
@@ -77,7 +77,7 @@ impl StateRef {
             workspace: workspace.clone(),
             address: address.clone(),
             is_encrypted: false,
-            encryption: None,
+            encryption: Vec::new(),
         }
     }
 }

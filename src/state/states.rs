@@ -80,8 +80,8 @@ impl<'a> States<'a> {
             backend, address, ..
         } = state;
         let direct = if state.is_encrypted {
-            let block = state.encryption.as_ref().map(Secret::expose);
-            let keys = (block, env.get("TF_ENCRYPTION"));
+            let blocks = Vec::from_iter(state.encryption.iter().map(Secret::expose));
+            let keys = (blocks, env.get("TF_ENCRYPTION"));
             let decrypt = || Ok(self.observe_by_engine(state)?.status);
             self.reader
                 .encrypted_status(backend, address, &env, &keys, files, decrypt)

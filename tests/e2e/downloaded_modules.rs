@@ -21,7 +21,7 @@ fn calls(source: &str) -> String {
     module("m", source, &[]) + &output("module.m.o")
 }
 
-/// Makes `registry.example.com` a registry on loopback that has version 1.2.0 of every module at
+/// Makes `registry.example.com` a registry on loopback that has version 1.2.0, or the one in the file `../version`, of every module at
 /// `location`, for those who have its token. Returns the count of its requests.
 pub fn serve_registry(p: &mut Project, location: String) -> Arc<AtomicUsize> {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -39,12 +39,14 @@ pub fn serve_registry(p: &mut Project, location: String) -> Arc<AtomicUsize> {
     );
     let requests = Arc::new(AtomicUsize::new(0));
     let counter = requests.clone();
+    let version_file = p.scratch.join("version");
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
             counter.fetch_add(1, SeqCst);
-            let versions = r#"{"modules": [{"versions": [{"version": "1.2.0"}]}]}"#;
+            let version = std::fs::read_to_string(&version_file).unwrap_or("1.2.0".into());
+            let versions = serde_json::json!({"modules": [{"versions": [{"version": version}]}]});
             let answer = match head.first().is_some_and(|line| line.contains("/versions")) {
                 _ if !head
                     .iter()
@@ -67,6 +69,7 @@ on_both_engines!(
     a_registry_module_with_a_range_is_downloaded_once,
     a_remote_state_in_a_module_is_an_edge_once_it_is_fetched,
     all_units_get_the_fetched_copy_until_an_upgrade,
+    a_module_that_was_upgraded_by_hand_is_not_put_back,
     a_file_url_is_read_in_place,
     an_archive_is_fetched_and_what_it_reads_counts,
     a_module_that_cannot_be_fetched_leaves_its_unit_uncached
@@ -133,6 +136,36 @@ fn all_units_get_the_fetched_copy_until_an_upgrade(p: &mut Project) {
     assert_eq!(p.planned("--upgrade"), ["a", "b"]);
     assert_eq!(p.value("a", "o"), "two");
     p.assert_no_work();
+}
+
+fn a_module_that_was_upgraded_by_hand_is_not_put_back(p: &mut Project) {
+    let (library, url) = library(p, "library", &output("1"));
+    serve_registry(p, url);
+    p.write(
+        "a/main.tf",
+        module(
+            "m",
+            "registry.example.com/acme/thing/aws",
+            &["version = \"~> 1.0\""],
+        ),
+    );
+    p.apply("");
+    library.append("m/main.tf", data("added", "1"));
+    library.commit();
+    p.write("../version", "1.3.0");
+    p.by_hand("a", "init -upgrade");
+    p.by_hand("a", "apply -auto-approve");
+    p.fails("apply --auto-approve")
+        .says("has version 1.3.0")
+        .says("build --upgrade");
+    p.run("build --upgrade --detailed-exitcode");
+
+    // One that the code no longer takes is replaced, as by hand.
+    library.write("m/main.tf", output("1"));
+    library.commit();
+    p.write("../version", "1.2.0");
+    p.replace("a/main.tf", "~> 1.0", "~> 1.2.0");
+    p.run("build").says("1 to destroy");
 }
 
 fn a_file_url_is_read_in_place(p: &mut Project) {

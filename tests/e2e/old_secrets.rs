@@ -377,3 +377,54 @@ fn an_apply_without_changes_tells_other_clones_where_secrets_lie() {
         .says("will be destroyed")
         .never_says("marker-of-a-secret");
 }
+
+#[test]
+fn one_that_was_dropped_before_the_base_and_is_still_in_the_state_stays_hidden() {
+    let p = &mut Project::new("tofu");
+    let secret = variable("v", &["sensitive = true"])
+        + "output \"o\" {\nvalue = var.v\nsensitive = true\n}\n";
+    p.set("TF_VAR_v", MARKER);
+    p.write("stacks/db/main.tf", secret);
+    p.write(
+        APP,
+        variable("password", &[]) + &trigger("x", "var.password") + &trigger("plain", "\"open\""),
+    );
+    p.write(
+        "Buildfile",
+        stack("db", &[]) + &stack("app", &["inputs = { password = stack.db.o }"]),
+    );
+    p.apply("");
+    p.commit();
+    p.write("Buildfile", stack("db", &[]) + &stack("app", &[]));
+    for round in 1..4 {
+        p.write(APP, trigger("plain", &round.to_string()));
+        p.commit();
+    }
+    for (name, since) in [("review", " --since HEAD~1"), ("nightly", "")] {
+        let fresh = p.clone(name);
+        fresh.run("build db");
+        let shown = published(&fresh, &format!("build app{since}"));
+        assert_hidden(&shown);
+        assert!(shown.contains("\"open\""), "{shown}");
+        fresh.append(APP, output("1"));
+        assert_hidden(&published(&fresh, "build app"));
+    }
+}
+
+#[test]
+fn one_that_an_import_hashes_into_its_id_is_hidden() {
+    let p = &mut Project::new("tofu");
+    p.set("TF_VAR_db_password", MARKER);
+    let import = "import {\nto = terraform_data.x[0]\nid = \"user:${sha1(var.db_password)}\"\n}\n";
+    p.write(
+        APP,
+        variable("db_password", &[]) + import + "resource \"terraform_data\" \"x\" { count = 1 }\n",
+    );
+    let shown = published(p, "build") + &published(p, "apply --auto-approve");
+    let id = p.read("stacks/app/terraform.tfstate");
+    let (_, hash) = id.split_once("user:").unwrap();
+    assert!(
+        shown.contains("imported") && !shown.contains(&hash[..40]),
+        "{shown}"
+    );
+}

@@ -64,6 +64,7 @@ on_both_engines!(
     https_takes_one_fetch_for_all_units_and_checkouts_and_hides_the_token,
     a_source_comes_over_ssh_from_a_registry_or_in_an_archive,
     a_moved_tag_counts_after_an_upgrade_and_a_branch_is_not_shared,
+    a_branch_may_be_named_like_a_release,
     a_home_is_laid_over_its_source,
     local_states_start_at_the_home_and_previews_see_into_the_source,
     an_engines_error_names_the_sources_file
@@ -184,6 +185,28 @@ fn a_moved_tag_counts_after_an_upgrade_and_a_branch_is_not_shared(p: &mut Projec
     assert_eq!(p.planned("--upgrade"), ["branch", "tag"]);
     assert_eq!(p.value("tag", "o"), "n-two");
     p.assert_no_work();
+}
+
+fn a_branch_may_be_named_like_a_release(p: &mut Project) {
+    let other = catalogue(p);
+    other.git("checkout -b v2.0.0");
+    p.write(
+        "Buildfile",
+        web(p, "web", "v2.0.0", &[]) + &stack("app", &[]),
+    );
+    let label = format!("{}//label?ref=v2.0.0&depth=1", repository_url(p));
+    p.write(
+        "stacks/app/main.tf",
+        module("m", &label, &["name = \"n\""]) + &output("module.m.o"),
+    );
+    p.apply("");
+    other.write("label/word.txt", "two");
+    other.commit();
+    let second = second_checkout(p);
+    second.run("build");
+    assert_eq!(second.value("web", "o"), "n-two");
+    p.apply("");
+    assert_eq!([p.applied("web", "o"), p.applied("app", "o")], ["n-two"; 2]);
 }
 
 fn a_home_is_laid_over_its_source(p: &mut Project) {

@@ -229,6 +229,7 @@ fn an_upgrade_of_providers_downloads_no_stored_package(p: &mut Project) {
     let build = Build::new(p);
     p.write(".tfgraph/modules/content/m/main.tf", output("\"stored\""));
     let package = Package {
+        is_of_a_branch: false,
         content: "content".into(),
         dir: "m".into(),
         version: None,

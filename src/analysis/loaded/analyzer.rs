@@ -7,7 +7,7 @@ use super::arguments::CLI_ARGS;
 use super::options::Options;
 use super::providers::is_selector;
 use crate::analysis::summary::Summary;
-use crate::base::Result;
+use crate::base::{Result, inherited_variables};
 use crate::files::{Files, HashKey, Memo, Workdir};
 use crate::lang::Parser;
 use crate::process::Cancel;
@@ -84,13 +84,8 @@ impl Analyzer {
 }
 
 fn ambient() -> Vec<(String, String)> {
-    let mut found = Vec::new();
-    for (name, value) in std::env::vars_os() {
-        let name = name.to_string_lossy();
-        if name.starts_with(CLI_ARGS) || is_selector(&name) {
-            found.push((name.into_owned(), value.to_string_lossy().into_owned()));
-        }
-    }
+    let steers = |(name, _): &(String, String)| name.starts_with(CLI_ARGS) || is_selector(name);
+    let mut found = Vec::from_iter(inherited_variables().filter(steers));
     found.sort();
     found
 }

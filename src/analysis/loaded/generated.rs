@@ -1,7 +1,7 @@
 //! The files that tasks and declared templates write. Whatever reads one depends on its maker, also
 //! before it exists. A glob of outputs stands for all its files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::base::ProjectPath;
 use crate::files::{Tree, fixed_part, is_glob, may_overlap};
@@ -14,6 +14,7 @@ pub struct Generated {
     makers: BTreeMap<ProjectPath, NodeId>,
     /// The globs by the directories that they spell out, each with its task's matcher.
     globs: BTreeMap<ProjectPath, Vec<(ProjectPath, globset::GlobSet)>>,
+    tasks: BTreeSet<NodeId>,
 }
 
 impl Generated {
@@ -22,6 +23,7 @@ impl Generated {
         let mut generated = Generated::default();
         let mut nodes = (project.units.len()..).map(NodeId::new);
         for (task, node) in project.tasks.iter().zip(&mut nodes) {
+            generated.tasks.insert(node);
             for output in &task.outputs {
                 generated.makers.insert(output.clone(), node);
                 if is_glob(output.as_str()) {
@@ -60,6 +62,11 @@ impl Generated {
             .get(path)
             .or_else(|| self.makers.get(&by_glob()?.0))
             .copied()
+    }
+
+    pub fn is_of_a_task(&self, path: &ProjectPath) -> bool {
+        self.maker(path)
+            .is_some_and(|maker| self.tasks.contains(&maker))
     }
 
     /// The outputs to which symlinks lead: those among `paths`, and those in the `listed` directories.

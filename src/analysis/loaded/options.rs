@@ -3,6 +3,7 @@
 use super::arguments::VarFlag;
 use crate::base::ProjectPath;
 use crate::cache::CacheMode;
+use crate::files::Tree;
 use crate::sources::ModuleSource;
 
 #[derive(Clone)]
@@ -45,9 +46,9 @@ impl Options {
     }
 
     /// Whether a copy of this module or source that is at hand does not serve.
-    pub fn renews(&self, source: &ModuleSource) -> bool {
+    pub fn renews(&self, source: &ModuleSource, tree: &dyn Tree) -> bool {
         self.fetch == Fetch::Upgrade
-            || self.fetch == Fetch::Branches && !self.offline && source.is_on_a_branch()
+            || self.fetch == Fetch::Branches && !self.offline && source.is_on_a_branch(tree)
     }
 
     /// Whether the command needs the modules that units call.

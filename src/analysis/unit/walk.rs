@@ -13,7 +13,7 @@ use super::view::View;
 use crate::analysis::loaded::Arguments;
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{Digest, Trace, Tracker};
-use crate::graph::NodeId;
+
 use crate::lang::{Deployment, Flavor, Module, Value};
 use crate::project::{Input, InputContext};
 use crate::secrets::Mask;
@@ -189,15 +189,10 @@ fn evaluate_inputs(
         });
     let trace = tree.trace();
     reader.disk.absorb(&trace);
-    let first_template = loaded.project.units.len() + loaded.project.tasks.len();
+
     for dir in trace.listed() {
         // The pattern is not known here, and a template beside its files may read this very unit.
-        let is_from_task = |path: &ProjectPath| {
-            loaded
-                .generated
-                .maker(path)
-                .is_some_and(|maker| maker < NodeId::new(first_template))
-        };
+        let is_from_task = |path: &ProjectPath| loaded.generated.is_of_a_task(path);
         let inside = loaded.generated.matching(&dir.join("*"));
         reader
             .generated

@@ -10,11 +10,19 @@ use crate::graph::NodeId;
 use crate::plan::{Effects, Observed, state_not_found, state_not_read};
 use crate::state::{EditedState, Located, State};
 
+/// Why a state is to be destroyed.
+#[derive(Clone, Copy, PartialEq)]
+enum Doom {
+    Removed,
+    /// With `destroy = true`. Such a unit is judged with its stage's login, which may not read every state.
+    Marked,
+}
+
 impl Inspector<'_> {
     /// Refuses where a present unit, which is not known to be in another env, has any of the objects
     /// in these removed units' states.
     pub fn refuse_shared_objects(&self, removed: &[(&str, &State)]) -> Result<()> {
-        self.find_shared_objects(removed, false)
+        self.find_shared_objects(removed, Doom::Removed)
     }
 
     /// The same for a unit with `destroy = true`, which may be a removed one that was brought back for that.
@@ -29,7 +37,7 @@ impl Inspector<'_> {
             Some(moved) => moved.clone(),
             None => self.states().read(observed.own_state()?).ok()?,
         };
-        self.find_shared_objects(&[(observed.unit.id(), &state)], true)
+        self.find_shared_objects(&[(observed.unit.id(), &state)], Doom::Marked)
             .err()
     }
 
@@ -76,8 +84,7 @@ impl Inspector<'_> {
             .err()
     }
 
-    /// A marked unit is judged with its stage's login, which may not read every state.
-    fn find_shared_objects(&self, removed: &[(&str, &State)], is_marked: bool) -> Result<()> {
+    fn find_shared_objects(&self, removed: &[(&str, &State)], doom: Doom) -> Result<()> {
         let graph = self.graph();
         let mut doomed = Vec::new();
         for (id, state) in removed
@@ -107,7 +114,7 @@ impl Inspector<'_> {
                     .read(&own)
                     .map_err(|error| state_not_read(id, error))
             });
-            if is_marked && (read.is_err() || graph.unit(unit).settings.destroy) {
+            if doom == Doom::Marked && (read.is_err() || graph.unit(unit).settings.destroy) {
                 return Ok(());
             }
             let state = read.map_err(|error| {

@@ -34,6 +34,8 @@ pub struct PlanFacts<'a> {
     pub missing: Vec<(&'a str, Result<Vec<String>>)>,
     /// The unit that its state has moved to, with the addresses in that one's.
     pub heir: Option<(&'a str, Vec<String>)>,
+    /// A resource that it would make, and the unit to which a `moved` block has given it.
+    pub moved_out: Option<(String, String)>,
     pub strayed: Option<Strayed>,
     /// Says which other unit has an object that it would destroy.
     pub shared: Option<Diagnostic>,
@@ -42,11 +44,12 @@ pub struct PlanFacts<'a> {
 
 type PlanGuard = fn(&PlanFacts, &Effects) -> Result<()>;
 
-const ON_THE_PLAN: [PlanGuard; 10] = [
+const ON_THE_PLAN: [PlanGuard; 11] = [
     refuse_protected,
     refuse_protected_resources,
     refuse_slipping_out,
     refuse_remaking_the_moved,
+    refuse_remaking_the_moved_out,
     refuse_shared,
     refuse_takeover,
     refuse_refill,
@@ -155,6 +158,14 @@ fn refuse_remaking_the_moved(facts: &PlanFacts, effects: &Effects) -> Result<()>
     }
 }
 
+fn refuse_remaking_the_moved_out(facts: &PlanFacts, _: &Effects) -> Result<()> {
+    let Some((address, heir)) = facts.moved_out.as_ref().filter(|_| !facts.allow_destroy) else {
+        return Ok(());
+    };
+    Err(Diagnostic::new(format!("it would make again {address}, which has moved to `{heir}`"))
+        .hint("merge the change that moved it, or move it back with a `moved` block; if this is another resource, pass `--allow-destroy`"))
+}
+
 fn refuse_shared(facts: &PlanFacts, _: &Effects) -> Result<()> {
     facts
         .shared
@@ -218,7 +229,10 @@ fn refuse_duplicates(facts: &PlanFacts, effects: &Effects) -> Result<()> {
         let begins_a_copy = facts.is_targeted
             && !facts.has_resources
             && effects.created.iter().all(|it| addresses.contains(it));
-        if begins_a_copy || creates_most_of(effects, addresses) {
+        let is_a_grown_copy = !facts.has_resources
+            && !addresses.is_empty()
+            && addresses.iter().all(|it| effects.created.contains(it));
+        if begins_a_copy || is_a_grown_copy || creates_most_of(effects, addresses) {
             // A whole state moves only into an empty one.
             let copies = effects.created.iter().filter(|it| addresses.contains(it));
             let resources = if facts.has_resources {
@@ -267,6 +281,8 @@ mod tests {
                 "own-db" => facts.own_patterns = &patterns,
                 "db>other" => effects.renamed = [("db.other".into(), "db.main".into())].into(),
                 "other>db" => effects.renamed = [("db.main".into(), "db.other".into())].into(),
+                "applied" => facts.has_resources = true,
+                "moved-out" => facts.moved_out = Some(("db.main".into(), "new".into())),
                 "partial" => facts.is_targeted = true,
                 "allow" => facts.allow_destroy = true,
                 "taken" => facts.taken_from = Some("old".into()),
@@ -299,7 +315,8 @@ mod tests {
             "protect-db -db allow",
             "taken +db",
             "missing-db +others",
-            "missing-db +db +others",
+            "missing-db applied +db +others",
+            "moved-out +db allow",
             "missing-db +db allow",
             "missing-many +db",
             "own-db other>db",
@@ -334,6 +351,11 @@ mod tests {
                 "missing-many partial +db",
                 "would make again the resources of `old`",
             ),
+            (
+                "missing-db +db +others",
+                "would make again the resources of `old`",
+            ),
+            ("moved-out +db", "db.main, which has moved to `new`"),
             ("own-db db>other", "db.main becomes db.other"),
             ("missing-unknown +db", "cannot be compared: 403"),
             ("reader teardown allow", "still depend on it: web"),

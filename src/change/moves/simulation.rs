@@ -155,10 +155,13 @@ impl<'a> Simulation<'a> {
         heir: &str,
         to: StateRef,
     ) -> Result<()> {
-        let receiver = self.side(self.graph.unit(block.to), Some(block.to), to)?;
         let blocks = self.graph.project().moves.iter();
         let renames = blocks.filter(|it| it.to == block.to && it.resources.is_none());
-        if block.resources.is_some() || !receiver.before.status.is_unused() || renames.count() > 1 {
+        if block.resources.is_some() || renames.count() > 1 {
+            return Ok(());
+        }
+        let receiver = self.side(self.graph.unit(block.to), Some(block.to), to)?;
+        if !receiver.before.status.is_unused() {
             return Ok(());
         }
         let message = format!(
@@ -234,10 +237,7 @@ impl<'a> Simulation<'a> {
         giver.after = self.written(&giving)?;
         // A write to the receiver shows whether the two addresses are spellings of one.
         let may_be_one = giver.before.status.content == receiver.before.status.content;
-        if is_vacant
-            || may_be_one
-            || is_outdated_copy && giver.before.status.content != receiver.before.status.content
-        {
+        if is_vacant || may_be_one || is_outdated_copy {
             receiver.after = self.written(&receiving)?;
         }
         Ok(true)

@@ -80,6 +80,18 @@ pub fn apply_plan(
     })
 }
 
+/// Applies a plan that touches no resource, and so runs no hook. Gives the real outputs.
+pub fn store_order(
+    permit: Permit,
+    prepared: &Prepared,
+    books: &Bookkeeper,
+) -> Result<Option<UnitOutputs>, Stop> {
+    let result = call_engine(permit, prepared, books.record(), None);
+    prepared.upstreams.states.note_write();
+    result?;
+    record_whole(prepared, books)
+}
+
 /// Creates the remote workspace that a unit lacks, so that a plan can be made in it.
 pub fn create_workspace(gate: &Gate, locked: &mut Locked, purpose: Purpose) -> Result<(), Stop> {
     let (OwnState::WithoutWorkspace(_), Some(own)) = (&locked.state, locked.own_state()) else {
@@ -147,7 +159,7 @@ fn call_engine(
             }
         }
     };
-    let before = dir.inventory();
+    let before = dir.expect_writes();
     let mut failure = dir
         .apply(permit, &on_line)
         .err()

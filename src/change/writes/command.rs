@@ -35,7 +35,7 @@ pub fn run_engine_command<'a>(
     let mut status = None;
     let before = command
         .may_write_state()
-        .then(|| prepared.dir.inventory())
+        .then(|| prepared.dir.expect_writes())
         .flatten();
     let pass_through = || {
         let (final_command, effects) = match command.applies() {

@@ -85,7 +85,7 @@ fn move_group(
             giver: current(&step.giver)?,
             receiver: current(&step.receiver)?,
             is_rename: step.is_rename,
-            addresses: Vec::new(),
+            addresses: step.addresses.clone(),
         };
         let receiver = step.receiver.state.unit;
         let permit = |side: &Side| {
@@ -177,10 +177,18 @@ fn write(gate: &Gate, step: &Step, [to_receive, to_give]: [Permit; 2]) -> Result
         })
     };
     note_move(true)?;
+    if !step.is_rename {
+        record.note_moved_out(
+            &giver.id,
+            &giver.state.address,
+            &receiver.id,
+            &step.addresses,
+        )?;
+    }
     states.note_write();
     push(states, receiver, to_receive).map_err(with_backups)?;
-    if states.observe_now(&giver.state)?.status.serial != giver.before.status.serial
-        && giver.before.status.content == receiver.before.status.content
+    if giver.before.status.content == receiver.before.status.content
+        && states.observe_now(&giver.state)?.status.serial != giver.before.status.serial
     {
         let _ = note_move(false);
         let message = format!(

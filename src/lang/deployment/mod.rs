@@ -46,7 +46,7 @@ pub struct Deployment<'a> {
     surroundings: Option<&'a dyn Surroundings>,
     tree: &'a dyn Tree,
     parser: &'a Parser,
-    flavor: Flavor,
+    pub(super) flavor: Flavor,
     pub(super) variables: BTreeMap<String, Value>,
     workspace: Value,
     /// Where the engine runs: the root module's directory, with symlinks resolved.

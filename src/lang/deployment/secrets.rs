@@ -188,6 +188,21 @@ impl Instance<'_> {
                 places.attributes.entry(full).or_default().extend(secret);
             }
         }
+        // An import's id is printed, and becomes the resource's.
+        for block in self.module().blocks_of("import") {
+            let is_secret = self.find_secret_attributes(block).contains("id");
+            let target = block
+                .body
+                .expr("to")
+                .map(|to| without_keys(to.text().trim_matches('"')));
+            if let Some(target) = target.filter(|_| is_secret) {
+                places
+                    .attributes
+                    .entry(format!("{path}{target}"))
+                    .or_default()
+                    .insert("id".into());
+            }
+        }
         for (name, call) in &self.module().calls {
             let address = format!("module.{name}");
             let is_unseen = self.called(name).is_none_or(|called| called.ids.is_empty());
@@ -273,6 +288,18 @@ impl Instance<'_> {
             None => secret.iter().any(|name| !META.contains(&name.as_str())),
         }
     }
+}
+
+/// The names of a reference such as `module.m[each.key].t.n[0]`.
+fn without_keys(reference: &str) -> String {
+    let mut depth = 0;
+    let is_outside = |letter: &char| {
+        depth += i32::from(*letter == '[');
+        let is_outside = depth == 0;
+        depth -= i32::from(*letter == ']');
+        is_outside
+    };
+    reference.chars().filter(is_outside).collect()
 }
 
 /// The attributes that hold no secret, where all others may. `None` if none is computed from one.

@@ -26,6 +26,8 @@ pub struct Speculation {
     pub variables: BTreeMap<String, Value>,
     /// An object of planned outputs, maybe partly unknown, by `RemoteState::address`.
     pub remote_states: BTreeMap<String, Value>,
+    /// Whether an `encryption` block or `TF_ENCRYPTION` is given.
+    pub is_encrypted: bool,
 }
 
 #[derive(Debug)]

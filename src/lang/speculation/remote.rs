@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use super::rewrite::Rewrite;
 use super::{GENERATED_DIR, Obstacle, Speculation, title};
-use crate::lang::{Block, Deployment, Instance, Module, Resource, Value};
+use crate::lang::{Block, Deployment, Flavor, Instance, Module, Resource, Value};
 
 const ADDRESS: &str = "tfgraph_address";
-const EMPTY_STATE: &str =
-    r#"{"version": 4, "serial": 1, "lineage": "empty", "outputs": {}, "resources": []}"#;
+/// OpenTofu's decryption knows a state by its `terraform_version`.
+const EMPTY_STATE: &str = r#"{"version": 4, "terraform_version": "1.0.0", "serial": 1, "lineage": "empty", "outputs": {}, "resources": []}"#;
 
 /// One data block, and the planned outputs of some of its instances by their addresses.
 struct Replaced {
@@ -70,6 +70,14 @@ pub(super) fn replace(
         );
     }
     blocks.values().for_each(|replaced| replaced.write(rewrite));
+    if !blocks.is_empty() && request.is_encrypted && deployment.flavor == Flavor::Tofu {
+        let addresses = blocks.values().flat_map(|it| it.outputs.keys());
+        let root = deployment.root();
+        rewrite
+            .module(root.module())
+            .overrides
+            .insert(read_in_clear(addresses));
+    }
     if !blocks.is_empty() {
         rewrite.new_files.push((
             deployment
@@ -82,6 +90,20 @@ pub(super) fn replace(
         ));
     }
     Ok(())
+}
+
+/// The state that stands in is not encrypted. OpenTofu names a data source by a short form of its address.
+fn read_in_clear<'a>(addresses: impl Iterator<Item = &'a String>) -> String {
+    let source = |address: &String| {
+        let name = address.replacen("data.terraform_remote_state.", "", 1);
+        let name = Value::string(name.strip_prefix("module.").unwrap_or(&name)).to_hcl();
+        format!("remote_state_data_source {name} {{ method = method.unencrypted.tfgraph }}\n")
+    };
+    let sources: String = addresses.map(source).collect();
+    let settings = format!(
+        "method \"unencrypted\" \"tfgraph\" {{}}\nremote_state_data_sources {{\n{sources}}}\n"
+    );
+    format!("terraform {{\nencryption {{\n{settings}}}\n}}\n")
 }
 
 /// A `postcondition` would see the state that stands in, and not the planned outputs.

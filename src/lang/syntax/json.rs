@@ -20,6 +20,11 @@ fn label_count(parent: &str, kind: &str) -> Option<usize> {
         ("file", "locals" | "terraform" | "import" | "moved" | "removed") => 0,
         ("terraform", "backend" | "provider_meta") => 1,
         ("terraform", "cloud" | "required_providers" | "encryption") => 0,
+        ("encryption", "key_provider" | "method") => 2,
+        ("encryption", "state" | "plan" | "remote_state_data_sources") => 0,
+        ("remote_state_data_sources", "default") => 0,
+        ("remote_state_data_sources", "remote_state_data_source") => 1,
+        ("state" | "plan" | "default" | "remote_state_data_source" | "fallback", "fallback") => 0,
         ("cloud" | "backend", "workspaces") | ("variable", "validation") | ("check", "assert") => 0,
         ("resource" | "removed", "provisioner") => 1,
         ("resource" | "data" | "ephemeral" | "provider" | "content" | "provisioner", "dynamic") => {

@@ -12,6 +12,7 @@ fn request(variables: &[(&str, &str)], remote_states: &[(&str, &str)]) -> Specul
             .collect()
     };
     Speculation {
+        is_encrypted: false,
         variables: values(variables),
         remote_states: values(remote_states),
     }

@@ -86,10 +86,7 @@ pub fn pass_policies(
         let remark =
             ran.map_err(|error| Stop::FailedAt(Reached::Denial(plan.clone()), error.into()))?;
         analyzed.unit.note_remark(&hook.name, &remark);
-        if !trace
-            .files_read()
-            .all(|path| analyzed.files().untouched(path))
-        {
+        if !trace.files_are_untouched(analyzed.files()) {
             continue;
         }
         // It may quote the plan's JSON in a form that no search finds.

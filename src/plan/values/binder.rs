@@ -132,6 +132,7 @@ impl<'a> Binder<'a> {
             preview,
             secret_places,
             former_secret_places,
+            past: self.past.clone(),
             remote_values,
             provider_use,
             providers,

@@ -1,6 +1,7 @@
 //! The values behind a unit's analysis. They hold secrets, so they are never stored.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::analyzed::Analyzed;
 use super::upstreams::Upstreams;
@@ -8,6 +9,7 @@ use crate::analysis::{Detail, Examined, Part};
 use crate::base::{Place, ProjectPath};
 use crate::files::{Digest, matcher};
 use crate::lang::{LOCK_FILE, SecretPlaces, Speculated, Speculation, Value};
+use crate::past::Past;
 use crate::plan::shown::hiding::Secrets;
 use crate::plan::unit::Unit;
 
@@ -18,6 +20,7 @@ pub struct Evaluation {
     pub secret_places: SecretPlaces,
     /// Those of the applied code.
     pub former_secret_places: SecretPlaces,
+    pub past: Arc<Past>,
     /// What each remote state gives it, by the data source's address.
     pub remote_values: BTreeMap<String, Value>,
     /// For quick previews.
@@ -111,7 +114,10 @@ pub fn preview_code(upstreams: &Upstreams, examined: &Examined) -> Option<Previe
     if !health.errors.is_empty() || health.waiting {
         return None;
     }
-    let mut request = Speculation::default();
+    let mut request = Speculation {
+        is_encrypted: examined.summary.state.encrypted,
+        ..Speculation::default()
+    };
     for (name, value) in &examined.detail.passed {
         if !value.is_wholly_known() {
             request.variables.insert(name.clone(), value.clone());

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use crate::analysis::{Examined, Graph, Link, Summary};
 use crate::graph::NodeId;
-use crate::lang::{Body, Context, Value};
+use crate::lang::{Block, Body, Context, Value};
 use crate::secrets::Secret;
 use crate::state::{Located, StateRef};
 
@@ -92,13 +92,17 @@ impl StateRefs {
     }
 }
 
-fn encryption(examined: &Examined) -> Option<Secret> {
+fn encryption(examined: &Examined) -> Vec<Secret> {
     let root = examined.deployment.root();
-    let mut text = String::new();
-    for block in root.module().settings("encryption") {
+    let evaluated = |block: &Block| {
+        let mut text = String::new();
         write_evaluated(&mut text, &block.body, &root.context());
-    }
-    (!text.is_empty()).then(|| Secret::new(text))
+        Secret::new(text)
+    };
+    root.module()
+        .settings("encryption")
+        .map(evaluated)
+        .collect()
 }
 
 /// References between the block's own parts stay as they are.
@@ -107,8 +111,18 @@ fn write_evaluated(text: &mut String, body: &Body, context: &Context) {
         let roots = attribute.expr.roots();
         let is_reference = roots.contains("key_provider") || roots.contains("method");
         let value = Some(context.eval(&attribute.expr)).filter(Value::is_wholly_known);
-        let spelled = match value {
-            Some(value) if !is_reference => value.to_hcl(),
+        // JSON may spell a reference as a plain string.
+        let in_json = attribute
+            .expr
+            .literal()
+            .and_then(Value::as_str)
+            .filter(|text| {
+                attribute.expr.source.is_json()
+                    && (text.starts_with("method.") || text.starts_with("key_provider."))
+            });
+        let spelled = match (in_json, value) {
+            (Some(reference), _) => reference.to_owned(),
+            (_, Some(value)) if !is_reference => value.to_hcl(),
             _ => attribute.expr.text().to_owned(),
         };
         let _ = writeln!(text, "{} = {spelled}", attribute.name);

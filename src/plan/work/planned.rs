@@ -26,7 +26,7 @@ pub struct Planned {
     /// Masked.
     pub text: String,
     pub json: Option<PlanJson>,
-    /// Of the file that the JSON describes, if the plan may be applied.
+    /// Of its file, if the plan has something to write into the state, and may be applied.
     pub file: Option<Digest>,
 }
 
@@ -203,7 +203,13 @@ impl Prepared<'_> {
             .dir
             .plan(&args, saves, types.as_ref())
             .map_err(|failure| excuse(self, failure))?;
-        let may_be_applied = self.writes && printed.may_have_changes;
+        let reorders = || {
+            !unit.goal.destroy
+                && !self.runs_remotely()
+                && !self.state.is_empty()
+                && self.dir.engine_dir().plan_may_reorder()
+        };
+        let may_be_applied = self.writes && (printed.may_have_changes || reorders());
         let file = may_be_applied
             .then(|| self.dir.engine_dir().plan_digest())
             .transpose()?;

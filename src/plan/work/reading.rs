@@ -8,7 +8,7 @@ use super::locked::Locked;
 use super::review_context::ReviewContext;
 use crate::analysis::Detail;
 use crate::base::Diagnostic;
-use crate::engine::{Action, PlanDocument, PlanEntry, PlanJson, PrintedPlan};
+use crate::engine::{Action, PlanDocument, PlanEntry, PlanJson, PrintedPlan, warns_of_clear_text};
 use crate::files::Digest;
 use crate::plan::shown::effects::Effects;
 use crate::plan::shown::hiding::{Secrets, resource_of};
@@ -34,6 +34,10 @@ pub fn read_plan(locked: &Locked, answer: &Answer, applied: Option<&State>) -> (
     let nothing = PlanDocument::default();
     let document = json.as_ref().map_or(&nothing, |json| &json.document);
     let mut former = locked.evaluation.former_secret_places.clone();
+    if let Some(own) = locked.own_state().filter(|_| document.shows_old_values()) {
+        let past = &locked.evaluation.past;
+        former.absorb(&past.earlier_secret_places(locked.graph(), unit.id(), &own.address));
+    }
     for resource in &document.resource_changes {
         if let Some(old) = &resource.previous_address {
             former.follow(&resource_of(old), &resource_of(&resource.address));
@@ -70,7 +74,14 @@ pub fn read_plan(locked: &Locked, answer: &Answer, applied: Option<&State>) -> (
         None => printed.may_have_changes,
     };
     let context = has_changes.then(|| ReviewContext::of_plan(locked, &digester));
-    let warnings = printed.warnings.iter().take(MOST_WARNINGS);
+    // A speculation has such a method for the states that stand in.
+    let is_of_speculation =
+        |it: &Diagnostic| locked.evaluation.preview.is_some() && warns_of_clear_text(it);
+    let warnings = printed
+        .warnings
+        .iter()
+        .filter(|it| !is_of_speculation(it))
+        .take(MOST_WARNINGS);
     let effects = Effects::of(document);
     let plan = Plan {
         deletes_all: effects.deletes_all,

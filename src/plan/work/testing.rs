@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::prepared::Prepared;
 use super::test_files::test_files;
-use crate::base::{Diagnostic, Result};
+use crate::base::{Diagnostic, Result, inherited_variables};
 use crate::engine::{Engine, Resolved};
 use crate::files::Key;
 use crate::plan::stop::Stop;
@@ -39,12 +39,7 @@ impl TestKey {
                 .map(|(path, source)| (path, analyzed.files().probe(source))),
         );
         // A test file may declare variables that the code does not.
-        let own = std::env::vars_os().map(|(name, value)| {
-            (
-                name.to_string_lossy().into_owned(),
-                value.to_string_lossy().into_owned(),
-            )
-        });
+        let own = inherited_variables();
         let mut variables =
             Vec::from_iter(own.filter(|(name, _)| {
                 name.starts_with("TF_VAR_") || name.starts_with("TF_CLI_ARGS")

@@ -305,8 +305,8 @@ impl<'a> WorkingDir<'a> {
         })
     }
 
-    /// To be taken before the engine may write.
-    pub fn inventory(&self) -> Option<Inventory> {
+    /// Notes, on the disk too, what a mirror holds before the engine may write in it.
+    pub fn expect_writes(&self) -> Option<Inventory> {
         let mirror = self.place.mirror.as_ref()?;
         let before = mirror.inventory(&self.graph.files);
         // Without it, only a kill costs the delivery.

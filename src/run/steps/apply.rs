@@ -8,7 +8,7 @@ use super::stages::{
 use crate::base::{Diagnostic, Result};
 use crate::change::{
     Purpose, StateChange, apply_plan, catch_up_on_hooks, compare_before_hooks, create_workspace,
-    pending_hooks,
+    pending_hooks, store_order,
 };
 use crate::plan::{
     Depth, Locked, Observed, Plan, PlanKey, Prepared, Reached, Readiness, StateNeed, Stop, Unit,
@@ -128,7 +128,14 @@ impl Stages<'_> {
             {
                 books.share(prepared, status);
             }
-            return Ok(self.unchanged(prepared, planned.plan));
+            let Some(file) = planned.file.filter(|_| !unit.goal.destroy) else {
+                return Ok(self.unchanged(prepared, planned.plan));
+            };
+            let permit = self.gate.judge(prepared, StateChange::Reordering(file))?;
+            return Ok(Finished {
+                outputs: store_order(permit, prepared, books)?,
+                ..self.finish(prepared, Verdict::Unchanged(Some(planned.plan)))
+            });
         }
         let permit = self.gate.judge(prepared, StateChange::Plan(&planned))?;
         let applied = apply_plan(permit, prepared, &planned, &self.hooks, books);

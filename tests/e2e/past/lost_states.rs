@@ -126,3 +126,33 @@ fn a_cache_that_fails_during_the_plan_stops_the_apply() {
     fresh(&p).fails("apply --auto-approve");
     assert_eq!(events(&p), "made ");
 }
+
+#[test]
+fn a_branch_from_before_a_move_does_not_make_the_resource_again() {
+    let p = &mut Project::new("tofu");
+    let server = on_a_server(p);
+    p.append("app/main.tf", data("kept", "1"));
+    p.apply("");
+    let (old_branch, old_code) = (fresh(p), p.read("app/main.tf"));
+    p.write("app/main.tf", server.backend("app") + &data("kept", "1"));
+    p.write("store/main.tf", server.backend("store") + &logged("main"));
+    let resources = "resources = { \"terraform_data.db\" = \"terraform_data.main\" }\n";
+    p.write("Buildfile", moved("app", "store", resources));
+    p.apply("");
+    let refusal = "terraform_data.db, which has moved to `store`";
+    old_branch.fails("apply --auto-approve").says(refusal);
+
+    // The record tells as much as the shared cache.
+    let store = p.read("store/main.tf");
+    p.remove("Buildfile");
+    p.write("store/main.tf", server.backend("store"));
+    p.write("app/main.tf", old_code);
+    p.fails("apply app --auto-approve --cache-mode off")
+        .says(refusal);
+    assert_eq!(events(p), "made ");
+
+    // Beside the moved one, the old address is free.
+    p.write("store/main.tf", store);
+    p.apply("");
+    assert_eq!(events(p), "made made ");
+}
