@@ -25,7 +25,7 @@ const EXPRESSIONS: &[&str] = &[
     "{ for name in fileset(\"data\", \"*\") : name => filemd5(\"data/${name}\") }",
     "templatefile(\"greeting.tftpl\", { name = var.a })",
     "[path.module, path.root, basename(path.cwd), terraform.workspace]",
-    "module.child",
+    "module.child.files",
     "data.local_file.read.content",
     "data.archive_file.zip.output_sha",
     "local.overridden",
@@ -67,6 +67,9 @@ const CHILD: &str = r#"
     variable "given" {}
     resource "terraform_data" "inner" {
       input = [var.given, path.module, file("${path.module}/own.txt")]
+    }
+    output "id" {
+      value = terraform_data.inner.id
     }
     output "files" {
       value = sort(fileset(path.module, "*"))
@@ -145,6 +148,7 @@ fn write_round(p: &mut Project, seed: u64, layout: Layout) -> Values {
         &in_stack("z_override.tf"),
         format!("locals {{\n  overridden = {}\n}}\n", rng.u8(..)),
     );
+    p.write(&in_stack("ordered.tf"), data("ordered", "1"));
     p.write(&in_stack("greeting.tftpl"), "hello ${name}");
     p.write("modules/child/main.tf", CHILD);
     for file in [
@@ -179,7 +183,7 @@ fn write_round(p: &mut Project, seed: u64, layout: Layout) -> Values {
     values
 }
 
-/// The outputs, and each managed instance's input. Ids are random, and left out.
+/// The outputs, and each managed instance's input and order. Ids are random, and left out.
 fn what_is_left(p: &Project) -> BTreeMap<String, Value> {
     let state: Value = serde_json::from_str(&p.read("state/app.tfstate")).unwrap();
     let mut left: BTreeMap<_, _> = state["outputs"]
@@ -194,10 +198,45 @@ fn what_is_left(p: &Project) -> BTreeMap<String, Value> {
         }
         for instance in resource["instances"].as_array().unwrap() {
             let address = json!([resource["module"], resource["name"], instance["index_key"]]);
-            left.insert(address.to_string(), instance["attributes"]["input"].clone());
+            left.insert(
+                address.to_string(),
+                json!([
+                    instance["attributes"]["input"],
+                    instance["dependencies"],
+                    instance["create_before_destroy"]
+                ]),
+            );
         }
     }
     left
+}
+
+fn assert_same(p: &Project, by_hand: &Project, case: &str) {
+    let (ours, theirs) = (what_is_left(p), what_is_left(by_hand));
+    assert!(
+        ours.keys().eq(theirs.keys()),
+        "{case}: {ours:#?} against {theirs:#?}"
+    );
+    for (name, value) in &theirs {
+        assert_eq!(
+            &ours[name], value,
+            "{case}: {name} differs from what the engine gives by hand"
+        );
+    }
+}
+
+/// Changes no value, and so shows in no plan.
+fn change_the_order(p: &Project, seed: u64) {
+    let lines = [
+        "depends_on = [module.child]",
+        "lifecycle { create_before_destroy = true }",
+        "lifecycle {\n precondition {\n condition = module.child.id != \"\"\n error_message = \"none\"\n }\n }",
+    ];
+    let line = pick(&mut Rng::with_seed(seed), &lines);
+    p.write(
+        &format!("{STACK}/ordered.tf"),
+        data("ordered", &format!("1\n{line}")),
+    );
 }
 
 fn compare(engine: &'static str, seed: u64, layout: Layout) {
@@ -212,34 +251,26 @@ fn compare(engine: &'static str, seed: u64, layout: Layout) {
             |all: &[String]| -> String { all.iter().map(|one| format!(" -var {one}")).collect() };
         let inputs = as_flags(&values.inputs);
         let flags = as_flags(&values.flags);
-        by_hand.by_hand(
-            STACK,
-            &format!("apply -auto-approve -var-file=tfvars/base.tfvars{inputs}{flags}"),
-        );
-        // An apply plans afresh, so only a build can show that the last round's plan is served stale.
-        for command in [
-            "build --verify",
-            "apply --auto-approve",
-            "build --detailed-exitcode",
-        ] {
+        let by_hand_args =
+            format!("apply -auto-approve -var-file=tfvars/base.tfvars{inputs}{flags}");
+        let case = format!("seed {seed}, {layout:?}, round {round}");
+        let run = |command: &str| {
             p.spawn_tested(&format!("{command}{flags}"))
                 .finish()
-                .exited(0);
-        }
+                .exited(0)
+        };
+        by_hand.by_hand(STACK, &by_hand_args);
+        // An apply plans afresh, so only a build can show that the last round's plan is served stale.
+        run("build --verify");
+        run("apply --auto-approve");
+        run("build --detailed-exitcode");
+        assert_same(&p, &by_hand, &case);
 
-        let ours = what_is_left(&p);
-        let theirs = what_is_left(&by_hand);
-        let case = format!("seed {seed}, {layout:?}, round {round}");
-        assert!(
-            ours.keys().eq(theirs.keys()),
-            "{case}: {ours:#?} against {theirs:#?}"
-        );
-        for (name, value) in &theirs {
-            assert_eq!(
-                &ours[name], value,
-                "{case}: {name} differs from what the engine gives by hand"
-            );
-        }
+        change_the_order(&by_hand, round_seed);
+        change_the_order(&p, round_seed);
+        by_hand.by_hand(STACK, &by_hand_args);
+        run("apply --auto-approve");
+        assert_same(&p, &by_hand, &case);
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::edges::Via;
 use super::graph::{Graph, Node};
-use crate::analysis::summary::{Part, Parts};
+use crate::analysis::summary::{Part, Parts, Summary};
 use crate::analysis::unit::is_engine_file;
 use crate::base::{Diagnostic, ProjectPath};
 use crate::files::Probe;
@@ -63,6 +63,36 @@ impl Graph<'_> {
             "a file that `local.{name}` reads has changed during this run"
         ));
         Some(error.hint("run it again; a file that an apply writes is best read in the `inputs` of a stack that comes after it"))
+    }
+
+    /// An output that a unit reads by a path which only another unit's value gives, so that no edge
+    /// puts its maker first. `bound` is the unit's analysis with those values.
+    pub fn output_without_edge(&self, unit: NodeId, bound: &Summary) -> Option<Diagnostic> {
+        let known = &self.summary(unit).inputs.generated;
+        let comes_after = |later: NodeId, earlier: NodeId| {
+            let (mut seen, mut open) = (BTreeSet::new(), vec![later]);
+            while let Some(node) = open.pop() {
+                open.extend(self.needs(node).into_iter().filter(|&it| seen.insert(it)));
+            }
+            seen.contains(&earlier)
+        };
+        let (path, maker) = bound.inputs.generated.difference(known).find_map(|path| {
+            let maker = self.loaded.generated.maker(path)?;
+            let is_ordered = comes_after(unit, maker)
+                || comes_after(maker, unit)
+                || self.shapers().contains(&maker);
+            (!is_ordered).then_some((path, maker))
+        })?;
+        let message = format!(
+            "another unit's value leads it to {path}, which `{}` may not have written yet",
+            self.id(maker)
+        );
+        let hint = "name that file in the stack's `files`, by its path from the stack's directory";
+        Some(
+            Diagnostic::new(message)
+                .at(self.unit(unit).place.clone())
+                .hint(hint),
+        )
     }
 
     /// The generators whose outputs may decide which nodes and edges there are, with the generators that

@@ -73,6 +73,11 @@ impl<'a> Analyzed<'a> {
                 self.unit.note(format!("it gets null for {name}, since that unit's state is empty; `-var` can give its variable a value"));
             }
         }
+        if needed >= Readiness::Check
+            && let Some(error) = self.graph().output_without_edge(self.unit.node, summary)
+        {
+            return Err(error.into());
+        }
         match obstacle(needed, condition) {
             None => Ok(()),
             Some(Obstacle::RefuseForErrors) => Stop::on_errors(&health.errors),
