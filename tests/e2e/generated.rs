@@ -584,8 +584,8 @@ fn an_output_behind_a_symlink_is_made_first() {
 #[test]
 fn an_output_whose_path_another_unit_gives_is_read_anew() {
     let p = Project::new("tofu");
-    let stacks = stack("up", &["files = [\"../../gen/v\"]"])
-        + &stack("app", &["inputs = { v = stack.up.o }"]);
+    let stacks =
+        stack("up", &["files = [\"gen/v\"]"]) + &stack("app", &["inputs = { v = stack.up.o }"]);
     p.write("Buildfile", task("cp in gen/v", &["gen/v"], "") + &stacks);
     p.write("stacks/up/main.tf", output("\"../../gen/v\""));
     p.write(APP, variable("v", &[]) + &output("file(var.v)"));
@@ -599,17 +599,15 @@ fn an_output_whose_path_another_unit_gives_is_read_anew() {
 #[test]
 fn an_output_to_which_only_another_units_value_leads_is_not_raced() {
     let p = Project::new("tofu");
-    let stacks = stack("up", &[]) + &stack("app", &["inputs = { v = stack.up.o }"]);
+    let stacks = stack("app", &["inputs = { v = stack.up.o }"]);
     p.write("Buildfile", task("cp in gen/v", &["gen/v"], "") + &stacks);
-    p.write("stacks/up/main.tf", output("\"../../gen/v\""));
+    p.write("up/main.tf", output("\"../../gen/v\""));
     p.write(APP, variable("v", &[]) + &output("file(var.v)"));
     p.write("in", "one");
-    p.fails("build").says("leads it to gen/v").says("`files`");
-    p.replace(
-        "Buildfile",
-        "inputs =",
-        "files = [\"../../gen/v\"]\ninputs =",
-    );
+    p.fails("build")
+        .says("leads it to gen/v")
+        .says("files = [\"gen/v\"]");
+    p.replace("Buildfile", "inputs =", "files = [\"gen/v\"]\ninputs =");
     p.write("in", "two");
     p.run("build app");
     assert_eq!(p.value("app", "o"), "two");

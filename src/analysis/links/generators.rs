@@ -87,7 +87,7 @@ impl Graph<'_> {
             "another unit's value leads it to {path}, which `{}` may not have written yet",
             self.id(maker)
         );
-        let hint = "name that file in the stack's `files`, by its path from the stack's directory";
+        let hint = format!("give the stack `files = [{:?}]`", path.as_str());
         Some(
             Diagnostic::new(message)
                 .at(self.unit(unit).place.clone())
