@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::past::{Past, Record};
 use crate::plan::{Analyzed, History, Locked, Observed, Plan};
+use crate::select::Transfers;
 use crate::state::Status;
 
 #[derive(Clone)]
@@ -54,6 +55,19 @@ impl Bookkeeper {
                 .shared
                 .set_secret_places(&own.address, &places);
         }
+    }
+
+    /// An address at which the guards have let a resource be made is no longer that of one which moved out.
+    pub fn note_made(&self, analyzed: &Analyzed, created: &[String]) {
+        let Some(own) = analyzed.own_state().filter(|_| !created.is_empty()) else {
+            return;
+        };
+        let forget =
+            |transfers: &mut Transfers| transfers.out.retain(|old, _| !created.contains(old));
+        // A note that stays only costs one more refusal.
+        let _ = self
+            .record()
+            .edit_transfers(analyzed.unit.id(), &own.address, forget);
     }
 
     /// Notes that the state is as the code says. `has_output` tells which outputs it holds: the others

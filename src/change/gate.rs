@@ -32,8 +32,9 @@ pub struct Gate<'a> {
 pub enum StateChange<'c> {
     /// A plan of tfgraph's own, which is shown and agreed to at the gate.
     Plan(&'c Planned),
-    /// The file of a plan without changes, for the new order that it notes. No engine asks about that either.
-    Reordering(Digest),
+    /// The file of a plan without changes, which only brings the state's notes or its encryption up to date.
+    /// No engine asks about that either.
+    Upkeep(Digest),
     /// The workspace in which a plan is about to be made.
     NewWorkspace(Purpose),
     /// One state's side of a `moved` block. A unit that is gone is judged with its heir.
@@ -70,7 +71,7 @@ impl Gate<'_> {
                 self.agree_to_plan(locked, planned, &json.document)?;
                 StateWrite::Plan(file)
             }
-            StateChange::Reordering(file) => {
+            StateChange::Upkeep(file) => {
                 self.admit(locked, Purpose::Change)?;
                 StateWrite::Plan(file)
             }

@@ -31,9 +31,9 @@ pub use moves::group::{Moved, MovedUnits, preview_moves};
 pub use pending_hooks::{catch_up_on_hooks, pending_hooks};
 pub use review::{
     Identity, Review, Reviewed, await_review, check_review, compare_before_hooks, compare_moves,
-    compare_plan, pending_in,
+    compare_plan, has_other_code, pending_in,
 };
-pub use writes::apply::{apply_plan, create_workspace, store_order};
+pub use writes::apply::{apply_plan, apply_upkeep, create_workspace};
 pub use writes::command::run_engine_command;
 pub use writes::migrate::{Migration, migrate_state};
 pub use writes::moving::{BACKUPS, move_all};

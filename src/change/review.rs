@@ -153,6 +153,11 @@ pub fn compare_moves(review: &Review, id: &str, summary: &Summary, moves: &[Chan
     Err(refusal("its moves are not the reviewed ones").detail(lines.join("\n")))
 }
 
+/// Whether the report has the unit, and with another configuration or state's address.
+pub fn has_other_code(review: &Review, id: &str, summary: &Summary) -> bool {
+    review.contains_key(id) && entry_for(review, id, summary).is_err()
+}
+
 /// Holds to the report what can be told without a plan, for a unit whose hooks run before that.
 pub fn compare_before_hooks(review: &Review, locked: &Locked, ambient: &Mask) -> Result<()> {
     let reviewed = entry_for(review, locked.unit.id(), locked.summary())?;

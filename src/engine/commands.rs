@@ -63,9 +63,12 @@ impl EngineDir<'_> {
         Ok(PlanJson::parse(&self.query_json(command)?)?)
     }
 
-    /// Whether the saved plan changes the order in which resources would be destroyed.
-    pub fn plan_may_reorder(&self) -> bool {
-        super::ordering::may_reorder(&self.plan_file())
+    /// The state as the saved plan has refreshed it, unless the plan is encrypted. The file is a zip that holds it.
+    /// Its JSON lacks `create_before_destroy` and providers' aliases, and would cost another call.
+    pub fn refreshed_state(&self) -> Option<Vec<u8>> {
+        let mut archive = zip::ZipArchive::new(std::fs::File::open(self.plan_file()).ok()?).ok()?;
+        let text = std::io::read_to_string(archive.by_name("tfstate").ok()?);
+        text.ok().map(String::into_bytes)
     }
 
     /// Names the saved plan in a permit.

@@ -12,7 +12,7 @@ mod init;
 mod installer;
 mod lock_file;
 mod modules;
-mod ordering;
+
 mod packages;
 mod permit;
 mod phrases;

@@ -1,13 +1,14 @@
 //! What the record holds of one unit. These structs are its format: fields may be added, and none
 //! may change.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::ProjectPath;
 use crate::files::Digest;
 use crate::lang::SecretPlaces;
+use crate::select::Transfers;
 use crate::state::{Address, StateLocation};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -41,16 +42,8 @@ pub struct UnitRecord {
     /// Whether those are all: the state was seen to be as its code said, or git's history was searched.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_all_secret_places: bool,
-    /// The resources that `moved` blocks have taken from its state, by their addresses there.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub moved_out: BTreeMap<String, NewPlace>,
-}
-
-/// Where a resource has moved to.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct NewPlace {
-    pub unit: String,
-    pub address: String,
+    #[serde(skip_serializing_if = "Transfers::is_empty")]
+    pub transfers: Transfers,
 }
 
 /// The `after_apply` hooks that have yet to succeed after an apply.

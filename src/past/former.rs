@@ -12,7 +12,7 @@ use crate::graph::NodeId;
 use crate::lang::SecretPlaces;
 use crate::project::UnitSpec;
 use crate::select::{
-    Base, FormerUnit, secret_places_of_ancestors, with_ancestors, with_passing_units,
+    Base, FormerUnit, Transfers, secret_places_of_ancestors, with_ancestors, with_passing_units,
 };
 use crate::state::{Address, StateLocation, StateRef, Status};
 
@@ -223,6 +223,14 @@ impl Past {
         let mut partners = self.record.shared.move_partners(address);
         partners.extend(self.record.look(id, |unit| unit.move_partners.clone()));
         partners
+    }
+
+    pub fn transfers(&self, id: &str, address: &Address) -> Transfers {
+        let mut transfers = self.record.look(id, |unit| unit.transfers.clone());
+        transfers.absorb(self.record.shared.transfers(address));
+        self.versions_of(id)
+            .for_each(|unit| transfers.absorb(unit.transfers.clone()));
+        transfers
     }
 
     /// The units that its applied code may read.

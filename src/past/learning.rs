@@ -1,15 +1,14 @@
 //! What a run writes into the record.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use super::entries::NewPlace;
 use super::record::Record;
 use crate::analysis::Graph;
 use crate::base::Result;
 use crate::graph::NodeId;
 use crate::lang::SecretPlaces;
 use crate::project::{Project, UnitSpec};
+use crate::select::Transfers;
 use crate::state::{Address, StateLocation, StateRef, Status};
+use std::collections::BTreeSet;
 
 impl Record {
     /// Notes where a unit's state lies, and whose it was before. One that is lost stays as it was
@@ -133,31 +132,19 @@ impl Record {
         self.shared.set_move_partners(address, shared)
     }
 
-    /// Before resources leave a unit's state. `addresses` are their old and new ones.
-    pub fn note_moved_out(
+    /// Changes the record's and the shared cache's alike.
+    pub fn edit_transfers(
         &self,
         id: &str,
         state: &Address,
-        heir: &str,
-        addresses: &[(String, String)],
+        change: impl Fn(&mut Transfers),
     ) -> Result<()> {
-        let mut moved = self.moved_out(id, state);
-        for (old, new) in addresses {
-            let place = NewPlace {
-                unit: heir.to_owned(),
-                address: new.clone(),
-            };
-            moved.insert(old.clone(), place);
-        }
-        self.shared.set_moved_out(state, &moved)?;
-        self.update(id, move |unit| unit.moved_out = moved.clone());
-        Ok(())
-    }
-
-    pub fn moved_out(&self, id: &str, state: &Address) -> BTreeMap<String, NewPlace> {
-        let mut moved = self.look(id, |unit| unit.moved_out.clone());
-        moved.extend(self.shared.moved_out(state));
-        moved
+        let mut own = self.look(id, |unit| unit.transfers.clone());
+        change(&mut own);
+        self.update(id, move |unit| unit.transfers = own.clone());
+        let mut shared = self.shared.transfers(state);
+        change(&mut shared);
+        self.shared.set_transfers(state, &shared)
     }
 
     pub fn forget_location(&self, id: &str) {

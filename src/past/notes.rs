@@ -1,12 +1,13 @@
 //! What all clones know of a state through the shared cache. A state inside a checkout is another
 //! file in each clone, so it has no notes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::entries::{NewPlace, PendingHooks};
+use super::entries::PendingHooks;
 use crate::base::{Context, Once, ProjectPath, Result};
 use crate::cache::Kept;
 use crate::lang::SecretPlaces;
+use crate::select::Transfers;
 use crate::state::{Address, Status};
 
 /// The first word of a note's name. These are a part of the stored format.
@@ -16,7 +17,7 @@ const FORGOTTEN: &str = "forgotten";
 const OWED_HOOKS: &str = "owed hooks";
 const SECRET_PLACES: &str = "secret places";
 const MOVE_PARTNERS: &str = "move partners";
-const MOVED_OUT: &str = "moved out";
+const TRANSFERS: &str = "transfers";
 const BACKUP: &str = "backup";
 /// The names of a unit's backups, one a line.
 const BACKUPS: &str = "backups";
@@ -45,7 +46,7 @@ impl SharedNotes {
     fn store_for(&self, kind: &str, address: &Address) -> Option<&Kept> {
         let may_be_shared = |path: &ProjectPath| {
             (path.is_absolute() || path.is_outside())
-                && matches!(kind, OWED_HOOKS | SECRET_PLACES | MOVE_PARTNERS | MOVED_OUT)
+                && matches!(kind, OWED_HOOKS | SECRET_PLACES | MOVE_PARTNERS | TRANSFERS)
         };
         self.store
             .as_ref()
@@ -132,7 +133,7 @@ impl SharedNotes {
     pub fn read_for_guards(&self, address: &Address, creates: bool, deletes: bool) -> Result<()> {
         let needed = [
             (FILLED, creates),
-            (MOVED_OUT, creates),
+            (TRANSFERS, creates || deletes),
             (MOVE_PARTNERS, deletes),
         ];
         let mut kinds = needed.iter().filter(|(_, is_needed)| *is_needed);
@@ -224,25 +225,23 @@ impl SharedNotes {
         )
     }
 
-    pub(super) fn moved_out(&self, address: &Address) -> BTreeMap<String, NewPlace> {
-        let json = self.get(MOVED_OUT, address, "").ok().flatten();
+    pub(super) fn transfers(&self, address: &Address) -> Transfers {
+        let json = self.get(TRANSFERS, address, "").ok().flatten();
         json.and_then(|it| serde_json::from_slice(&it).ok())
             .unwrap_or_default()
     }
 
-    pub(super) fn set_moved_out(
-        &self,
-        address: &Address,
-        moved: &BTreeMap<String, NewPlace>,
-    ) -> Result<()> {
-        if !self.store.as_ref().is_some_and(|it| it.is_writable) {
+    pub(super) fn set_transfers(&self, address: &Address, transfers: &Transfers) -> Result<()> {
+        if !self.store.as_ref().is_some_and(|it| it.is_writable)
+            || self.transfers(address) == *transfers
+        {
             return Ok(());
         }
         self.set(
-            MOVED_OUT,
+            TRANSFERS,
             address,
             "",
-            &serde_json::to_vec(moved).unwrap_or_default(),
+            &serde_json::to_vec(transfers).unwrap_or_default(),
         )
     }
 

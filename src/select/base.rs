@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::transfers::Transfers;
 use crate::analysis::Graph;
 use crate::base::Diagnostic;
 use crate::graph::NodeId;
@@ -34,6 +35,8 @@ pub struct FormerUnit {
     pub reads: BTreeSet<String>,
     pub is_protected: bool,
     pub protected_resources: Vec<String>,
+    #[serde(skip_serializing_if = "Transfers::is_empty")]
+    pub transfers: Transfers,
     /// A place may have a secret key in it.
     #[serde(skip)]
     pub secret_places: SecretPlaces,
@@ -139,6 +142,7 @@ impl FormerUnit {
             reads: needs.map(|it| graph.id(it).to_owned()).collect(),
             is_protected: settings.protect,
             protected_resources: graph.project().protection_of(unit),
+            transfers: Transfers::of(graph, unit),
             secret_places: SecretPlaces::default(),
         }
     }

@@ -19,6 +19,10 @@ const MOST_ANCESTORS: usize = 64;
 /// How many of those it loads.
 const MOST_LOADED: usize = 24;
 
+/// Words in the lines by which a secret comes to a unit.
+const WAYS_OF_SECRETS: &str =
+    r"sops|sensitive|ephemeral|credentials|get_?env|stack\.|dependency\.|\.outputs";
+
 pub struct Earlier<'a> {
     pub graph: Graph<'a>,
     /// The files that have come since.
@@ -142,15 +146,23 @@ fn samples(count: usize) -> impl Iterator<Item = usize> {
     (0..count).filter(move |at| (at + 1).is_power_of_two() || at + 1 == count)
 }
 
-/// By unit, the places that secrets have reached at HEAD and at samples of its ancestors, where its inputs were other ones.
+/// By unit, the places that secrets have reached where its inputs were other ones: at HEAD, at samples of its
+/// ancestors, and before each commit that may have dropped one.
 pub fn secret_places_of_ancestors(graph: &Graph) -> HashMap<String, SecretPlaces> {
     let mut found: HashMap<String, SecretPlaces> = HashMap::new();
     let Ok(ancestors) = with_history(graph, |git| git.ancestors("HEAD", MOST_ANCESTORS)) else {
         return found;
     };
-    let commits = samples(ancestors.len()).map(|at| ancestors[at].as_str());
-    for commit in ["HEAD"].into_iter().chain(commits) {
-        let changes = changes_since(graph, commit).unwrap_or_default();
+    let mut commits = BTreeSet::from_iter(samples(ancestors.len()).map(|at| ancestors[at].clone()));
+    commits.insert("HEAD".into());
+    if let Some(farthest) = ancestors.last() {
+        let suspects = with_history(graph, |git| {
+            git.before_changes_to(WAYS_OF_SECRETS, farthest, MOST_LOADED)
+        });
+        commits.extend(suspects.unwrap_or_default());
+    }
+    for commit in commits {
+        let changes = changes_since(graph, &commit).unwrap_or_default();
         if changes.is_empty() {
             continue;
         }

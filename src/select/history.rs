@@ -60,6 +60,34 @@ impl History<'_> {
         Ok(listed.lines().map(str::to_owned).collect())
     }
 
+    /// The first parents of those among the last commits of HEAD's branch whose changed lines match a pattern.
+    pub fn before_changes_to(
+        &self,
+        pattern: &str,
+        farthest: &str,
+        most: usize,
+    ) -> Result<Vec<String>> {
+        let (search, most) = (format!("-G{pattern}"), format!("--max-count={most}"));
+        let range = format!("{farthest}..HEAD");
+        let listed = self.text(&[
+            "log",
+            "--first-parent",
+            "--no-textconv",
+            "--no-show-signature",
+            "--no-patch",
+            "--diff-filter=DM",
+            "--format=%P",
+            &search,
+            &most,
+            &range,
+            "--",
+        ])?;
+        let parents = listed
+            .lines()
+            .filter_map(|line| line.split_whitespace().next());
+        Ok(parents.map(str::to_owned).collect())
+    }
+
     pub fn is_shallow(&self) -> bool {
         self.text(&["rev-parse", "--is-shallow-repository"])
             .as_deref()

@@ -75,7 +75,7 @@ pub(super) struct Resource<'a> {
     pub kind: String,
     pub name: String,
     #[serde(default)]
-    provider: String,
+    pub provider: String,
     #[serde(default, borrow)]
     pub instances: Vec<&'a RawValue>,
 }

@@ -23,6 +23,7 @@ mod request;
 mod secrets;
 mod states;
 mod understood;
+mod upkeep;
 
 pub use access::{Access, StateOwners, Variables};
 pub use address::{Address, Located};

@@ -57,3 +57,17 @@ fn a_reader_of_an_encrypted_state_is_previewed_with_its_planned_outputs() {
     p.run("build").never_says("Unencrypted");
     assert_eq!(p.value("app", "o"), serde_json::json!(["two", "two"]));
 }
+
+#[test]
+fn an_apply_without_changes_turns_it_on() {
+    let p = Project::new("tofu");
+    p.write("app/main.tf", data("x", "1"));
+    p.apply("");
+    let fallback = "fallback { method = method.unencrypted.old }";
+    let migration = encryption()
+        .replace("enforced = true", fallback)
+        .replace("state {", "method \"unencrypted\" \"old\" {}\nstate {");
+    p.write("app/encryption.tf", migration);
+    p.apply("");
+    assert!(p.read("app/terraform.tfstate").contains("encrypted_data"));
+}

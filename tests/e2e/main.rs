@@ -40,7 +40,7 @@ pub mod model;
 mod moves;
 mod old_engines;
 mod old_secrets;
-mod ordering;
+
 mod packaging;
 mod past;
 mod pipeline_groups;
@@ -77,6 +77,7 @@ mod tidy;
 mod traced_reads;
 mod tutorial;
 mod unseen_inputs;
+mod upkeep;
 mod usual_repositories;
 mod walls;
 mod watch;

@@ -394,6 +394,14 @@ fn one_that_was_dropped_before_the_base_and_is_still_in_the_state_stays_hidden()
         stack("db", &[]) + &stack("app", &["inputs = { password = stack.db.o }"]),
     );
     p.apply("");
+    // It is at the third ancestor alone, which is no sample.
+    let with_secret = p.read("Buildfile");
+    p.write(
+        "Buildfile",
+        stack("db", &[]) + &stack("app", &["inputs = { password = 1 }"]),
+    );
+    p.commit();
+    p.write("Buildfile", with_secret);
     p.commit();
     p.write("Buildfile", stack("db", &[]) + &stack("app", &[]));
     for round in 1..4 {
@@ -427,4 +435,23 @@ fn one_that_an_import_hashes_into_its_id_is_hidden() {
         shown.contains("imported") && !shown.contains(&hash[..40]),
         "{shown}"
     );
+}
+
+#[test]
+fn a_token_that_the_environment_no_longer_has_stays_hidden() {
+    for (name, settings) in [
+        ("API_TOKEN", "inputs = { token = getenv(\"API_TOKEN\") }"),
+        ("TF_VAR_token", ""),
+    ] {
+        let p = &mut Project::new("tofu");
+        p.set(name, MARKER);
+        p.write("Buildfile", stack("app", &[settings]));
+        p.write(APP, variable("token", &[]) + &trigger("x", "var.token"));
+        p.apply("");
+        p.commit();
+        p.unset(name);
+        p.write("Buildfile", stack("app", &[]));
+        p.write(APP, trigger("x", "1"));
+        assert_hidden(&published(&p.clone("fresh"), "build --since main"));
+    }
 }

@@ -69,8 +69,11 @@ impl Examined<'_> {
                 .given
                 .as_ref()
                 .is_some_and(|given| self.has_lost_mark(name, given));
+            let may_be_lacking =
+                self.summary.declared.has_failed_near_a_secret && binding.value.is_unknown();
             if is_credential
-                || is_secret_by_name(binding)
+                || may_be_lacking
+                || is_secret_by_name(name, binding)
                 || may_be_printed
                 || has_lost_mark
                 || is_in_doubt

@@ -113,6 +113,9 @@ pub struct Declared {
     pub resources: Vec<String>,
     /// It has credentials or encrypted files, or declares a sensitive variable or output.
     pub has_secrets: bool,
+    /// Its `inputs` have failed and had met or missed a secret, such as a token that only an earlier commit needed.
+    /// So any variable without a value may be one.
+    pub has_failed_near_a_secret: bool,
     /// The `const` variables, which Terraform needs in every command that loads the code.
     pub constants: Vec<String>,
     /// The ephemeral variables.

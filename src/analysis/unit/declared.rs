@@ -7,20 +7,23 @@ use super::walk::Walk;
 use crate::analysis::summary::Declared;
 use crate::lang::{Binding, Deployment, Module, Survey, Type};
 use crate::project::may_match_blocks;
-use crate::secrets::holds_secret;
+use crate::secrets::{holds_secret, sounds_secret};
 
 pub fn declared(walk: &Walk, survey: &Survey, modules: &[Arc<Module>], partial: bool) -> Declared {
     let module = &walk.root.module;
     let sensitive_outputs = names(&module.outputs, |output| output.sensitive);
     let calls = module.calls.keys().map(|name| format!("module.{name}"));
     let has_unseen_module = survey.calls.iter().any(|call| call.is_unseen());
+    let has_failed_near_a_secret = walk.view.reader.has_failed_near_a_secret.get();
     Declared {
+        has_failed_near_a_secret,
         variables: names(&module.variables, |_| true),
         ephemeral: names(&module.variables, |variable| variable.ephemeral),
         constants: names(&module.variables, |variable| variable.is_constant()),
         outputs: names(&module.outputs, |_| true),
         resources: module.resources.keys().cloned().chain(calls).collect(),
-        has_secrets: !walk.view.unit.settings.credentials.is_empty()
+        has_secrets: has_failed_near_a_secret
+            || !walk.view.unit.settings.credentials.is_empty()
             || module.variables.values().any(|variable| variable.sensitive)
             || !walk.view.reader.encrypted.borrow().is_empty()
             || !walk.view.late.secrets.is_empty()
@@ -29,8 +32,8 @@ pub fn declared(walk: &Walk, survey: &Survey, modules: &[Arc<Module>], partial: 
             || walk
                 .root
                 .bindings
-                .values()
-                .any(|it| it.value.is_sensitive() || is_secret_by_name(it))
+                .iter()
+                .any(|(name, it)| it.value.is_sensitive() || is_secret_by_name(name, it))
             || !sensitive_outputs.is_empty(),
         runs_commands: survey.runs_commands
             || partial
@@ -46,8 +49,11 @@ pub fn declared(walk: &Walk, survey: &Survey, modules: &[Arc<Module>], partial: 
     }
 }
 
-/// Whether a `TF_VAR_*` gives it, whose name says that it is secret.
-pub fn is_secret_by_name(binding: &Binding) -> bool {
+/// Whether its name says that it is secret, and a `TF_VAR_*` gives it or, as at an earlier commit, may have.
+pub fn is_secret_by_name(name: &str, binding: &Binding) -> bool {
+    if binding.given.is_none() {
+        return binding.value.is_unknown() && sounds_secret(name);
+    }
     let text = || {
         binding
             .given

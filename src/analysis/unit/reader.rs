@@ -39,6 +39,8 @@ pub struct Reader<'a> {
     pub rendered: Cell<usize>,
     /// It has read more of the project than the unit's spec, such as a credential or a hook.
     pub uses_project: Cell<bool>,
+    /// Its `inputs` have failed, and had met a secret or missed one.
+    pub has_failed_near_a_secret: Cell<bool>,
 }
 
 impl<'a> Reader<'a> {
@@ -78,6 +80,7 @@ impl<'a> Reader<'a> {
             undecrypted: RefCell::default(),
             rendered: Cell::new(0),
             uses_project: Cell::new(false),
+            has_failed_near_a_secret: Cell::new(false),
         }
     }
 

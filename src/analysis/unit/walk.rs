@@ -184,6 +184,9 @@ fn evaluate_inputs(
     let inputs = unit
         .inputs(&loaded.project, &context)
         .unwrap_or_else(|error| {
+            reader
+                .has_failed_near_a_secret
+                .set(seen.borrow().iter().any(Value::is_sensitive));
             errors.add(clear_texts.diagnostic(error));
             Some(Vec::new())
         });

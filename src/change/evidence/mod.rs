@@ -7,3 +7,4 @@ pub mod of_plan;
 pub mod of_protection;
 pub mod of_removed;
 pub mod of_state;
+mod of_transfers;

@@ -10,7 +10,7 @@ use crate::change::guards::on_plan::PlanFacts;
 use crate::graph::NodeId;
 use crate::plan::{Effects, Observed};
 use crate::project::{Move, MoveSource};
-use crate::state::{block_of, is_within};
+use crate::state::is_within;
 
 impl Inspector<'_> {
     /// Without the dependents, which are found in another way for a preview than for an apply.
@@ -61,7 +61,7 @@ impl Inspector<'_> {
             has_resources: !observed.state.is_empty(),
             is_targeted: observed.unit.goal.is_targeted(),
             heir: self.heir_of(observed),
-            moved_out: self.made_after_moving_out(observed, effects),
+            undone: self.undone_move(observed, effects),
             shared: self
                 .shared_by_marked(observed, effects)
                 .or_else(|| self.shared_by_half_move(observed, effects)),
@@ -169,37 +169,6 @@ impl Inspector<'_> {
                 .moves
                 .iter()
                 .any(|other| other.units().any(|it| it == unit) && other.resources.is_some())
-    }
-
-    /// A resource that the plan makes, and the unit that it has moved to, unless that unit's code has it
-    /// or its state no longer does. So looks a branch from before the move.
-    fn made_after_moving_out(
-        &self,
-        observed: &Observed,
-        effects: &Effects,
-    ) -> Option<(String, String)> {
-        let own = observed
-            .own_state()
-            .filter(|_| !effects.created.is_empty())?;
-        let moved = self
-            .past()
-            .record
-            .moved_out(observed.unit.id(), &own.address);
-        effects.created.iter().find_map(|old| {
-            let place = moved.get(old)?;
-            let is_settled = self
-                .graph()
-                .project()
-                .position(&place.unit)
-                .is_some_and(|heir| {
-                    let declared = &self.graph().summary(heir).declared.resources;
-                    declared.contains(&block_of(&place.address))
-                        || self
-                            .addresses_of(heir)
-                            .is_some_and(|all| !all.contains(&place.address))
-                });
-            (!is_settled).then(|| (old.clone(), place.unit.clone()))
-        })
     }
 
     /// The unit that its state has moved to, with what that has now. A new stack may take the old name,

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::hints::{lost_state_hint, migrate_command, moved_block};
+use super::hints::{lost_state_hint, migrate_command, moved_block, stack_of};
 use super::on_dependents::{Dependents, judge_dependents};
 use super::on_protected::{Protected, Strayed};
 use crate::base::{Diagnostic, Place, Result};
 use crate::lang::Value;
 use crate::plan::Effects;
 use crate::project::address_matcher;
+use crate::state::without_keys;
 
 #[derive(Default)]
 pub struct PlanFacts<'a> {
@@ -34,12 +35,19 @@ pub struct PlanFacts<'a> {
     pub missing: Vec<(&'a str, Result<Vec<String>>)>,
     /// The unit that its state has moved to, with the addresses in that one's.
     pub heir: Option<(&'a str, Vec<String>)>,
-    /// A resource that it would make, and the unit to which a `moved` block has given it.
-    pub moved_out: Option<(String, String)>,
+    pub undone: Option<Undone>,
     pub strayed: Option<Strayed>,
     /// Says which other unit has an object that it would destroy.
     pub shared: Option<Diagnostic>,
     pub dependents: Dependents,
+}
+
+/// A resource that has moved between units, and whose code is back where it was.
+pub struct Undone {
+    pub giver: String,
+    pub old: String,
+    pub receiver: String,
+    pub new: String,
 }
 
 type PlanGuard = fn(&PlanFacts, &Effects) -> Result<()>;
@@ -49,7 +57,7 @@ const ON_THE_PLAN: [PlanGuard; 11] = [
     refuse_protected_resources,
     refuse_slipping_out,
     refuse_remaking_the_moved,
-    refuse_remaking_the_moved_out,
+    refuse_undoing_a_move,
     refuse_shared,
     refuse_takeover,
     refuse_refill,
@@ -125,12 +133,17 @@ fn refuse_slipping_out(facts: &PlanFacts, effects: &Effects) -> Result<()> {
 }
 
 /// The `resources` of a `moved` block.
-fn under_the_same_names<'a>(addresses: impl IntoIterator<Item = &'a String>) -> String {
-    let pair = |address: &String| format!("{0} = {0}", Value::string(address.as_str()).to_hcl());
+fn resources_line<'a>(pairs: impl IntoIterator<Item = (&'a String, &'a String)>) -> String {
+    let quoted = |address: &String| Value::string(address.as_str()).to_hcl();
+    let pair = |(old, new)| format!("{} = {}", quoted(old), quoted(new));
     format!(
         "  resources = {{ {} }}\n",
-        Vec::from_iter(addresses.into_iter().map(pair)).join(", ")
+        Vec::from_iter(pairs.into_iter().map(pair)).join(", ")
     )
+}
+
+fn under_the_same_names<'a>(addresses: impl IntoIterator<Item = &'a String>) -> String {
+    resources_line(addresses.into_iter().map(|it| (it, it)))
 }
 
 fn refuse_strayed(facts: &PlanFacts, _: &Effects) -> Result<()> {
@@ -158,12 +171,27 @@ fn refuse_remaking_the_moved(facts: &PlanFacts, effects: &Effects) -> Result<()>
     }
 }
 
-fn refuse_remaking_the_moved_out(facts: &PlanFacts, _: &Effects) -> Result<()> {
-    let Some((address, heir)) = facts.moved_out.as_ref().filter(|_| !facts.allow_destroy) else {
+fn refuse_undoing_a_move(facts: &PlanFacts, _: &Effects) -> Result<()> {
+    let Some(Undone {
+        giver,
+        old,
+        receiver,
+        new,
+    }) = facts.undone.as_ref().filter(|_| !facts.allow_destroy)
+    else {
         return Ok(());
     };
-    Err(Diagnostic::new(format!("it would make again {address}, which has moved to `{heir}`"))
-        .hint("merge the change that moved it, or move it back with a `moved` block; if this is another resource, pass `--allow-destroy`"))
+    let message = format!(
+        "{old} has moved from `{giver}` to `{receiver}`, and this code would make it anew in its old place"
+    );
+    let way_back = moved_block(
+        stack_of(receiver),
+        stack_of(giver),
+        &resources_line([(new, old)]),
+    );
+    Err(Diagnostic::new(message).detail(way_back).hint(
+        "merge the change that moved it, or move it back with this block; if it is another resource, pass `--allow-destroy`",
+    ))
 }
 
 fn refuse_shared(facts: &PlanFacts, _: &Effects) -> Result<()> {
@@ -180,6 +208,14 @@ fn creates_most_of(effects: &Effects, addresses: &[String]) -> bool {
     let shared = addresses.iter().filter(|it| created.contains(it)).count();
     let is_a_part = shared > 1 && shared == created.len().min(addresses.len());
     is_a_part || shared > 0 && shared * 2 >= created.len().max(addresses.len())
+}
+
+/// Whatever else it creates, and under whatever keys.
+fn creates_half_the_blocks_of(effects: &Effects, addresses: &[String]) -> bool {
+    let blocks = |all: &[String]| BTreeSet::from_iter(all.iter().filter_map(|it| without_keys(it)));
+    let held = blocks(addresses);
+    let shared = blocks(&effects.created).intersection(&held).count();
+    shared > 0 && shared * 2 >= held.len()
 }
 
 /// The resources of a state that was deleted or overwritten are most likely still there.
@@ -229,9 +265,8 @@ fn refuse_duplicates(facts: &PlanFacts, effects: &Effects) -> Result<()> {
         let begins_a_copy = facts.is_targeted
             && !facts.has_resources
             && effects.created.iter().all(|it| addresses.contains(it));
-        let is_a_grown_copy = !facts.has_resources
-            && !addresses.is_empty()
-            && addresses.iter().all(|it| effects.created.contains(it));
+        let is_a_grown_copy =
+            !facts.has_resources && creates_half_the_blocks_of(effects, addresses);
         if begins_a_copy || is_a_grown_copy || creates_most_of(effects, addresses) {
             // A whole state moves only into an empty one.
             let copies = effects.created.iter().filter(|it| addresses.contains(it));
@@ -282,7 +317,18 @@ mod tests {
                 "db>other" => effects.renamed = [("db.other".into(), "db.main".into())].into(),
                 "other>db" => effects.renamed = [("db.main".into(), "db.other".into())].into(),
                 "applied" => facts.has_resources = true,
-                "moved-out" => facts.moved_out = Some(("db.main".into(), "new".into())),
+                "moved-out" => {
+                    facts.undone = Some(Undone {
+                        giver: "old".into(),
+                        old: "db.main".into(),
+                        receiver: "new".into(),
+                        new: "db.it".into(),
+                    })
+                }
+                "+db[0]" => effects.created.push("db.main[0]".into()),
+                "missing-three" => facts
+                    .missing
+                    .push(("old", Ok(addresses(&["a.a", "a.b", "a.c"])))),
                 "partial" => facts.is_targeted = true,
                 "allow" => facts.allow_destroy = true,
                 "taken" => facts.taken_from = Some("old".into()),
@@ -355,7 +401,15 @@ mod tests {
                 "missing-db +db +others",
                 "would make again the resources of `old`",
             ),
-            ("moved-out +db", "db.main, which has moved to `new`"),
+            ("moved-out +db", "db.main has moved from `old` to `new`"),
+            (
+                "missing-db +db[0]",
+                "would make again the resources of `old`",
+            ),
+            (
+                "missing-three +others +db +db[0]",
+                "would make again the resources of `old`",
+            ),
             ("own-db db>other", "db.main becomes db.other"),
             ("missing-unknown +db", "cannot be compared: 403"),
             ("reader teardown allow", "still depend on it: web"),

@@ -14,8 +14,8 @@ use crate::change::pending_hooks::{expect_hooks, run_pending_hooks};
 use crate::engine::{Failure, Permit, PlanDocument};
 use crate::past::{ERRORED, Record, Rescuer, advice_on_rescued};
 use crate::plan::{
-    Applied, Hooks, Locked, Narrator, OutputValue, OwnState, Planned, Prepared, Reached, Stop,
-    UnitOutputs, is_from_provisioner, learn_made, makes_secrets,
+    Applied, Effects, Hooks, Locked, Narrator, OutputValue, OwnState, Planned, Prepared, Reached,
+    Stop, UnitOutputs, is_from_provisioner, learn_made, makes_secrets,
 };
 use crate::project::HookPoint;
 use crate::secrets::Secret;
@@ -70,6 +70,7 @@ pub fn apply_plan(
         }
         record.set_secret_places(unit.id(), places.clone());
     }
+    books.note_made(prepared, &Effects::of_preview(&planned.plan).created);
     let after = record_whole(prepared, books).and_then(|outputs| {
         run_pending_hooks(hooks, record, unit, planned.json_text())?;
         Ok(outputs)
@@ -81,7 +82,7 @@ pub fn apply_plan(
 }
 
 /// Applies a plan that touches no resource, and so runs no hook. Gives the real outputs.
-pub fn store_order(
+pub fn apply_upkeep(
     permit: Permit,
     prepared: &Prepared,
     books: &Bookkeeper,

@@ -178,12 +178,7 @@ fn write(gate: &Gate, step: &Step, [to_receive, to_give]: [Permit; 2]) -> Result
     };
     note_move(true)?;
     if !step.is_rename {
-        record.note_moved_out(
-            &giver.id,
-            &giver.state.address,
-            &receiver.id,
-            &step.addresses,
-        )?;
+        note_transfers(record, step)?;
     }
     states.note_write();
     push(states, receiver, to_receive).map_err(with_backups)?;
@@ -216,6 +211,25 @@ fn write(gate: &Gate, step: &Step, [to_receive, to_give]: [Permit; 2]) -> Result
     // A note that stays only costs a look at the other state.
     let _ = note_move(false);
     record.save()
+}
+
+fn note_transfers(record: &Record, step: &Step) -> Result<()> {
+    let Step {
+        giver,
+        receiver,
+        addresses,
+        ..
+    } = step;
+    record.edit_transfers(&giver.id, &giver.state.address, |transfers| {
+        addresses
+            .iter()
+            .for_each(|(old, new)| transfers.give(&receiver.id, old, new));
+    })?;
+    record.edit_transfers(&receiver.id, &receiver.state.address, |transfers| {
+        addresses
+            .iter()
+            .for_each(|(old, new)| transfers.receive(&giver.id, old, new));
+    })
 }
 
 /// Says where the copy is, unless there is no state to copy.

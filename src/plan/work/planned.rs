@@ -66,6 +66,12 @@ impl Prepared<'_> {
             OwnState::Found(_) => Some(self.read_state()?),
             OwnState::Unknown | OwnState::WithoutWorkspace(_) => None,
         };
+        let file = match file {
+            None if self.has_upkeep(applied.as_deref()) => {
+                Some(self.dir.engine_dir().plan_digest()?)
+            }
+            file => file,
+        };
         let (mut plan, text) = read_plan(self, &answer, applied.as_deref());
         let document = answer.json.as_ref().map(|json| &json.document);
         let named = named_paths(
@@ -138,6 +144,23 @@ impl Prepared<'_> {
         Ok(planned)
     }
 
+    /// Whether the apply of a plan without changes would still write something. Only that tells of a new key for encryption.
+    fn has_upkeep(&self, applied: Option<&State>) -> bool {
+        if !self.writes || self.unit.goal.destroy || self.runs_remotely() {
+            return false;
+        }
+        let Some(applied) = applied.filter(|it| !it.status.is_empty()) else {
+            return false;
+        };
+        if self.summary().state.encrypted {
+            return true;
+        }
+        let refreshed = self.dir.engine_dir().refreshed_state();
+        let refreshed =
+            refreshed.and_then(|bytes| State::from_bytes(bytes, self.graph().hash()).ok());
+        !refreshed.is_some_and(|it| it.has_the_notes_of(applied))
+    }
+
     fn warning_about_place(&self, plan: &Plan) -> Option<String> {
         let alters_something =
             plan.counts.change + plan.counts.destroy > 0 && self.dir.place.mirror.is_some();
@@ -203,13 +226,7 @@ impl Prepared<'_> {
             .dir
             .plan(&args, saves, types.as_ref())
             .map_err(|failure| excuse(self, failure))?;
-        let reorders = || {
-            !unit.goal.destroy
-                && !self.runs_remotely()
-                && !self.state.is_empty()
-                && self.dir.engine_dir().plan_may_reorder()
-        };
-        let may_be_applied = self.writes && (printed.may_have_changes || reorders());
+        let may_be_applied = self.writes && printed.may_have_changes;
         let file = may_be_applied
             .then(|| self.dir.engine_dir().plan_digest())
             .transpose()?;

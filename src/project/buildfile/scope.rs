@@ -9,7 +9,7 @@ use crate::base::{Diagnostic, Place, ProjectPath, Result};
 use crate::files::Tree;
 use crate::lang::{Attribute, Expr, Notice, Scope, Value};
 use crate::project::spec::{Decrypter, Env, Locals, UnitSpec};
-use crate::secrets::holds_secret;
+use crate::secrets::{holds_secret, sounds_secret};
 
 /// Answers `stack.NAME.OUTPUT`; without an output's name, with an object of them all. After that name, it
 /// is told the keys by which the expression goes on into the output.
@@ -376,6 +376,9 @@ impl Scope for InFile<'_> {
                 })
                 .or_else(|| args.get(1).cloned())
                 .ok_or_else(|| {
+                    if let Some(witness) = names.witness.filter(|_| sounds_secret(variable)) {
+                        witness(&Value::unknown().sensitive());
+                    }
                     Diagnostic::new(format!("the environment variable `{variable}` is not set"))
                         .hint(format!(
                             "set it, or give a default: `getenv(\"{variable}\", \"…\")`"

@@ -228,7 +228,12 @@ impl Names<'_> {
             }
             (Some(value), _) => Ok(Value::string(value)),
             (None, Some(default)) => Ok(Value::string(default.as_str())),
-            (None, None) if !shared.context.host.answers() => Ok(shared.witness(Value::unknown())),
+            (None, None) if !shared.context.host.answers() => {
+                Ok(shared.witness(match sounds_secret(name) {
+                    true => Value::unknown().sensitive(),
+                    false => Value::unknown(),
+                }))
+            }
             (None, None) => Err(Diagnostic::new(format!(
                 "the environment variable `{name}` is not set"
             ))

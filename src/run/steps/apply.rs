@@ -7,8 +7,8 @@ use super::stages::{
 };
 use crate::base::{Diagnostic, Result};
 use crate::change::{
-    Purpose, StateChange, apply_plan, catch_up_on_hooks, compare_before_hooks, create_workspace,
-    pending_hooks, store_order,
+    Purpose, StateChange, apply_plan, apply_upkeep, catch_up_on_hooks, compare_before_hooks,
+    create_workspace, has_other_code, pending_hooks,
 };
 use crate::plan::{
     Depth, Locked, Observed, Plan, PlanKey, Prepared, Reached, Readiness, StateNeed, Stop, Unit,
@@ -131,9 +131,14 @@ impl Stages<'_> {
             let Some(file) = planned.file.filter(|_| !unit.goal.destroy) else {
                 return Ok(self.unchanged(prepared, planned.plan));
             };
-            let permit = self.gate.judge(prepared, StateChange::Reordering(file))?;
+            let report = self.gate.consent.report();
+            if report.is_some_and(|it| has_other_code(it, unit.id(), prepared.summary())) {
+                unit.note("its code is not the reviewed one, so its state does not get that code's dependencies, providers or key");
+                return Ok(self.unchanged(prepared, planned.plan));
+            }
+            let permit = self.gate.judge(prepared, StateChange::Upkeep(file))?;
             return Ok(Finished {
-                outputs: store_order(permit, prepared, books)?,
+                outputs: apply_upkeep(permit, prepared, books)?,
                 ..self.finish(prepared, Verdict::Unchanged(Some(planned.plan)))
             });
         }

@@ -139,7 +139,7 @@ fn a_branch_from_before_a_move_does_not_make_the_resource_again() {
     let resources = "resources = { \"terraform_data.db\" = \"terraform_data.main\" }\n";
     p.write("Buildfile", moved("app", "store", resources));
     p.apply("");
-    let refusal = "terraform_data.db, which has moved to `store`";
+    let refusal = "terraform_data.db has moved from `app` to `store`";
     old_branch.fails("apply --auto-approve").says(refusal);
 
     // The record tells as much as the shared cache.
@@ -147,12 +147,44 @@ fn a_branch_from_before_a_move_does_not_make_the_resource_again() {
     p.remove("Buildfile");
     p.write("store/main.tf", server.backend("store"));
     p.write("app/main.tf", old_code);
-    p.fails("apply app --auto-approve --cache-mode off")
-        .says(refusal);
+    let refused = p.fails("apply --auto-approve --cache-mode off");
+    refused.says(refusal);
+    assert!(
+        refused
+            .text()
+            .contains("\"terraform_data.main\" = \"terraform_data.db\"")
+    );
+    fresh(p).fails("apply store --auto-approve").says(refusal);
     assert_eq!(events(p), "made ");
 
     // Beside the moved one, the old address is free.
     p.write("store/main.tf", store);
     p.apply("");
     assert_eq!(events(p), "made made ");
+}
+
+#[test]
+fn the_base_tells_of_a_move_that_is_reverted() {
+    let p = &mut Project::new("tofu");
+    let old_code = state_at(p, "app") + &logged("db") + &data("kept", "1");
+    p.write("app/main.tf", &old_code);
+    p.apply("");
+    p.write("app/main.tf", state_at(p, "app") + &data("kept", "1"));
+    p.write(
+        "store/main.tf",
+        state_at(p, "store") + &logged("db") + &data("a", "1") + &data("b", "1"),
+    );
+    let resources = "resources = { \"terraform_data.db\" = \"terraform_data.db\" }\n";
+    p.write("Buildfile", moved("app", "store", resources));
+    apply_on_main(p);
+    p.write("Buildfile", "");
+    p.write("app/main.tf", old_code);
+    p.remove("store");
+    let clone = fresh(p);
+    let apply = format!("apply --auto-approve {SINCE}");
+    let refused = clone.fails(&apply);
+    refused.says("has moved from `app` to `store`");
+    clone.write("Buildfile", printed_block(&refused) + "}\n");
+    clone.run(&apply);
+    assert_eq!(events(p), "made ");
 }

@@ -2,7 +2,10 @@
 
 use crate::support::*;
 
-on_both_engines!(a_new_order_reaches_the_state_once_and_runs_no_hook);
+on_both_engines!(
+    a_new_order_reaches_the_state_once_and_runs_no_hook,
+    a_new_alias_reaches_the_state_once_it_is_reviewed
+);
 
 fn with_line(code: &str, line: &str) -> String {
     code.replacen('{', &format!("{{\n{line}\n"), 1)
@@ -49,4 +52,22 @@ fn a_new_order_reaches_the_state_once_and_runs_no_hook(p: &mut Project) {
 
     p.apply("");
     assert_eq!(p.count("apply"), 4);
+}
+
+fn a_new_alias_reaches_the_state_once_it_is_reviewed(p: &mut Project) {
+    let providers = "provider \"random\" {\nalias = \"east\"\n}\n";
+    let code = |line: &str| {
+        format!("{providers}resource \"random_id\" \"r\" {{\nbyte_length = 1\n{line}\n}}\n")
+    };
+    p.write("app/main.tf", code(""));
+    p.apply("");
+    p.run("build --report json=../review.json");
+    p.write("app/main.tf", code("provider = random.east"));
+    p.run("apply --reviewed ../review.json")
+        .says("not the reviewed one");
+    assert!(!p.read("app/terraform.tfstate").contains(".east"));
+    p.apply("");
+    assert!(p.read("app/terraform.tfstate").contains(".east"));
+    p.apply("");
+    assert_eq!(p.count("apply"), 2);
 }
