@@ -1,11 +1,11 @@
 //! Notes what a run has learned of a unit's state, in the record and in the history.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::past::{Past, Record};
-use crate::plan::{Analyzed, History, Locked, Observed, Plan};
-use crate::select::Transfers;
+use crate::plan::{Analyzed, Effects, History, Locked, Observed, Plan};
+use crate::select::OtherEnd;
 use crate::state::Status;
 
 #[derive(Clone)]
@@ -57,17 +57,40 @@ impl Bookkeeper {
         }
     }
 
-    /// An address at which the guards have let a resource be made is no longer that of one which moved out.
-    pub fn note_made(&self, analyzed: &Analyzed, created: &[String]) {
-        let Some(own) = analyzed.own_state().filter(|_| !created.is_empty()) else {
+    /// Forgets the moves that an apply has made void: an old address has a new resource, or the moved one is destroyed.
+    /// A note that stays only costs one more refusal.
+    pub fn end_transfers(&self, analyzed: &Analyzed, effects: &Effects) {
+        let Some(own) = analyzed
+            .own_state()
+            .filter(|_| !effects.created.is_empty() || !effects.deleted.is_empty())
+        else {
             return;
         };
-        let forget =
-            |transfers: &mut Transfers| transfers.out.retain(|old, _| !created.contains(old));
-        // A note that stays only costs one more refusal.
-        let _ = self
-            .record()
-            .edit_transfers(analyzed.unit.id(), &own.address, forget);
+        let (graph, id) = (analyzed.graph(), analyzed.unit.id());
+        let received = self.past.transfers(id, &own.address).into;
+        let mut gone: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        for end in effects
+            .deleted
+            .iter()
+            .filter_map(|it| OtherEnd::of(it, &received))
+        {
+            gone.entry(end.unit).or_default().insert(end.address);
+        }
+        for (giver, addresses) in gone {
+            let state = graph
+                .project()
+                .position(&giver)
+                .and_then(|it| graph.summary(it).state.located.address());
+            if let Some(state) = state {
+                let _ = self.record().edit_transfers(&giver, state, |it| {
+                    it.out.retain(|old, _| !addresses.contains(old))
+                });
+            }
+        }
+        let _ = self.record().edit_transfers(id, &own.address, |it| {
+            it.out.retain(|old, _| !effects.created.contains(old));
+            it.into.retain(|new, _| !effects.deleted.contains(new));
+        });
     }
 
     /// Notes that the state is as the code says. `has_output` tells which outputs it holds: the others

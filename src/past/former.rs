@@ -225,9 +225,17 @@ impl Past {
         partners
     }
 
+    /// What `moved` blocks have moved, or may have.
     pub fn transfers(&self, id: &str, address: &Address) -> Transfers {
         let mut transfers = self.record.look(id, |unit| unit.transfers.clone());
         transfers.absorb(self.record.shared.transfers(address));
+        transfers.absorb(self.declared_transfers(id));
+        transfers
+    }
+
+    /// What the blocks of earlier code name, whether or not they were carried out.
+    pub fn declared_transfers(&self, id: &str) -> Transfers {
+        let mut transfers = Transfers::default();
         self.versions_of(id)
             .for_each(|unit| transfers.absorb(unit.transfers.clone()));
         transfers

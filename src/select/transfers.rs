@@ -67,6 +67,15 @@ impl Transfers {
 }
 
 impl OtherEnd {
+    /// Where an instance has come from or gone to, also as a part of its resource or module.
+    pub fn of(instance: &str, moved: &BTreeMap<String, OtherEnd>) -> Option<OtherEnd> {
+        let lengths = instance.match_indices(['.', '[']).map(|(at, _)| at);
+        lengths.chain([instance.len()]).find_map(|length| {
+            let (outer, rest) = instance.split_at(length);
+            let end = moved.get(outer)?;
+            Some(OtherEnd::new(&end.unit, &format!("{}{rest}", end.address)))
+        })
+    }
     fn new(unit: &str, address: &str) -> OtherEnd {
         OtherEnd {
             unit: unit.to_owned(),

@@ -61,7 +61,7 @@ impl Inspector<'_> {
             has_resources: !observed.state.is_empty(),
             is_targeted: observed.unit.goal.is_targeted(),
             heir: self.heir_of(observed),
-            undone: self.undone_move(observed, effects),
+            misplaced: self.misplaced(observed, effects),
             shared: self
                 .shared_by_marked(observed, effects)
                 .or_else(|| self.shared_by_half_move(observed, effects)),

@@ -1,83 +1,100 @@
-//! Code from before a move between stacks, as on an old branch or after a revert, would make the resource
-//! again in one stack and destroy it in the other.
+//! Code and states that disagree about a move between stacks: the code is from before a move that is done, as on an
+//! old branch or after a revert, or the block is gone before its move is done. Either would destroy a resource
+//! in one stack, and make it anew in the other.
 
 use std::collections::BTreeMap;
 
 use super::inspector::Inspector;
-use crate::change::guards::on_plan::Undone;
+use crate::change::guards::on_plan::Misplaced;
+use crate::graph::NodeId;
 use crate::plan::{Effects, Observed};
 use crate::select::OtherEnd;
-use crate::state::{block_of, is_within};
+use crate::state::block_of;
+
+/// Instances of the judged unit, each with its place in another.
+type Ends = Vec<(String, OtherEnd)>;
 
 impl Inspector<'_> {
-    /// The first resource that the plan makes or deletes as if it had not moved.
-    pub fn undone_move(&self, observed: &Observed, effects: &Effects) -> Option<Undone> {
+    pub fn misplaced(&self, observed: &Observed, effects: &Effects) -> Option<Misplaced> {
         if effects.created.is_empty() && effects.deleted.is_empty() {
             return None;
         }
-        let graph = self.graph();
         let id = observed.unit.id();
-        let transfers = self.past().transfers(id, &observed.own_state()?.address);
-        let declaring = |end: &OtherEnd| {
-            let unit = graph.project().position(&end.unit)?;
-            graph
-                .summary(unit)
-                .declared
-                .resources
-                .contains(&block_of(&end.address))
-                .then_some(unit)
+        let done = self.past().transfers(id, &observed.own_state()?.address);
+        let declared = self.past().declared_transfers(id);
+        let is_declared_there = |end: &OtherEnd| self.declaring(end).is_some();
+        let is_awaited_there = |end: &OtherEnd| {
+            let held = self.declaring(end).and_then(|unit| self.addresses_of(unit));
+            held.is_some_and(|all| !all.contains(&end.address))
         };
-        let remade = ends_of(&effects.created, &transfers.out)
-            .find(|(_, receiver)| declaring(receiver).is_none());
-        if let Some((address, receiver)) = remade {
-            return Some(Undone {
-                giver: id.to_owned(),
-                old: address.clone(),
-                receiver: receiver.unit,
-                new: receiver.address,
-            });
-        }
-
-        let is_awaited = |giver: &OtherEnd| {
-            let held = declaring(giver).and_then(|unit| self.addresses_of(unit));
-            held.is_some_and(|all| {
-                !all.iter()
-                    .any(|it| block_of(it) == block_of(&giver.address))
-            })
+        let is_held_there = |end: &OtherEnd| {
+            let unit = self.graph().project().position(&end.unit);
+            let held = unit.and_then(|unit| self.addresses_of(unit));
+            held.is_some_and(|all| all.contains(&end.address))
         };
         // A destroy deletes what the code still has.
-        let declared = &observed.summary().declared.resources;
-        let (address, giver) = ends_of(&effects.deleted, &transfers.into)
-            .find(|(address, giver)| !declared.contains(&block_of(address)) && is_awaited(giver))?;
-        Some(Undone {
-            giver: giver.unit,
-            old: giver.address,
-            receiver: id.to_owned(),
-            new: address.clone(),
-        })
+        let own_blocks = &observed.summary().declared.resources;
+        let mut dropped = effects.deleted.clone();
+        dropped.retain(|it| !effects.is_teardown || !own_blocks.contains(&block_of(it)));
+
+        let remade = ends_of(&effects.created, &done.out, |end| !is_declared_there(end));
+        let given_up = ends_of(&dropped, &done.into, is_awaited_there);
+        let made_early = ends_of(&effects.created, &declared.into, is_held_there);
+        let not_given = ends_of(&dropped, &declared.out, is_awaited_there);
+        coming_to(id, remade, true)
+            .or_else(|| leaving(id, given_up, true))
+            .or_else(|| coming_to(id, made_early, false))
+            .or_else(|| leaving(id, not_given, false))
+    }
+
+    /// The unit at that end, if its code has the resource.
+    fn declaring(&self, end: &OtherEnd) -> Option<NodeId> {
+        let unit = self.graph().project().position(&end.unit)?;
+        let blocks = &self.graph().summary(unit).declared.resources;
+        blocks.contains(&block_of(&end.address)).then_some(unit)
     }
 }
 
-/// Those of the instances that have moved, each with its place in the other unit.
-fn ends_of<'a>(
-    instances: &'a [String],
-    moved: &'a BTreeMap<String, OtherEnd>,
-) -> impl Iterator<Item = (&'a String, OtherEnd)> {
-    instances.iter().filter_map(|instance| {
-        let starts = instance
-            .match_indices(['.', '['])
-            .map(|(at, _)| &instance[..at]);
-        let mut outer = starts
-            .chain([instance.as_str()])
-            .filter(|it| is_within(instance, it));
-        let (outer, end) = outer.find_map(|it| moved.get_key_value(it))?;
-        let address = format!("{}{}", end.address, &instance[outer.len()..]);
-        Some((
-            instance,
-            OtherEnd {
-                unit: end.unit.clone(),
-                address,
-            },
-        ))
+/// Those of the instances that a move names, and whose other end is `wanted`, as far as they share it with the first.
+fn ends_of(
+    instances: &[String],
+    moved: &BTreeMap<String, OtherEnd>,
+    wanted: impl Fn(&OtherEnd) -> bool,
+) -> Ends {
+    let mut by_block = BTreeMap::new();
+    let with_end = |instance: &String| Some((instance.clone(), OtherEnd::of(instance, moved)?));
+    let mut ends: Ends = instances.iter().filter_map(with_end).collect();
+    // To ask may be to read a state, so one instance speaks for its block.
+    ends.retain(|(_, end)| {
+        *by_block
+            .entry((end.unit.clone(), block_of(&end.address)))
+            .or_insert_with(|| wanted(end))
+    });
+    let first = ends.first().map(|(_, end)| end.unit.clone());
+    ends.retain(|(_, end)| Some(&end.unit) == first.as_ref());
+    ends
+}
+
+fn leaving(id: &str, ends: Ends, is_move_done: bool) -> Option<Misplaced> {
+    Some(Misplaced {
+        holder: id.to_owned(),
+        declarer: ends.first()?.1.unit.clone(),
+        addresses: ends
+            .into_iter()
+            .map(|(own, end)| (own, end.address))
+            .collect(),
+        is_move_done,
+    })
+}
+
+fn coming_to(id: &str, ends: Ends, is_move_done: bool) -> Option<Misplaced> {
+    Some(Misplaced {
+        holder: ends.first()?.1.unit.clone(),
+        declarer: id.to_owned(),
+        addresses: ends
+            .into_iter()
+            .map(|(own, end)| (end.address, own))
+            .collect(),
+        is_move_done,
     })
 }

@@ -35,19 +35,21 @@ pub struct PlanFacts<'a> {
     pub missing: Vec<(&'a str, Result<Vec<String>>)>,
     /// The unit that its state has moved to, with the addresses in that one's.
     pub heir: Option<(&'a str, Vec<String>)>,
-    pub undone: Option<Undone>,
+    pub misplaced: Option<Misplaced>,
     pub strayed: Option<Strayed>,
     /// Says which other unit has an object that it would destroy.
     pub shared: Option<Diagnostic>,
     pub dependents: Dependents,
 }
 
-/// A resource that has moved between units, and whose code is back where it was.
-pub struct Undone {
-    pub giver: String,
-    pub old: String,
-    pub receiver: String,
-    pub new: String,
+/// Resources that a move has to do with, and that one unit's state has while another's code declares them.
+pub struct Misplaced {
+    pub holder: String,
+    pub declarer: String,
+    /// In the first unit, and in the second.
+    pub addresses: Vec<(String, String)>,
+    /// Then the code is from before it. Otherwise its block was removed too soon.
+    pub is_move_done: bool,
 }
 
 type PlanGuard = fn(&PlanFacts, &Effects) -> Result<()>;
@@ -57,7 +59,7 @@ const ON_THE_PLAN: [PlanGuard; 11] = [
     refuse_protected_resources,
     refuse_slipping_out,
     refuse_remaking_the_moved,
-    refuse_undoing_a_move,
+    refuse_misplaced,
     refuse_shared,
     refuse_takeover,
     refuse_refill,
@@ -171,27 +173,42 @@ fn refuse_remaking_the_moved(facts: &PlanFacts, effects: &Effects) -> Result<()>
     }
 }
 
-fn refuse_undoing_a_move(facts: &PlanFacts, _: &Effects) -> Result<()> {
-    let Some(Undone {
-        giver,
-        old,
-        receiver,
-        new,
-    }) = facts.undone.as_ref().filter(|_| !facts.allow_destroy)
+fn refuse_misplaced(facts: &PlanFacts, _: &Effects) -> Result<()> {
+    let Some(Misplaced {
+        holder,
+        declarer,
+        addresses,
+        is_move_done,
+    }) = facts.misplaced.as_ref().filter(|_| !facts.allow_destroy)
     else {
         return Ok(());
     };
-    let message = format!(
-        "{old} has moved from `{giver}` to `{receiver}`, and this code would make it anew in its old place"
-    );
-    let way_back = moved_block(
-        stack_of(receiver),
-        stack_of(giver),
-        &resources_line([(new, old)]),
-    );
-    Err(Diagnostic::new(message).detail(way_back).hint(
-        "merge the change that moved it, or move it back with this block; if it is another resource, pass `--allow-destroy`",
-    ))
+    let (held, declared) = &addresses[0];
+    let (message, way_out) = if *is_move_done {
+        (
+            format!(
+                "{declared} has moved from `{declarer}` to `{holder}`, and this code would make it anew in its old place"
+            ),
+            "merge the change that moved it, or move it back with this block",
+        )
+    } else {
+        (
+            format!(
+                "{held} has yet to move from `{holder}` to `{declarer}`, and its `moved` block is gone"
+            ),
+            "keep this block until every env is applied",
+        )
+    };
+    let resources = resources_line(addresses.iter().map(|(held, declared)| (held, declared)));
+    Err(Diagnostic::new(message)
+        .detail(moved_block(
+            stack_of(holder),
+            stack_of(declarer),
+            &resources,
+        ))
+        .hint(format!(
+            "{way_out}; if it is another resource, pass `--allow-destroy`"
+        )))
 }
 
 fn refuse_shared(facts: &PlanFacts, _: &Effects) -> Result<()> {
@@ -277,7 +294,7 @@ fn refuse_duplicates(facts: &PlanFacts, effects: &Effects) -> Result<()> {
             };
             return Err(Diagnostic::new(format!("it would make again the resources of `{id}`, which is gone"))
                 .detail(moved_block(id, facts.id, &resources))
-                .hint("if it was renamed, put this block in the Buildfile; if it is another stack, pass `--allow-destroy`"));
+                .hint("if it was renamed, put this block in the Buildfile; if it is another stack, destroy the old one in an earlier change, or pass `--allow-destroy`"));
         }
     }
     Ok(())
@@ -317,12 +334,12 @@ mod tests {
                 "db>other" => effects.renamed = [("db.other".into(), "db.main".into())].into(),
                 "other>db" => effects.renamed = [("db.main".into(), "db.other".into())].into(),
                 "applied" => facts.has_resources = true,
-                "moved-out" => {
-                    facts.undone = Some(Undone {
-                        giver: "old".into(),
-                        old: "db.main".into(),
-                        receiver: "new".into(),
-                        new: "db.it".into(),
+                "moved-out" | "not-moved" => {
+                    facts.misplaced = Some(Misplaced {
+                        holder: "new".into(),
+                        declarer: "old".into(),
+                        addresses: vec![("db.it".into(), "db.main".into())],
+                        is_move_done: word == "moved-out",
                     })
                 }
                 "+db[0]" => effects.created.push("db.main[0]".into()),
@@ -402,6 +419,7 @@ mod tests {
                 "would make again the resources of `old`",
             ),
             ("moved-out +db", "db.main has moved from `old` to `new`"),
+            ("not-moved +db", "db.it has yet to move"),
             (
                 "missing-db +db[0]",
                 "would make again the resources of `old`",

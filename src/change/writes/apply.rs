@@ -70,7 +70,7 @@ pub fn apply_plan(
         }
         record.set_secret_places(unit.id(), places.clone());
     }
-    books.note_made(prepared, &Effects::of_preview(&planned.plan).created);
+    books.end_transfers(prepared, &Effects::of_preview(&planned.plan));
     let after = record_whole(prepared, books).and_then(|outputs| {
         run_pending_hooks(hooks, record, unit, planned.json_text())?;
         Ok(outputs)

@@ -188,3 +188,32 @@ fn the_base_tells_of_a_move_that_is_reverted() {
     clone.run(&apply);
     assert_eq!(events(p), "made ");
 }
+
+#[test]
+fn a_block_that_is_removed_before_its_move_is_done_stops_both_units() {
+    let p = &mut Project::new("tofu");
+    let kept = state_at(p, "app") + &data("kept", "1");
+    p.write("app/main.tf", kept.clone() + &logged("db"));
+    p.apply("");
+    p.write("app/main.tf", &kept);
+    p.write("store/main.tf", state_at(p, "store") + &logged("main"));
+    let resources = "resources = { \"terraform_data.db\" = \"terraform_data.main\" }\n";
+    p.write("Buildfile", moved("app", "store", resources));
+    p.commit();
+    p.write("Buildfile", "");
+    let apply = format!("apply --auto-approve {SINCE}");
+    p.run(&format!("build {SINCE}")).says("REFUSED");
+    let refused = p.fails(&apply);
+    refused.says("has yet to move");
+    assert_eq!(events(p), "made ");
+    p.write("Buildfile", printed_block(&refused) + "}\n");
+    p.apply("");
+
+    // Once the moved one is destroyed, its first address is free again.
+    p.write("Buildfile", "");
+    p.write("store/main.tf", state_at(p, "store") + &data("other", "1"));
+    p.apply("");
+    p.write("app/main.tf", kept + &logged("db"));
+    p.apply("");
+    assert_eq!(events(p), "made made ");
+}
