@@ -120,6 +120,13 @@ pub fn json(bytes: &[u8]) {
     evaluate(&Flat(&[("main.tf.json", bytes)]), "");
 }
 
+/// The functions that read a format of their own.
+pub fn decoders(bytes: &[u8]) {
+    let code = b"locals {\n text = file(\"text\")\n yaml = yamlencode(yamldecode(local.text))\n json = jsonencode(jsondecode(local.text))\n\
+        csv = csvdecode(local.text)\n format = format(local.text, 1.5, \"a\")\n date = formatdate(local.text, \"2001-02-03T04:05:06Z\")\n}\n";
+    evaluate(&Flat(&[("main.tf", &code[..]), ("text", bytes)]), "");
+}
+
 pub fn variables(bytes: &[u8]) {
     let declared = b"variable \"a\" {}\nvariable \"n\" { type = number }\nvariable \"s\" { type = set(any) }\n\
         variable \"o\" { type = map(object({ l = optional(list(string), []), t = tuple([bool, any]) })) }\n";

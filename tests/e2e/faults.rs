@@ -1,6 +1,7 @@
 //! After any fault the next build is right, and no state is lost.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
@@ -46,21 +47,38 @@ fn recovers(p: &Project, value: &str, before: &str) {
 }
 
 /// The processes that run in the project, and the state locks that lie there.
-fn leftovers(p: &Project) -> Vec<std::path::PathBuf> {
+fn leftovers(p: &Project) -> Vec<String> {
     let processes = fs::read_dir("/proc")
         .unwrap()
         .flatten()
         .map(|entry| entry.path());
-    let inside = processes.filter(|process| {
+    let is_inside = |process: &PathBuf| {
         fs::read_link(process.join("cwd")).is_ok_and(|dir| dir.starts_with(&p.root))
-    });
-    inside
-        .chain(
-            p.files("stacks")
-                .into_iter()
-                .filter(|file| file.to_string_lossy().ends_with(".lock.info")),
-        )
+    };
+    let running = processes
+        .filter(is_inside)
+        .filter(|process| !is_killed(process));
+    let commands =
+        running.map(|process| fs::read_to_string(process.join("cmdline")).unwrap_or_default());
+    let files = p
+        .files("stacks")
+        .into_iter()
+        .map(|file| file.to_string_lossy().into_owned());
+    commands
+        .chain(files.filter(|file| file.ends_with(".lock.info")))
         .collect()
+}
+
+/// On a busy machine a process outlasts its SIGKILL for a moment.
+fn is_killed(process: &Path) -> bool {
+    let Ok(status) = fs::read_to_string(process.join("status")) else {
+        return true;
+    };
+    let pending = status
+        .lines()
+        .find_map(|line| line.strip_prefix("ShdPnd:"))
+        .unwrap();
+    u64::from_str_radix(pending.trim(), 16).unwrap() >> (Signal::KILL.as_raw() - 1) & 1 == 1
 }
 
 on_both_engines!(
@@ -98,7 +116,7 @@ fn a_signal_at_any_moment_of_a_build_does_no_harm(p: &mut Project) {
         build.signal(signal);
         build.finish();
         if signal == Signal::INT {
-            assert_eq!(leftovers(p), [] as [std::path::PathBuf; 0]);
+            assert_eq!(leftovers(p), [""; 0]);
         }
         recovers(p, &moment.to_string(), &before);
     }
@@ -122,7 +140,7 @@ fn an_engine_that_crashes_hangs_or_floods_fails_only_that_run(p: &mut Project) {
         p.fails(&format!("build {flags}"))
             .says(words)
             .says("1 blocked");
-        assert_eq!(leftovers(p), [] as [std::path::PathBuf; 0]);
+        assert_eq!(leftovers(p), [""; 0]);
         recovers(p, &format!("round {round}"), &before);
     }
 }

@@ -1,10 +1,13 @@
 //! `yamldecode` and `yamlencode`. The engines read plain scalars by YAML 1.1, and write as libyaml
 //! does.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
 
 use chrono::{DateTime, NaiveDate, SecondsFormat};
 use libyaml_safer::{EventData as Event, Parser, ScalarStyle};
+use regex::Regex;
 
 use super::{Args, Function, fail, function, text};
 use crate::base::Result;
@@ -23,15 +26,45 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("yamlencode", "z", 's', encode),
 ];
 
+fn events(text: &str) -> Parser<&[u8]> {
+    let mut parser = Parser::new();
+    parser.set_input(text.as_bytes());
+    parser
+}
+
+fn is_tagged(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::Scalar { tag: Some(_), .. }
+            | Event::SequenceStart { tag: Some(_), .. }
+            | Event::MappingStart { tag: Some(_), .. }
+    )
+}
+
+/// The parser panics at a tag that a comma ends, so it is asked about the text with a space before each.
+fn may_have_a_tag_before_a_comma(text: &str) -> bool {
+    static SUSPECT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"![^ \n]*,").expect("valid"));
+    SUSPECT.is_match(text)
+        && events(&text.replace(',', " ,"))
+            .any(|event| event.map_or(true, |it| is_tagged(&it.data)))
+}
+
 /// The engines' parser is a port of libyaml, as this one is, so they take nearly the same texts for YAML.
 pub(crate) fn decode_yaml(source: &str) -> Result<Value> {
-    let mut parser = Parser::new();
-    parser.set_input(source.as_bytes());
+    let source = source.strip_prefix('\u{feff}').unwrap_or(source);
+    // It also panics where a text ends inside a block scalar or an escape.
+    let text = match source.ends_with(['\n', '\r']) {
+        true => Cow::Borrowed(source),
+        false => Cow::Owned(format!("{source}\n")),
+    };
+    if may_have_a_tag_before_a_comma(&text) {
+        return Ok(Value::unknown());
+    }
     // Each open collection's anchor and members so far, above a list of the documents.
     let mut open = vec![(None, Vec::new())];
     let mut anchors = HashMap::new();
-    for event in parser {
-        let event = match event {
+    for event in events(&text) {
+        let mut event = match event {
             Ok(event) => event,
             // The engines take an escaped apostrophe, and a key that ends in a colon.
             Err(_) if source.contains("\\'") || source.contains(":,") => {
@@ -39,12 +72,26 @@ pub(crate) fn decode_yaml(source: &str) -> Result<Value> {
             }
             Err(error) => return fail(format!("invalid YAML: {error}")),
         };
-        let (value, anchor) = match event.data {
-            Event::Scalar { tag: Some(_), .. }
-            | Event::SequenceStart { tag: Some(_), .. }
-            | Event::MappingStart { tag: Some(_), .. } => {
+        if is_tagged(&event.data) {
+            return Ok(Value::unknown());
+        }
+        if event.end_mark.index > source.len() as u64
+            && let Event::Scalar {
+                value,
+                style: ScalarStyle::Literal | ScalarStyle::Folded,
+                ..
+            } = &mut event.data
+        {
+            // The line break that was added is no part of it. A last line of spaces may be content or not.
+            if source
+                .trim_end_matches([' ', '\t'])
+                .ends_with(['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'])
+            {
                 return Ok(Value::unknown());
             }
+            value.truncate(value.strip_suffix('\n').unwrap_or(value).len());
+        }
+        let (value, anchor) = match event.data {
             // The engines take a block for a string, unless it is empty or a date.
             Event::Scalar {
                 value,
@@ -267,4 +314,26 @@ fn string(text: &str, indent: Option<usize>, out: &mut String) -> Option<()> {
     }
     out.push('"');
     Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_short_text_panics() {
+        let pieces = [
+            "a", " ", "\n", "\r", "\"", "'", "\\", "[", "{", ",", ":", "!", "&", "|", ">", "+",
+            "<", "\u{85}", "\u{feff}",
+        ];
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut values = 0;
+        for _ in 0..100_000 {
+            let text: String = (0..rng.usize(1..8))
+                .map(|_| pieces[rng.usize(..pieces.len())])
+                .collect();
+            values += usize::from(decode_yaml(&text).is_ok_and(|it| it.is_wholly_known()));
+        }
+        assert!(values > 10_000, "{values}");
+    }
 }
