@@ -2,7 +2,10 @@
 //!
 //! A shell is told their ids, and ends them when its input closes. That also happens if tfgraph is killed.
 
+use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, Stdio};
 
@@ -34,6 +37,18 @@ fn start_quietly(mut command: Command, stdin: Stdio, stdout: Stdio) -> io::Resul
     start(command)
 }
 
+/// The child writes its id before it becomes the server. Until then it holds the pipe open, so
+/// there is no moment at which tfgraph could die and leave a server that the shell does not know.
+fn tell_own_id(command: &mut Command, mut pipe: File) {
+    let tell = move || {
+        let mut line = io::Cursor::new([0; 16]);
+        writeln!(line, "{}", std::process::id())?;
+        pipe.write_all(&line.get_ref()[..line.position() as usize])
+    };
+    // SAFETY: it formats a number on the stack and makes two system calls. It allocates nothing and takes no lock.
+    unsafe { command.pre_exec(tell) };
+}
+
 impl Brood {
     pub fn new() -> io::Result<Brood> {
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
@@ -58,19 +73,19 @@ impl Brood {
         &self.path
     }
 
-    pub fn start(&self, command: Command) -> io::Result<ChildStdout> {
+    pub fn start(&self, mut command: Command) -> io::Result<ChildStdout> {
         let mut alive = self.alive.lock();
         let alive = alive.as_mut().ok_or(io::ErrorKind::Interrupted)?;
-        let mut server = start_quietly(command, Stdio::null(), Stdio::piped())?;
-        let (id, stdout) = (server.child.id(), server.child.stdout.take());
-        alive.servers.push(server);
-        let told = alive
+        let watchdog = alive
             .watchdog
             .child
             .stdin
-            .as_mut()
+            .as_ref()
             .ok_or(io::ErrorKind::BrokenPipe)?;
-        told.write_all(format!("{id}\n").as_bytes())?;
+        tell_own_id(&mut command, watchdog.as_fd().try_clone_to_owned()?.into());
+        let mut server = start_quietly(command, Stdio::null(), Stdio::piped())?;
+        let stdout = server.child.stdout.take();
+        alive.servers.push(server);
         Ok(stdout.ok_or(io::ErrorKind::BrokenPipe)?)
     }
 
