@@ -2,11 +2,13 @@
 //! old branch or after a revert, or the block is gone before its move is done. Either would destroy a resource
 //! in one stack, and make it anew in the other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::inspector::Inspector;
+use crate::base::Once;
 use crate::change::guards::on_plan::Misplaced;
-use crate::graph::NodeId;
+use crate::change::moves::instances::DeclaredInstances;
 use crate::plan::{Effects, Observed};
 use crate::select::OtherEnd;
 use crate::state::block_of;
@@ -22,16 +24,17 @@ impl Inspector<'_> {
         let id = observed.unit.id();
         let done = self.past().transfers(id, &observed.own_state()?.address);
         let declared = self.past().declared_transfers(id);
-        let is_declared_there = |end: &OtherEnd| self.declaring(end).is_some();
-        let is_awaited_there = |end: &OtherEnd| {
-            let held = self.declaring(end).and_then(|unit| self.addresses_of(unit));
-            held.is_some_and(|all| !all.contains(&end.address))
+        let others = Once::default();
+        let other = |end: &OtherEnd| {
+            others.get(end.unit.clone(), || {
+                self.other_unit(&end.unit).map(Arc::new)
+            })
         };
-        let is_held_there = |end: &OtherEnd| {
-            let unit = self.graph().project().position(&end.unit);
-            let held = unit.and_then(|unit| self.addresses_of(unit));
-            held.is_some_and(|all| all.contains(&end.address))
-        };
+        let is_declared_there =
+            |end: &OtherEnd| other(end).is_some_and(|it| it.may_declare(&end.address));
+        let is_awaited_there =
+            |end: &OtherEnd| other(end).is_some_and(|it| it.would_make(&end.address));
+        let is_held_there = |end: &OtherEnd| other(end).is_some_and(|it| it.holds(&end.address));
         // A destroy deletes what the code still has.
         let own_blocks = &observed.summary().declared.resources;
         let mut dropped = effects.deleted.clone();
@@ -47,11 +50,40 @@ impl Inspector<'_> {
             .or_else(|| leaving(id, not_given, false))
     }
 
-    /// The unit at that end, if its code has the resource.
-    fn declaring(&self, end: &OtherEnd) -> Option<NodeId> {
-        let unit = self.graph().project().position(&end.unit)?;
-        let blocks = &self.graph().summary(unit).declared.resources;
-        blocks.contains(&block_of(&end.address)).then_some(unit)
+    fn other_unit(&self, id: &str) -> Option<OtherUnit> {
+        let unit = self.graph().project().position(id)?;
+        Some(OtherUnit {
+            blocks: self.graph().summary(unit).declared.resources.clone(),
+            instances: DeclaredInstances::of_unit(&self.known, unit),
+            held: self.addresses_of(unit).map(BTreeSet::from_iter),
+        })
+    }
+}
+
+/// The code and the state at the other end of a move.
+struct OtherUnit {
+    blocks: Vec<String>,
+    instances: DeclaredInstances,
+    /// `None` if its state cannot be read.
+    held: Option<BTreeSet<String>>,
+}
+
+impl OtherUnit {
+    fn may_declare(&self, address: &str) -> bool {
+        self.blocks.contains(&block_of(address)) && !self.instances.lacks(address)
+    }
+
+    fn holds(&self, address: &str) -> bool {
+        self.held.as_ref().is_some_and(|all| all.contains(address))
+    }
+
+    fn would_make(&self, address: &str) -> bool {
+        let Some(held) = self.held.as_ref().filter(|all| !all.contains(address)) else {
+            return false;
+        };
+        // Where the code does not tell its keys, only a block without any instance is a sign.
+        let is_new_block = || held.iter().all(|it| block_of(it) != block_of(address));
+        self.instances.has(address) || self.may_declare(address) && is_new_block()
     }
 }
 
@@ -61,15 +93,9 @@ fn ends_of(
     moved: &BTreeMap<String, OtherEnd>,
     wanted: impl Fn(&OtherEnd) -> bool,
 ) -> Ends {
-    let mut by_block = BTreeMap::new();
     let with_end = |instance: &String| Some((instance.clone(), OtherEnd::of(instance, moved)?));
     let mut ends: Ends = instances.iter().filter_map(with_end).collect();
-    // To ask may be to read a state, so one instance speaks for its block.
-    ends.retain(|(_, end)| {
-        *by_block
-            .entry((end.unit.clone(), block_of(&end.address)))
-            .or_insert_with(|| wanted(end))
-    });
+    ends.retain(|(_, end)| wanted(end));
     let first = ends.first().map(|(_, end)| end.unit.clone());
     ends.retain(|(_, end)| Some(&end.unit) == first.as_ref());
     ends

@@ -217,3 +217,36 @@ fn a_block_that_is_removed_before_its_move_is_done_stops_both_units() {
     p.apply("");
     assert_eq!(events(p), "made made ");
 }
+
+#[test]
+fn a_moved_instance_may_be_deleted_while_its_old_stack_keeps_the_others() {
+    let p = Project::new("tofu");
+    let write = |stack: &str, keys: &str| {
+        p.write(
+            &format!("{stack}/main.tf"),
+            data("it", &format!("1\nfor_each = toset({keys})")),
+        );
+    };
+    write("app", r#"["a", "b"]"#);
+    write("store", r#"["c"]"#);
+    p.apply("");
+    write("app", r#"["a"]"#);
+    write("store", r#"["b", "c"]"#);
+    let address = r#""terraform_data.it[\"b\"]""#;
+    p.write(
+        "Buildfile",
+        moved(
+            "app",
+            "store",
+            &format!("resources = {{ {address} = {address} }}\n"),
+        ),
+    );
+    p.apply("");
+    p.write("Buildfile", "");
+    write("store", r#"["c"]"#);
+    write("app", r#"["a", "b"]"#);
+    p.fails("apply store --auto-approve").says("has moved from");
+    p.fails("apply app --auto-approve").says("has moved from");
+    write("app", r#"["a"]"#);
+    p.apply("").says("1 destroyed");
+}
