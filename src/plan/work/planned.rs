@@ -67,9 +67,8 @@ impl Prepared<'_> {
             OwnState::Unknown | OwnState::WithoutWorkspace(_) => None,
         };
         let file = match file {
-            None if self.has_upkeep(applied.as_deref()) => {
-                Some(self.dir.engine_dir().plan_digest()?)
-            }
+            // A wrapper may have saved no file for a plan without changes.
+            None if self.has_upkeep(applied.as_deref()) => self.dir.engine_dir().plan_digest().ok(),
             file => file,
         };
         let (mut plan, text) = read_plan(self, &answer, applied.as_deref());
