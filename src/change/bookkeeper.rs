@@ -87,9 +87,11 @@ impl Bookkeeper {
                 });
             }
         }
+        let created = BTreeSet::from_iter(&effects.created);
+        let deleted = BTreeSet::from_iter(&effects.deleted);
         let _ = self.record().edit_transfers(id, &own.address, |it| {
-            it.out.retain(|old, _| !effects.created.contains(old));
-            it.into.retain(|new, _| !effects.deleted.contains(new));
+            it.out.retain(|old, _| !created.contains(old));
+            it.into.retain(|new, _| !deleted.contains(new));
         });
     }
 

@@ -12,7 +12,6 @@ mod init;
 mod installer;
 mod lock_file;
 mod modules;
-
 mod packages;
 mod permit;
 mod phrases;

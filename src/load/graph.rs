@@ -12,7 +12,6 @@ use crate::analysis::{
 use crate::base::{Diagnostic, Result};
 use crate::files::{Digest, Files};
 use crate::graph::NodeId;
-
 use crate::project::UnitSpec;
 use crate::sources::{Fetcher, ModuleSource, module_store};
 

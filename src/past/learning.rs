@@ -1,5 +1,7 @@
 //! What a run writes into the record.
 
+use std::collections::BTreeSet;
+
 use super::record::Record;
 use crate::analysis::Graph;
 use crate::base::Result;
@@ -8,7 +10,6 @@ use crate::lang::SecretPlaces;
 use crate::project::{Project, UnitSpec};
 use crate::select::Transfers;
 use crate::state::{Address, StateLocation, StateRef, Status};
-use std::collections::BTreeSet;
 
 impl Record {
     /// Notes where a unit's state lies, and whose it was before. One that is lost stays as it was

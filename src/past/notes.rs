@@ -3,6 +3,8 @@
 
 use std::collections::BTreeSet;
 
+use serde::de::DeserializeOwned;
+
 use super::entries::PendingHooks;
 use crate::base::{Context, Once, ProjectPath, Result};
 use crate::cache::Kept;
@@ -61,6 +63,13 @@ impl SharedNotes {
         self.seen.get(name.clone(), || store.get(&name)).map_err(|error| {
             error.hint("it knows of states that other clones could not save; `--cache-mode off` goes on without that")
         })
+    }
+
+    /// The default also stands for a note that cannot be read.
+    fn json_or_default<T: DeserializeOwned + Default>(&self, kind: &str, address: &Address) -> T {
+        let json = self.get(kind, address, "").ok().flatten();
+        json.and_then(|it| serde_json::from_slice(&it).ok())
+            .unwrap_or_default()
     }
 
     /// No content removes the note.
@@ -177,9 +186,7 @@ impl SharedNotes {
 
     /// Where the applied code has put secrets. A store that cannot be read has warned of that.
     pub fn secret_places(&self, address: &Address) -> SecretPlaces {
-        let json = self.get(SECRET_PLACES, address, "").ok().flatten();
-        json.and_then(|it| serde_json::from_slice(&it).ok())
-            .unwrap_or_default()
+        self.json_or_default(SECRET_PLACES, address)
     }
 
     pub fn set_secret_places(&self, address: &Address, places: &SecretPlaces) {
@@ -226,9 +233,7 @@ impl SharedNotes {
     }
 
     pub(super) fn transfers(&self, address: &Address) -> Transfers {
-        let json = self.get(TRANSFERS, address, "").ok().flatten();
-        json.and_then(|it| serde_json::from_slice(&it).ok())
-            .unwrap_or_default()
+        self.json_or_default(TRANSFERS, address)
     }
 
     pub(super) fn set_transfers(&self, address: &Address, transfers: &Transfers) -> Result<()> {

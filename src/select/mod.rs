@@ -16,5 +16,4 @@ pub use notices::BEHIND;
 pub use request::Request;
 pub use selection::{Selection, one_generator, one_unit, select, select_since};
 pub use since::{Since, compare_with, inputs_digest};
-
 pub use transfers::{OtherEnd, Transfers};

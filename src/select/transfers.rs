@@ -76,6 +76,7 @@ impl OtherEnd {
             Some(OtherEnd::new(&end.unit, &format!("{}{rest}", end.address)))
         })
     }
+
     fn new(unit: &str, address: &str) -> OtherEnd {
         OtherEnd {
             unit: unit.to_owned(),

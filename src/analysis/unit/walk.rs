@@ -13,7 +13,6 @@ use super::view::View;
 use crate::analysis::loaded::Arguments;
 use crate::base::{Diagnostic, ProjectPath, Result};
 use crate::files::{Digest, Trace, Tracker};
-
 use crate::lang::{Deployment, Flavor, Module, Value};
 use crate::project::{Input, InputContext};
 use crate::secrets::Mask;

@@ -52,10 +52,12 @@ impl Inspector<'_> {
 
     fn other_unit(&self, id: &str) -> Option<OtherUnit> {
         let unit = self.graph().project().position(id)?;
+        let held = self.addresses_of(unit).map(BTreeSet::from_iter);
         Some(OtherUnit {
             blocks: self.graph().summary(unit).declared.resources.clone(),
             instances: DeclaredInstances::of_unit(&self.known, unit),
-            held: self.addresses_of(unit).map(BTreeSet::from_iter),
+            held_blocks: held.iter().flatten().map(|it| block_of(it)).collect(),
+            held,
         })
     }
 }
@@ -66,6 +68,7 @@ struct OtherUnit {
     instances: DeclaredInstances,
     /// `None` if its state cannot be read.
     held: Option<BTreeSet<String>>,
+    held_blocks: BTreeSet<String>,
 }
 
 impl OtherUnit {
@@ -78,12 +81,12 @@ impl OtherUnit {
     }
 
     fn would_make(&self, address: &str) -> bool {
-        let Some(held) = self.held.as_ref().filter(|all| !all.contains(address)) else {
+        if self.held.is_none() || self.holds(address) {
             return false;
-        };
+        }
         // Where the code does not tell its keys, only a block without any instance is a sign.
-        let is_new_block = || held.iter().all(|it| block_of(it) != block_of(address));
-        self.instances.has(address) || self.may_declare(address) && is_new_block()
+        let is_new_block = !self.held_blocks.contains(&block_of(address));
+        self.instances.has(address) || self.may_declare(address) && is_new_block
     }
 }
 

@@ -70,7 +70,10 @@ pub(super) fn replace(
         );
     }
     blocks.values().for_each(|replaced| replaced.write(rewrite));
-    if !blocks.is_empty() && request.is_encrypted && deployment.flavor == Flavor::Tofu {
+    if blocks.is_empty() {
+        return Ok(());
+    }
+    if request.is_encrypted && deployment.flavor == Flavor::Tofu {
         let addresses = blocks.values().flat_map(|it| it.outputs.keys());
         let root = deployment.root();
         rewrite
@@ -78,17 +81,10 @@ pub(super) fn replace(
             .overrides
             .insert(read_in_clear(addresses));
     }
-    if !blocks.is_empty() {
-        rewrite.new_files.push((
-            deployment
-                .root()
-                .module()
-                .dir
-                .join(GENERATED_DIR)
-                .join("empty.json"),
-            EMPTY_STATE.into(),
-        ));
-    }
+    let generated = deployment.root().module().dir.join(GENERATED_DIR);
+    rewrite
+        .new_files
+        .push((generated.join("empty.json"), EMPTY_STATE.into()));
     Ok(())
 }
 
